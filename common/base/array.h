@@ -1,0 +1,39 @@
+/* Growable arrays. A zeroed array is empty; growth moves the items. */
+#pragma once
+
+#include <stdlib.h>
+
+#define LENGTH(fixed) (sizeof(fixed) / sizeof((fixed)[0]))
+
+#define ARRAY(type)                                                                                \
+    struct {                                                                                       \
+        type *items; /* NOLINT(bugprone-macro-parentheses) */                                      \
+        size_t count, capacity;                                                                    \
+    }
+
+/* Makes room for `wanted` items in all. 0 or -ENOMEM. */
+#define ARRAY_RESERVE(array, wanted)                                                               \
+    ((wanted) <= (array)->capacity                                                                 \
+         ? 0                                                                                       \
+         : array_grow(&(array)->items, &(array)->capacity, (wanted), sizeof *(array)->items))
+
+/* Appends a value. 0 or -ENOMEM. */
+#define ARRAY_PUSH(array, ...)                                                                     \
+    ({                                                                                             \
+        int pushed_ = ARRAY_RESERVE(array, (array)->count + 1);                                    \
+        if (pushed_ == 0) {                                                                        \
+            (array)->items[(array)->count] = (__VA_ARGS__);                                        \
+            (array)->count++;                                                                      \
+        }                                                                                          \
+        pushed_;                                                                                   \
+    })
+
+/* Declares `item`, a pointer to each item in turn. */
+#define ARRAY_EACH(item, array)                                                                    \
+    for (__auto_type(item) = (array)->items; (item) && (item) < (array)->items + (array)->count;   \
+         (item)++)
+
+#define ARRAY_FREE(array)                                                                          \
+    (free((array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)
+
+int array_grow(void *items, size_t *capacity, size_t wanted, size_t item_bytes);

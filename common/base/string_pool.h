@@ -1,0 +1,27 @@
+/* Interned text: equal strings get one id, counted from 0, which is "". A zeroed pool holds only
+ * that. Bytes that are not UTF-8 are stored as U+FFFD. Not thread-safe. */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/base/array.h"
+#include "common/base/map.h"
+
+struct string_pool {
+    ARRAY(char) text;
+    ARRAY(uint32_t) offsets;
+    struct map index;
+    int failure; /* -ENOMEM once a string could not be stored, and was given id 0 */
+};
+
+uint32_t string_pool_intern(struct string_pool *pool, const char *text);
+uint32_t string_pool_intern_bytes(struct string_pool *pool, const char *text, size_t length);
+
+/* Valid until the next string is interned. */
+static inline const char *string_pool_text(const struct string_pool *pool, uint32_t id)
+{
+    return id ? pool->text.items + pool->offsets.items[id] : "";
+}
+
+int string_pool_copy(struct string_pool *copy, const struct string_pool *pool);
+void string_pool_deinit(struct string_pool *pool);

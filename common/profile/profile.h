@@ -1,0 +1,146 @@
+/* The call-tree store: what the collector fills, a snapshot holds, and every view reads.
+ *
+ * Tables refer to each other by index, and to text by an id in `strings` (0 is ""). Each thread
+ * has a tree of its own in `nodes`, where a parent always precedes its children. Text is valid
+ * UTF-8 but otherwise arbitrary. A zeroed profile is empty. Not thread-safe. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/base/array.h"
+#include "common/base/map.h"
+#include "common/base/string_pool.h"
+
+#define PROFILE_NONE UINT32_MAX
+
+/* Root frames that stand for no code. The ledger has their reasons. */
+#define PROFILE_UNSAMPLED "[unsampled]" /* CPU time without a stack */
+#define PROFILE_TRUNCATED "[truncated]" /* the missing outer part of a stack */
+
+struct profile_recording {
+    uint32_t uid, title, host;      /* strings */
+    uint32_t engine, engine_reason; /* strings: "signal (SIGPROF)", and why that one */
+    uint64_t start_unix_ns, duration_ns;
+    uint64_t period_ns; /* CPU time between samples, as asked for */
+    bool running;
+    uint64_t sample_count; /* stacks taken; one may weigh several periods */
+    uint64_t children_ns;  /* CPU time of descendants that the recording does not cover */
+};
+
+struct profile_process {
+    int32_t pid, parent_pid;
+    uint32_t name, command; /* strings */
+};
+
+/* A tid of 0 stands for threads or children that ended before they were seen. */
+struct profile_thread {
+    uint32_t process;
+    int32_t tid;
+    uint32_t name;      /* string */
+    uint64_t kernel_ns; /* CPU time that the kernel charged to it during the recording */
+};
+
+struct profile_module {
+    uint32_t path, build_id; /* strings; the build id in hex */
+};
+
+enum profile_function_kind {
+    FUNCTION_NAMED,
+    FUNCTION_UNNAMED,   /* `name` is module+0xSTART, or [unknown] */
+    FUNCTION_SYNTHETIC, /* PROFILE_UNSAMPLED, PROFILE_TRUNCATED */
+    FUNCTION_KERNEL,
+};
+
+struct profile_function {
+    uint32_t name;        /* string: short and demangled */
+    uint32_t system_name; /* string: the symbol, where it differs from `name` */
+    uint32_t file;        /* string */
+    uint32_t module;      /* or PROFILE_NONE */
+    enum profile_function_kind kind;
+};
+
+/* One code address. Where code was inlined, `function` is the innermost one, and `inlined_into`
+ * leads through frames that no node refers to, up to the physical function. */
+struct profile_frame {
+    uint64_t address;      /* as the module's ELF file counts; inside the call, for a caller */
+    uint32_t module;       /* or PROFILE_NONE */
+    uint32_t function;     /* PROFILE_NONE until it is named; never so in a snapshot */
+    uint32_t line;         /* 0 if unknown */
+    uint32_t inlined_into; /* a frame, or PROFILE_NONE */
+};
+
+struct profile_node {
+    uint32_t parent; /* PROFILE_NONE for an outermost frame */
+    uint32_t frame, thread;
+    uint64_t self_ns;
+    uint64_t total_ns; /* with its descendants; valid after profile_sum_totals */
+};
+
+struct profile_sample {
+    uint64_t time_ns; /* since the start of the recording; samples are not sorted */
+    uint32_t node;
+    uint32_t periods;
+};
+
+enum profile_loss_kind {
+    LOSS_UNSAMPLED,
+    LOSS_TRUNCATED
+};
+
+/* A line of the ledger. A thread's lines add up to its [unsampled] and [truncated] nodes. */
+struct profile_loss {
+    enum profile_loss_kind kind;
+    uint32_t thread;
+    uint32_t reason; /* string: a short phrase */
+    uint64_t count;  /* samples dropped or cut; 0 where none was taken */
+    uint64_t time_ns;
+};
+
+struct profile {
+    struct string_pool strings;
+    struct profile_recording recording;
+    ARRAY(struct profile_process) processes; /* the first is the target */
+    ARRAY(struct profile_thread) threads;
+    ARRAY(struct profile_module) modules;
+    ARRAY(struct profile_function) functions;
+    ARRAY(struct profile_frame) frames;
+    ARRAY(struct profile_node) nodes;
+    ARRAY(struct profile_sample) samples; /* the latest ones; the nodes count them all */
+    ARRAY(struct profile_loss) losses;
+    ARRAY(uint32_t) notes; /* strings: sentences for the reader, such as a remedy */
+
+    struct map function_index, frame_index, node_index; /* of what was interned here */
+};
+
+void profile_deinit(struct profile *profile);
+
+/* Copies the tables, to be read or appended to; the copy has no node or frame index. */
+int profile_copy(struct profile *copy, const struct profile *profile);
+
+/* Each finds or adds an entry and returns its index, or PROFILE_NONE when memory is short. */
+uint32_t profile_intern_function(struct profile *profile, const struct profile_function *function);
+uint32_t profile_intern_frame(struct profile *profile, uint32_t module, uint64_t address);
+uint32_t profile_intern_node(struct profile *profile, uint32_t thread, uint32_t parent,
+                             uint32_t frame);
+/* The frame of a function without an address, such as PROFILE_UNSAMPLED. */
+uint32_t profile_intern_label(struct profile *profile, const char *name,
+                              enum profile_function_kind kind);
+
+/* The node, or PROFILE_NONE if it was never interned. */
+uint32_t profile_find_node(const struct profile *profile, uint32_t thread, uint32_t parent,
+                           uint32_t frame);
+
+/* Adds a note unless it is there. 0 or -ENOMEM. */
+int profile_add_note(struct profile *profile, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+void profile_sum_totals(struct profile *profile);
+
+/* Heap memory held, for the daemon's cap. */
+size_t profile_bytes(const struct profile *profile);
+
+static inline const char *profile_text(const struct profile *profile, uint32_t string)
+{
+    return string_pool_text(&profile->strings, string);
+}

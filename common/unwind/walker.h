@@ -1,0 +1,55 @@
+/* The stack walker, compiled into both the agent and the daemon.
+ *
+ * Async-signal-safe: it allocates nothing, calls no library, and reads the stack only through
+ * `struct walk_memory`. Stack contents and rules are untrusted; a table's index is trusted. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/abi/registers_x86_64.h"
+#include "common/abi/rows.h"
+
+/* Executable memory. Regions are sorted by address and do not overlap. */
+struct walk_region {
+    uint64_t start, end;
+    uint64_t bias;                    /* run-time address minus ELF address */
+    const struct unwind_table *table; /* NULL for generated code: follow frame pointers */
+};
+
+/* The readable part of a stack: the word at address A, low <= A <= high - 8, is at A + shift. */
+struct walk_memory {
+    uint64_t low, high, shift;
+    /* Optional. Moves the window over the word at `address`, if that can be read. */
+    bool (*reach)(struct walk_memory *memory, uint64_t address);
+};
+
+struct walk_frame {
+    uint64_t pc, sp, fp;
+    bool interrupted; /* pc is the next instruction to run, and not a return address */
+};
+
+struct walk {
+    const struct walk_region *regions;
+    size_t region_count;
+    struct walk_memory *memory;
+    struct walk_frame frame; /* the next frame to record */
+    uint64_t *addresses;     /* leaf first; return addresses are moved back into their call */
+    size_t count, capacity;
+};
+
+enum walk_end {
+    WALK_ROOT,
+    WALK_FULL,
+    WALK_NO_ROW,     /* the last address has no unwind data */
+    WALK_BAD_STACK,  /* the last address's rule leads outside the stack, or not up it */
+    WALK_UNKNOWN_PC, /* `frame` is in no region, and is not recorded */
+    WALK_COMPLEX,    /* `frame` has a ROW_COMPLEX, and is not recorded */
+};
+
+static inline uint64_t walk_frame_address(const struct walk_frame *frame)
+{
+    return frame->pc - !frame->interrupted;
+}
+
+/* Appends addresses from `walk->frame` outwards. May be called again, to go on. */
+enum walk_end walk_run(struct walk *walk);

@@ -1,0 +1,92 @@
+/* The profiler: targets, their recordings, and the collector thread that serves them.
+ *
+ * A target is an attached process, with its descendants if `children` is set. It has any number
+ * of recordings, of which the newest may be running. Every function is thread-safe, and blocks
+ * until its work is done: usually a few milliseconds, but seconds on an overloaded machine or for
+ * a large snapshot. SIGCHLD must be blocked in every thread, and not ignored, before
+ * profiler_create; the caller may wait for its own children only with WNOWAIT while they are
+ * sampled, and then also sees their ptrace stops (CLD_TRAPPED). */
+#pragma once
+
+#include "common/base/error.h"
+#include "common/profile/profile.h"
+#include "common/protocol/sampling.h"
+#include "daemon/target/access.h"
+
+#define PROFILER_DEFAULT_MEMORY_BYTES ((size_t)256 << 20)
+#define PROFILER_UID_BYTES 17
+#define PROFILER_TITLE_BYTES 256
+
+struct profiler;
+
+struct profiler_options {
+    size_t memory_bytes; /* cap on all recordings together */
+};
+
+enum target_state {
+    TARGET_SAMPLING,
+    TARGET_STOPPED,
+    TARGET_DETACHED,
+    TARGET_EXITED
+};
+
+struct target_info {
+    uint32_t id;
+    pid_t pid;
+    uid_t owner; /* who attached it */
+    char name[16];
+    enum target_state state;
+    struct sampling defaults; /* as given to attach */
+};
+
+struct recording_info {
+    uint32_t target;
+    char uid[PROFILER_UID_BYTES];
+    /* Everything but the stacks: recording, processes, threads, losses and notes. */
+    struct profile ledger;
+    uint64_t sampled_ns;
+};
+
+/* Oldest first. */
+struct profiler_listing {
+    ARRAY(struct target_info) targets;
+    ARRAY(struct recording_info) recordings;
+};
+
+int profiler_create(const struct profiler_options *options, struct profiler **profiler,
+                    struct error *error);
+/* Detaches from every target. No other call may be in progress. */
+void profiler_destroy(struct profiler *profiler);
+
+struct attach_request {
+    pid_t pid;
+    struct credentials owner; /* checked against every process, again after each exec */
+    struct sampling sampling;
+    const char *title; /* may be NULL */
+    bool paused;       /* only check that it can be sampled */
+    bool from_birth;   /* the caller has just started it: count its CPU time from zero */
+};
+
+/* -EEXIST if the process is attached already. A detached one gets its old target back. */
+int profiler_attach(struct profiler *profiler, const struct attach_request *request,
+                    uint32_t *target, struct error *error);
+/* Ends the running recording, if any, and begins a new one. `title` may be NULL. */
+int profiler_start(struct profiler *profiler, uint32_t target, const struct sampling *sampling,
+                   const char *title, struct error *error);
+/* Ends the running recording, if any, and takes the timers and the handler out of the target. */
+int profiler_stop(struct profiler *profiler, uint32_t target, struct error *error);
+/* Stops, and lets go of the process. Its recordings stay. */
+int profiler_detach(struct profiler *profiler, uint32_t target, struct error *error);
+/* Discards the target's recordings, and the target if it is detached or has exited. One that is
+ * being sampled goes on in a new recording. */
+int profiler_reset(struct profiler *profiler, uint32_t target, struct error *error);
+
+int profiler_list(struct profiler *profiler, struct profiler_listing *listing, struct error *error);
+void profiler_listing_deinit(struct profiler_listing *listing);
+
+/* A named copy of a recording, with totals and ledger. `uid` NULL means the target's newest. */
+int profiler_snapshot(struct profiler *profiler, uint32_t target, const char *uid,
+                      struct profile *profile, struct error *error);
+
+/* An eventfd that is written whenever a recording ends because its processes have exited. */
+int profiler_exit_fd(const struct profiler *profiler);

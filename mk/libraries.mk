@@ -1,0 +1,18 @@
+# The libraries that profd links, as PKG-CONFIG-NAME:DEBIAN-PACKAGE.
+
+MSGPACK := $(shell pkg-config --exists msgpack-c 2>/dev/null && echo msgpack-c || echo msgpack)
+
+LIBRARIES += $(MSGPACK):libmsgpack-dev
+LIBRARIES += libunwind-generic:libunwind-dev
+LIBRARIES += libelf:libelf-dev
+LIBRARIES += libdw:libdw-dev
+LIBRARIES += libevent_core:libevent-dev
+LIBRARIES += jansson:libjansson-dev
+
+LIBRARY_NAMES := $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(library))))
+LIBRARY_CFLAGS := $(shell pkg-config --cflags $(LIBRARY_NAMES) 2>/dev/null)
+LIBRARY_LIBS := $(shell pkg-config --libs $(LIBRARY_NAMES) 2>/dev/null)
+
+.PHONY: check-libraries
+check-libraries:
+	@pkg-config --exists $(LIBRARY_NAMES)
