@@ -1,0 +1,222 @@
+#include "daemon/target/procfs.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/clock.h"
+
+/* Task flags in the ninth field of stat. */
+enum {
+    PF_EXITING = 0x4,
+    PF_FORKNOEXEC = 0x40,
+    PF_KTHREAD = 0x200000
+};
+
+static int failure(void)
+{
+    return errno == ENOENT ? -ESRCH : -errno;
+}
+
+static int open_directory(int dir, const char *format, pid_t id)
+{
+    char path[32];
+    snprintf(path, sizeof path, format, id);
+    int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? failure() : fd;
+}
+
+int procfs_open(pid_t pid)
+{
+    return open_directory(AT_FDCWD, "/proc/%d", pid);
+}
+
+int procfs_open_thread(int dir, pid_t tid)
+{
+    return open_directory(dir, "task/%d", tid);
+}
+
+int procfs_read(int dir, const char *name, struct procfs_text *text)
+{
+    AUTO_CLOSE int fd = openat(dir, name, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return failure();
+    for (text->count = 0;;) {
+        if (ARRAY_RESERVE(text, text->count + 4096) < 0)
+            return -ENOMEM;
+        ssize_t got = read(fd, text->items + text->count, text->capacity - text->count - 1);
+        if (got < 0)
+            return failure();
+        text->count += got;
+        text->items[text->count] = '\0';
+        if (!got)
+            return 0;
+    }
+}
+
+void procfs_text_deinit(struct procfs_text *text)
+{
+    ARRAY_FREE(text);
+}
+
+/* For files of one short line, which one read gives whole. */
+static int read_line(int dir, const char *name, char *line, size_t bytes)
+{
+    line[0] = '\0';
+    AUTO_CLOSE int fd = openat(dir, name, O_RDONLY | O_CLOEXEC);
+    ssize_t got = fd < 0 ? -1 : read(fd, line, bytes - 1);
+    if (got < 0)
+        return failure();
+    line[got] = '\0';
+    return 0;
+}
+
+int procfs_stat(int dir, struct procfs_stat *stat)
+{
+    char line[1280];
+    int result = read_line(dir, "stat", line, sizeof line);
+    if (result < 0)
+        return result;
+    char *open = strchr(line, '('), *next = strrchr(line, ')');
+    if (!open || !next)
+        return -ESRCH;
+    *stat = (struct procfs_stat){.state = next[2]};
+    snprintf(stat->name, sizeof stat->name, "%.*s", (int)(next - open - 1), open + 1);
+    uint64_t field[23], tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
+    next += 3;
+    for (size_t i = 4; i < LENGTH(field); i++)
+        field[i] = strtoull(next, &next, 10);
+    stat->parent = (pid_t)field[4];
+    stat->kernel_thread = field[9] & PF_KTHREAD;
+    stat->exiting = field[9] & PF_EXITING;
+    stat->forked_only = field[9] & PF_FORKNOEXEC;
+    stat->cpu_ns = (field[14] + field[15]) * tick_ns;
+    stat->reaped_children_ns = (field[16] + field[17]) * tick_ns;
+    stat->threads = field[20];
+    stat->start_ns = field[22] * tick_ns;
+    return 0;
+}
+
+/* The `index`th number after "\nKEY:", or the last one if there are fewer; 0 if there is none. */
+static uint64_t status_number(const char *text, const char *key, int base, int index)
+{
+    char *next = strstr(text, key);
+    if (!next)
+        return 0;
+    next += strlen(key);
+    uint64_t value = 0;
+    for (; index >= 0 && (*next == '\t' || *next == '/'); index--)
+        value = strtoull(next + 1, &next, base);
+    return value;
+}
+
+int procfs_status(int dir, struct procfs_status *status)
+{
+    AUTO(procfs_text_deinit) struct procfs_text file = {0};
+    int result = procfs_read(dir, "status", &file);
+    if (result < 0)
+        return result;
+    /* The kernel escapes newlines in the name, so no key can be forged. */
+    const char *text = strstr(file.items, "\nState:\t");
+    if (!text)
+        return -ESRCH;
+    *status = (struct procfs_status){
+        .state = text[strlen("\nState:\t")],
+        .tgid = (pid_t)status_number(text, "\nTgid:", 10, 0),
+        .parent = (pid_t)status_number(text, "\nPPid:", 10, 0),
+        .tracer = (pid_t)status_number(text, "\nTracerPid:", 10, 0),
+        .inner_pid = (pid_t)status_number(text, "\nNSpid:", 10, INT32_MAX),
+        .permitted = status_number(text, "\nCapPrm:", 16, 0),
+        .effective = status_number(text, "\nCapEff:", 16, 0),
+        .pending =
+            status_number(text, "\nSigPnd:", 16, 0) | status_number(text, "\nShdPnd:", 16, 0),
+        .blocked = status_number(text, "\nSigBlk:", 16, 0),
+        .ignored = status_number(text, "\nSigIgn:", 16, 0),
+        .caught = status_number(text, "\nSigCgt:", 16, 0),
+        .queued_signals = status_number(text, "\nSigQ:", 10, 0),
+        .queued_signals_limit = status_number(text, "\nSigQ:", 10, 1),
+        .seccomp = status_number(text, "\nSeccomp:", 10, 0),
+        .seccomp_filters = status_number(text, "\nSeccomp_filters:", 10, 0),
+        .locked_bytes = status_number(text, "\nVmLck:", 10, 0) * 1024,
+    };
+    for (int i = 0; i < 4; i++) {
+        status->uids[i] = status_number(text, "\nUid:", 10, i);
+        status->gids[i] = status_number(text, "\nGid:", 10, i);
+    }
+    return 0;
+}
+
+int procfs_syscall(int dir, struct procfs_syscall *call)
+{
+    char line[256], *next = line;
+    int result = read_line(dir, "syscall", line, sizeof line);
+    *call = (struct procfs_syscall){.running = line[0] == 'r', .number = -1};
+    if (result < 0 || call->running)
+        return result;
+    call->number = strtol(next, &next, 10);
+    for (size_t i = 0; i < LENGTH(call->arguments); i++)
+        call->arguments[i] = strtoull(next, &next, 16);
+    return 0;
+}
+
+int procfs_thread_cpu(int dir, pid_t tid, uint64_t *cpu_ns)
+{
+    char name[48], line[96];
+    snprintf(name, sizeof name, "task/%d/schedstat", tid);
+    int result = read_line(dir, name, line, sizeof line);
+    if (result == 0)
+        *cpu_ns = strtoull(line, NULL, 10);
+    return result;
+}
+
+int procfs_threads(int dir, pid_list *tids)
+{
+    AUTO_CLOSE int fd = openat(dir, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    tids->count = 0;
+    if (fd < 0)
+        return failure();
+    _Alignas(struct dirent64) char buffer[8192];
+    for (ssize_t got; (got = getdents64(fd, buffer, sizeof buffer)) > 0;) {
+        for (const char *next = buffer; next < buffer + got;) {
+            const struct dirent64 *entry = (const void *)next;
+            if (entry->d_name[0] != '.' &&
+                ARRAY_PUSH(tids, (pid_t)strtol(entry->d_name, NULL, 10)) < 0)
+                return -ENOMEM;
+            next += entry->d_reclen;
+        }
+    }
+    return tids->count ? 0 : -ESRCH;
+}
+
+int procfs_children(int dir, pid_list *pids)
+{
+    AUTO(procfs_text_deinit) struct procfs_text text = {0};
+    pid_list tids = {0};
+    int result = procfs_threads(dir, &tids);
+    pids->count = 0;
+    ARRAY_EACH (tid, &tids) {
+        char name[48];
+        snprintf(name, sizeof name, "task/%d/children", *tid);
+        if (procfs_read(dir, name, &text) < 0)
+            continue;
+        char *next = text.items;
+        for (pid_t pid; result == 0 && (pid = (pid_t)strtol(next, &next, 10)) > 0;)
+            result = ARRAY_PUSH(pids, pid);
+    }
+    ARRAY_FREE(&tids);
+    return result;
+}
+
+uint64_t procfs_auxv(int dir, uint64_t type)
+{
+    uint64_t entries[64][2];
+    AUTO_CLOSE int fd = openat(dir, "auxv", O_RDONLY | O_CLOEXEC);
+    ssize_t got = fd < 0 ? 0 : read(fd, entries, sizeof entries);
+    for (ssize_t i = 0; i < got / (ssize_t)sizeof entries[0]; i++)
+        if (entries[i][0] == type)
+            return entries[i][1];
+    return 0;
+}

@@ -1,0 +1,73 @@
+/* Reads /proc. A `dir` is a descriptor of /proc/PID or of one of its threads, so a reused pid is
+ * never mistaken for the process. Functions return 0 or a negative errno: -ESRCH once it is gone.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "common/base/array.h"
+
+#define PROCFS_NAME_BYTES 16
+
+struct procfs_text {
+    char *items; /* NUL-terminated */
+    size_t count, capacity;
+};
+
+typedef ARRAY(pid_t) pid_list;
+
+struct procfs_stat {
+    char name[PROCFS_NAME_BYTES];
+    char state;
+    pid_t parent;
+    bool kernel_thread, exiting, forked_only; /* the last: it has not called exec */
+    uint32_t threads;
+    uint64_t cpu_ns, reaped_children_ns, start_ns; /* at the resolution of USER_HZ */
+};
+
+struct procfs_status {
+    char state;
+    pid_t tgid, parent, tracer;
+    pid_t inner_pid; /* in its own PID namespace */
+    uid_t uids[4];   /* real, effective, saved, file system */
+    gid_t gids[4];
+    uint64_t permitted, effective;                 /* capabilities */
+    uint64_t pending, blocked, ignored, caught;    /* signal N is bit N - 1 */
+    uint64_t queued_signals, queued_signals_limit; /* of its user */
+    uint32_t seccomp, seccomp_filters;
+    uint64_t locked_bytes;
+};
+
+/* What a thread is doing. */
+struct procfs_syscall {
+    bool running;
+    long number; /* if not running: the call that it is blocked in, or -1 */
+    uint64_t arguments[6];
+};
+
+/* Each returns a descriptor. */
+int procfs_open(pid_t pid);
+int procfs_open_thread(int dir, pid_t tid);
+
+/* Reads a whole file into `text`, which is reused; release it with procfs_text_deinit. */
+int procfs_read(int dir, const char *name, struct procfs_text *text);
+void procfs_text_deinit(struct procfs_text *text);
+
+int procfs_stat(int dir, struct procfs_stat *stat);
+int procfs_status(int dir, struct procfs_status *status);
+int procfs_syscall(int dir, struct procfs_syscall *call);
+int procfs_thread_cpu(int dir, pid_t tid, uint64_t *cpu_ns);
+
+/* Each replaces the list's contents. */
+int procfs_threads(int dir, pid_list *tids);
+int procfs_children(int dir, pid_list *pids);
+
+/* The value of an entry of the auxiliary vector, or 0. */
+uint64_t procfs_auxv(int dir, uint64_t type);
+
+static inline uint64_t signal_bit(int signal)
+{
+    return UINT64_C(1) << (signal - 1);
+}
