@@ -8,6 +8,8 @@ LIBRARIES += libelf:libelf-dev
 LIBRARIES += libdw:libdw-dev
 LIBRARIES += libevent_core:libevent-dev
 LIBRARIES += jansson:libjansson-dev
+LIBRARIES += libutf8proc:libutf8proc-dev
+LIBRARIES += libxxhash:libxxhash-dev
 
 LIBRARY_NAMES := $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(library))))
 LIBRARY_CFLAGS := $(shell pkg-config --cflags $(LIBRARY_NAMES) 2>/dev/null)

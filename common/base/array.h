@@ -33,6 +33,17 @@
     for (__auto_type(item) = (array)->items; (item) && (item) < (array)->items + (array)->count;   \
          (item)++)
 
+/* Makes `array` hold the items of `source`. 0 or -ENOMEM. */
+#define ARRAY_COPY(array, source)                                                                  \
+    ({                                                                                             \
+        int copied_ = ARRAY_RESERVE(array, (source)->count);                                       \
+        (array)->count = copied_ ? 0 : (source)->count;                                            \
+        if ((array)->count)                                                                        \
+            __builtin_memcpy((array)->items, (source)->items,                                      \
+                             (array)->count * sizeof *(array)->items);                             \
+        copied_;                                                                                   \
+    })
+
 #define ARRAY_FREE(array)                                                                          \
     (free((array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 int map_reserve(struct map *map, size_t count)
 {
@@ -28,6 +29,19 @@ int map_put(struct map *map, uint64_t key, uint32_t value)
     struct map_slot *slot = map_probe(map, key);
     map->count += !slot->value_plus_1;
     *slot = (struct map_slot){key, value + 1};
+    return 0;
+}
+
+int map_copy(struct map *copy, const struct map *map)
+{
+    *copy = (struct map){0};
+    if (!map->capacity)
+        return 0;
+    struct map_slot *slots = malloc(map->capacity * sizeof *slots);
+    if (!slots)
+        return -ENOMEM;
+    memcpy(slots, map->slots, map->capacity * sizeof *slots);
+    *copy = (struct map){slots, map->count, map->capacity};
     return 0;
 }
 

@@ -41,5 +41,6 @@ static inline uint32_t map_get(const struct map *map, uint64_t key)
 /* Each returns 0 or -ENOMEM. `value` is not MAP_ABSENT. */
 int map_put(struct map *map, uint64_t key, uint32_t value);
 int map_reserve(struct map *map, size_t count);
+int map_copy(struct map *copy, const struct map *map);
 
 void map_deinit(struct map *map);

@@ -23,5 +23,19 @@ static inline const char *string_pool_text(const struct string_pool *pool, uint3
     return id ? pool->text.items + pool->offsets.items[id] : "";
 }
 
+static inline size_t string_pool_length(const struct string_pool *pool, uint32_t id)
+{
+    if (!id)
+        return 0;
+    size_t end = id + 1 < pool->offsets.count ? pool->offsets.items[id + 1] : pool->text.count;
+    return end - pool->offsets.items[id] - 1;
+}
+
+/* Every id is below this. */
+static inline size_t string_pool_count(const struct string_pool *pool)
+{
+    return pool->offsets.count ? pool->offsets.count : 1;
+}
+
 int string_pool_copy(struct string_pool *copy, const struct string_pool *pool);
 void string_pool_deinit(struct string_pool *pool);

@@ -13,10 +13,18 @@
 #include "common/base/string_pool.h"
 
 #define PROFILE_NONE UINT32_MAX
+#define PROFILE_MAX_ROWS (UINT32_C(1) << 30) /* in any one table */
 
 /* Root frames that stand for no code. The ledger has their reasons. */
 #define PROFILE_UNSAMPLED "[unsampled]" /* CPU time without a stack */
 #define PROFILE_TRUNCATED "[truncated]" /* the missing outer part of a stack */
+
+/* What the `_ns` weights of the nodes count. Only other tools' files have another unit. */
+enum profile_unit {
+    UNIT_NANOSECONDS,
+    UNIT_SAMPLES, /* `period_ns` to the sample, so that fractions of one can be told */
+    UNIT_BYTES,
+};
 
 struct profile_recording {
     uint32_t uid, title, host;      /* strings */
@@ -26,6 +34,13 @@ struct profile_recording {
     bool running;
     uint64_t sample_count; /* stacks taken; one may weigh several periods */
     uint64_t children_ns;  /* CPU time of descendants that the recording does not cover */
+
+    /* The daemon leaves these zero. */
+    enum profile_unit unit;
+    uint32_t metric;    /* string: what another tool measured, such as "inuse_space" */
+    bool imported;      /* from another tool, so without the kernel's figures */
+    uint32_t selection; /* string: the options that narrowed this profile */
+    uint64_t hidden_ns; /* what they took out of the nodes, and the ledger still counts */
 };
 
 struct profile_process {
@@ -123,6 +138,8 @@ uint32_t profile_intern_function(struct profile *profile, const struct profile_f
 uint32_t profile_intern_frame(struct profile *profile, uint32_t module, uint64_t address);
 uint32_t profile_intern_node(struct profile *profile, uint32_t thread, uint32_t parent,
                              uint32_t frame);
+/* A frame that has its function already: equal only to one that is the same in every field. */
+uint32_t profile_intern_named_frame(struct profile *profile, const struct profile_frame *frame);
 /* The frame of a function without an address, such as PROFILE_UNSAMPLED. */
 uint32_t profile_intern_label(struct profile *profile, const char *name,
                               enum profile_function_kind kind);
@@ -136,6 +153,12 @@ int profile_add_note(struct profile *profile, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 void profile_sum_totals(struct profile *profile);
+
+/* The sum of every node's self time. */
+uint64_t profile_weight(const struct profile *profile);
+
+/* Frees the node and frame indexes of a profile that will grow no more. */
+void profile_drop_indexes(struct profile *profile);
 
 /* Heap memory held, for the daemon's cap. */
 size_t profile_bytes(const struct profile *profile);

@@ -1,0 +1,66 @@
+#include "common/profile/ledger.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "common/base/cleanup.h"
+
+uint64_t ledger_sampled_ns(const struct profile *profile)
+{
+    uint64_t time_ns = profile_weight(profile) + profile->recording.hidden_ns;
+    ARRAY_EACH (loss, &profile->losses)
+        if (loss->kind == LOSS_UNSAMPLED)
+            time_ns -= loss->time_ns < time_ns ? loss->time_ns : time_ns;
+    return time_ns;
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+    const struct ledger_entry *a = left, *b = right;
+    if (a->kind != b->kind)
+        return a->kind < b->kind ? -1 : 1;
+    if (a->time_ns != b->time_ns)
+        return a->time_ns > b->time_ns ? -1 : 1;
+    return strcmp(a->reason, b->reason);
+}
+
+int ledger_init(struct ledger *ledger, const struct profile *profile, uint64_t sampled_ns)
+{
+    *ledger = (struct ledger){.sampled_ns = sampled_ns};
+    ARRAY_EACH (thread, &profile->threads)
+        ledger->kernel_ns += thread->kernel_ns;
+
+    AUTO(map_deinit) struct map index = {0};
+    ARRAY_EACH (loss, &profile->losses) {
+        if (!loss->count && !loss->time_ns)
+            continue;
+        uint64_t key = map_key(loss->kind, loss->reason);
+        uint32_t row = map_get(&index, key);
+        if (row == MAP_ABSENT) {
+            row = (uint32_t)ledger->entries.count;
+            struct ledger_entry entry = {loss->kind, profile_text(profile, loss->reason)};
+            if (map_put(&index, key, row) < 0 || ARRAY_PUSH(&ledger->entries, entry) < 0) {
+                ledger_deinit(ledger);
+                return -ENOMEM;
+            }
+        }
+        ledger->entries.items[row].count += loss->count;
+        ledger->entries.items[row].time_ns += loss->time_ns;
+        *(loss->kind == LOSS_UNSAMPLED ? &ledger->unsampled_ns : &ledger->truncated_ns) +=
+            loss->time_ns;
+    }
+    if (ledger->entries.count)
+        qsort(ledger->entries.items, ledger->entries.count, sizeof *ledger->entries.items,
+              compare_entries);
+    return 0;
+}
+
+void ledger_deinit(struct ledger *ledger)
+{
+    ARRAY_FREE(&ledger->entries);
+}
+
+const char *ledger_kind_name(enum profile_loss_kind kind)
+{
+    return kind == LOSS_UNSAMPLED ? "unsampled" : "truncated";
+}
