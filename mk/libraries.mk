@@ -12,9 +12,10 @@ LIBRARIES += libutf8proc:libutf8proc-dev
 LIBRARIES += libxxhash:libxxhash-dev
 
 LIBRARY_NAMES := $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(library))))
+LIBRARY_PACKAGES := $(foreach library,$(LIBRARIES),$(lastword $(subst :, ,$(library))))
 LIBRARY_CFLAGS := $(shell pkg-config --cflags $(LIBRARY_NAMES) 2>/dev/null)
 LIBRARY_LIBS := $(shell pkg-config --libs $(LIBRARY_NAMES) 2>/dev/null)
 
 .PHONY: check-libraries
 check-libraries:
-	@pkg-config --exists $(LIBRARY_NAMES)
+	@mk/check-libraries '$(firstword $(CC))' $(LIBRARIES)

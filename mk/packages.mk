@@ -1,0 +1,37 @@
+# Debian and Ubuntu packages, one a line, by the target that needs them. `A|B` means B where the
+# distribution has no A. The libraries that profd links are in libraries.mk.
+
+BUILD_PACKAGES += gcc
+BUILD_PACKAGES += libc6-dev
+BUILD_PACKAGES += pkg-config
+
+DEMO_PACKAGES += sqlite3
+
+TEST_PACKAGES += g++
+TEST_PACKAGES += golang-go
+TEST_PACKAGES += libcmocka-dev
+TEST_PACKAGES += musl-tools
+TEST_PACKAGES += nginx
+TEST_PACKAGES += postgresql
+TEST_PACKAGES += python3
+TEST_PACKAGES += python3-msgpack
+TEST_PACKAGES += python3-pytest
+TEST_PACKAGES += redis-server
+TEST_PACKAGES += redis-tools
+TEST_PACKAGES += rustc
+TEST_PACKAGES += sqlite3
+TEST_PACKAGES += vim
+TEST_PACKAGES += xz-utils
+
+LINT_PACKAGES += clang-format
+LINT_PACKAGES += clang-tidy
+LINT_PACKAGES += flake8
+
+FUZZ_PACKAGES += clang
+FUZZ_PACKAGES += libclang-rt-dev|libclang-common-14-dev
+
+SOAK_PACKAGES += default-jdk-headless
+SOAK_PACKAGES += nodejs
+
+BENCH_PACKAGES += libgoogle-perftools-dev
+BENCH_PACKAGES += linux-perf|linux-tools-generic

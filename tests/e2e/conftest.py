@@ -1,0 +1,40 @@
+"""Fixtures. Each sandbox has a socket and a directory of its own, and ends what it started."""
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness.sandbox import IS_ROOT, Sandbox  # noqa: E402
+
+
+@pytest.fixture
+def sandbox():
+    """Runs everything as the user who runs the tests."""
+    with Sandbox() as box:
+        yield box
+
+
+@pytest.fixture
+def restricted():
+    """Runs everything as an ordinary user, and denies profd bpf and perf_event_open."""
+    with Sandbox(restricted=True) as box:
+        yield box
+
+
+@pytest.fixture
+def privileged(sandbox):
+    if not IS_ROOT:
+        pytest.skip("needs root")
+    return sandbox
+
+
+@pytest.fixture(params=["privileged", "restricted"])
+def box(request):
+    """Runs a test twice: with every engine permitted, and with signals alone."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def daemon(sandbox):
+    """`profd serve` on the socket of `sandbox`."""
+    return sandbox.serve()

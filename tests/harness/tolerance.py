@@ -1,0 +1,19 @@
+"""How far a sampled figure may stray by chance."""
+
+import math
+
+# A correct result lies further out about once in 100,000 checks.
+SIGMAS = 4.5
+
+
+def binomial_tolerance(share, samples):
+    """The largest believable error in a share that was estimated from that many samples."""
+    return SIGMAS * math.sqrt(share * (1 - share) / samples) + 1 / samples
+
+
+def assert_share(part, whole, expected, samples=None):
+    """`samples` is the number of independent samples, if `whole` is not."""
+    assert whole > 0, "nothing was sampled"
+    tolerance = binomial_tolerance(expected, samples or whole)
+    assert abs(part / whole - expected) <= tolerance, \
+        f"{part:g} of {whole:g} is {part / whole:.3f}, not {expected:.3f} ± {tolerance:.3f}"
