@@ -113,9 +113,17 @@ static uint64_t node_key(uint32_t thread, uint32_t parent, uint32_t frame)
     return map_key(parent == PROFILE_NONE ? PROFILE_MAX_ROWS + thread : parent, frame);
 }
 
+/* Most nodes have one child. Keeping it out of the index saves a cache miss and a slot for each. */
 uint32_t profile_find_node(const struct profile *profile, uint32_t thread, uint32_t parent,
                            uint32_t frame)
 {
+    if (parent != PROFILE_NONE) {
+        uint32_t first = profile->nodes.items[parent].first_child;
+        if (!first)
+            return PROFILE_NONE;
+        if (profile->nodes.items[first].frame == frame)
+            return first;
+    }
     return map_get(&profile->node_index, node_key(thread, parent, frame));
 }
 
@@ -123,10 +131,14 @@ uint32_t profile_intern_node(struct profile *profile, uint32_t thread, uint32_t 
                              uint32_t frame)
 {
     uint32_t found = profile_find_node(profile, thread, parent, frame);
-    if (found != MAP_ABSENT)
+    if (found != PROFILE_NONE)
         return found;
     struct profile_node row = {.parent = parent, .frame = frame, .thread = thread};
-    return ADD_ROW(&profile->nodes, &profile->node_index, node_key(thread, parent, frame), row);
+    if (parent == PROFILE_NONE || profile->nodes.items[parent].first_child)
+        return ADD_ROW(&profile->nodes, &profile->node_index, node_key(thread, parent, frame), row);
+    if (profile->nodes.count >= PROFILE_MAX_ROWS || ARRAY_PUSH(&profile->nodes, row) < 0)
+        return PROFILE_NONE;
+    return profile->nodes.items[parent].first_child = (uint32_t)profile->nodes.count - 1;
 }
 
 int profile_add_note(struct profile *profile, const char *format, ...)
@@ -164,6 +176,21 @@ uint64_t profile_weight(const struct profile *profile)
     ARRAY_EACH (node, &profile->nodes)
         weight += node->self_ns;
     return weight;
+}
+
+uint64_t profile_sample_weight(const struct profile *profile, const struct profile_sample *sample)
+{
+    uint64_t weight;
+    return __builtin_mul_overflow(sample->periods, profile->recording.period_ns, &weight)
+               ? UINT64_MAX
+               : weight;
+}
+
+const char *profile_module_name(const struct profile *profile, uint32_t module)
+{
+    if (module == PROFILE_NONE)
+        return "";
+    return basename(profile_text(profile, profile->modules.items[module].path));
 }
 
 size_t profile_bytes(const struct profile *profile)

@@ -88,6 +88,7 @@ struct profile_frame {
 struct profile_node {
     uint32_t parent; /* PROFILE_NONE for an outermost frame */
     uint32_t frame, thread;
+    uint32_t first_child; /* private to interning: the child that `node_index` leaves out, or 0 */
     uint64_t self_ns;
     uint64_t total_ns; /* with its descendants; valid after profile_sum_totals */
 };
@@ -157,6 +158,11 @@ void profile_sum_totals(struct profile *profile);
 /* The sum of every node's self time. */
 uint64_t profile_weight(const struct profile *profile);
 
+uint64_t profile_sample_weight(const struct profile *profile, const struct profile_sample *sample);
+
+/* The last part of its path; "" for PROFILE_NONE. */
+const char *profile_module_name(const struct profile *profile, uint32_t module);
+
 /* Frees the node and frame indexes of a profile that will grow no more. */
 void profile_drop_indexes(struct profile *profile);
 
@@ -166,4 +172,15 @@ size_t profile_bytes(const struct profile *profile);
 static inline const char *profile_text(const struct profile *profile, uint32_t string)
 {
     return string_pool_text(&profile->strings, string);
+}
+
+static inline const struct profile_function *profile_frame_function(const struct profile *profile,
+                                                                    uint32_t frame)
+{
+    return &profile->functions.items[profile->frames.items[frame].function];
+}
+
+static inline const char *profile_function_name(const struct profile *profile, uint32_t function)
+{
+    return profile_text(profile, profile->functions.items[function].name);
 }

@@ -1,0 +1,93 @@
+#include "common/view/amount.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "common/base/clock.h"
+
+__attribute__((format(printf, 1, 2))) static struct amount print(const char *format, ...)
+{
+    struct amount amount;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(amount.text, sizeof amount.text, format, arguments);
+    va_end(arguments);
+    return amount;
+}
+
+/* Three significant digits or more, in the largest of the units that keeps the number above 1. */
+static struct amount scaled(double value, const char *const units[4], double step)
+{
+    int unit = 0;
+    for (; unit < 3 && __builtin_fabs(value) >= 999.5; unit++)
+        value /= step;
+    double size = __builtin_fabs(value);
+    int decimals = size >= 99.95 || (unit == 0 && value == (double)(int)value) ? 0
+                   : size >= 9.995                                             ? 1
+                                                                               : 2;
+    return print("%.*f %s", decimals, value, units[unit]);
+}
+
+struct amount amount_time(double ns)
+{
+    static const char *const units[] = {"ns", "us", "ms", "s"};
+    if (ns == 0)
+        return print("0 s");
+    return __builtin_fabs(ns) >= NS_PER_S && __builtin_fabs(ns) < 1000.0 * NS_PER_S
+               ? print("%.2f s", ns / NS_PER_S)
+               : scaled(ns, units, 1000);
+}
+
+struct amount amount_weight(const struct profile *profile, double weight)
+{
+    static const char *const byte_units[] = {"B", "KiB", "MiB", "GiB"};
+    if (profile->recording.unit == UNIT_NANOSECONDS)
+        return amount_time(weight);
+    if (profile->recording.unit == UNIT_BYTES)
+        return scaled(weight, byte_units, 1024);
+    double samples = weight / (double)profile->recording.period_ns;
+    return print(__builtin_fabs(samples) < 1e5 ? "%.6g" : "%.0f", samples);
+}
+
+struct amount amount_with_unit(const struct profile *profile, double weight)
+{
+    struct amount amount = amount_weight(profile, weight);
+    if (profile->recording.unit != UNIT_SAMPLES)
+        return amount;
+    return print("%s sample%s", amount.text,
+                 weight == (double)profile->recording.period_ns ? "" : "s");
+}
+
+double amount_percent(double part, double whole)
+{
+    return whole > 0 ? 100 * part / whole : 0;
+}
+
+struct amount amount_share(double part, double whole)
+{
+    double percent = amount_percent(part, whole);
+    if (percent > 0 && percent < 0.05)
+        return print("<0.1%%");
+    return print("%.1f%%", part < whole && percent > 99.9 ? 99.9 : percent);
+}
+
+struct amount amount_date(uint64_t unix_ns)
+{
+    struct amount amount = {""};
+    struct tm local;
+    if (localtime_r(&(time_t){(time_t)(unix_ns / NS_PER_S)}, &local))
+        strftime(amount.text, sizeof amount.text, "%F %T", &local);
+    return amount;
+}
+
+const char *amount_unit_name(const struct profile *profile)
+{
+    static const char *const names[] = {
+        [UNIT_NANOSECONDS] = "nanoseconds", [UNIT_SAMPLES] = "samples", [UNIT_BYTES] = "bytes"};
+    return names[profile->recording.unit];
+}
+
+uint64_t amount_unit_weight(const struct profile *profile)
+{
+    return profile->recording.unit == UNIT_SAMPLES ? profile->recording.period_ns : 1;
+}

@@ -1,0 +1,32 @@
+/* Weights and shares as people read them. */
+#pragma once
+
+#include "common/profile/profile.h"
+
+/* Short text, returned by value so that several can be arguments of one printf. */
+struct amount {
+    char text[40];
+};
+
+/* "1.25 s", "40.0 ms" */
+struct amount amount_time(double ns);
+
+/* A weight in the profile's unit: "1.25 s", "3.5 MiB", or a bare number of samples. */
+struct amount amount_weight(const struct profile *profile, double weight);
+
+/* The same, but "285 samples". */
+struct amount amount_with_unit(const struct profile *profile, double weight);
+
+/* "12.3%". Only all is "100.0%", and only nothing is "0.0%". */
+struct amount amount_share(double part, double whole);
+
+/* "2027-01-02 09:53:04", in local time. */
+struct amount amount_date(uint64_t unix_ns);
+
+/* "nanoseconds", "samples" or "bytes". */
+const char *amount_unit_name(const struct profile *profile);
+
+/* The weight of one of those. */
+uint64_t amount_unit_weight(const struct profile *profile);
+
+double amount_percent(double part, double whole);
