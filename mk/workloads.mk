@@ -36,4 +36,4 @@ $(WORKLOAD_DIR)/%: tests/workloads/%.go | $(WORKLOAD_DIR)
 	GOCACHE=$(abspath $(BUILD))/go-cache go build -o $@ $<
 
 $(WORKLOAD_DIR)/%: tests/workloads/%.rs | $(WORKLOAD_DIR)
-	rustc --edition 2021 -O -D warnings -o $@ $<
+	MAKEFLAGS= rustc --edition 2021 -O -D warnings -o $@ $<

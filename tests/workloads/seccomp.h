@@ -11,6 +11,13 @@
 
 #define MAX_FILTERED_CALLS 64
 
+static inline void load_filter(struct sock_filter *code, size_t length)
+{
+    struct sock_fprog program = {.len = length, .filter = code};
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program) == 0);
+}
+
 /* In every thread, the listed system calls get the action `listed`, and all others `others`. */
 static inline void install_filter(const int *calls, size_t count, uint32_t listed, uint32_t others)
 {
@@ -22,8 +29,5 @@ static inline void install_filter(const int *calls, size_t count, uint32_t liste
             (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, calls[i], count - i, 0);
     code[1 + count] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, others);
     code[2 + count] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, listed);
-
-    struct sock_fprog program = {.len = count + 3, .filter = code};
-    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program) == 0);
+    load_filter(code, count + 3);
 }

@@ -1,6 +1,6 @@
 /* Usage: shares [THREADS [ROUNDS]]
- * Spends its time 60/30/10 in `sixty`, `thirty` and `ten`. With ROUNDS, the threads divide that
- * many among them, after one step, and then it says "done". Without, they run until the finish. */
+ * Spends its time 60/30/10 in `sixty`, `thirty` and `ten`. With ROUNDS, at each step the threads
+ * divide that many among them, and then it says "done". Without, they run until the finish. */
 #include "tests/workloads/workload.h"
 
 #define MAX_THREADS 64
@@ -34,24 +34,28 @@ FRAME static void *run_rounds(void *count)
     return NULL;
 }
 
+static void run_threads(long thread_count, long rounds_each)
+{
+    pthread_t threads[MAX_THREADS];
+    for (long i = 1; i < thread_count; i++)
+        threads[i] = start_thread(run_rounds, &rounds_each);
+    run_rounds(&rounds_each);
+    for (long i = 1; i < thread_count; i++)
+        join_thread(threads[i]);
+}
+
 int main(int argc, char **argv)
 {
     long thread_count = number_argument(argc, argv, 1, 1);
     CHECK(thread_count >= 1 && thread_count <= MAX_THREADS);
-    long rounds = number_argument(argc, argv, 2, 0) / thread_count;
-    bool bounded = rounds > 0;
+    long rounds_each = number_argument(argc, argv, 2, 0) / thread_count;
 
     say("ready");
-    if (bounded)
-        await_step();
-    pthread_t threads[MAX_THREADS];
-    for (long i = 1; i < thread_count; i++)
-        threads[i] = start_thread(run_rounds, &rounds);
-    run_rounds(&rounds);
-    for (long i = 1; i < thread_count; i++)
-        join_thread(threads[i]);
-    if (bounded)
+    if (rounds_each == 0)
+        run_threads(thread_count, 0);
+    while (await_step()) {
+        run_threads(thread_count, rounds_each);
         say("done");
-    await_finish();
+    }
     return succeed();
 }

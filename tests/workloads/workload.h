@@ -11,11 +11,13 @@
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -128,6 +130,27 @@ static inline void name_thread(const char *name)
 static inline long number_argument(int argc, char **argv, int index, long fallback)
 {
     return index < argc ? strtol(argv[index], NULL, 10) : fallback;
+}
+
+/* Whether the first argument is `mode`. */
+static inline bool in_mode(char **argv, const char *mode)
+{
+    return argv[1] && strcmp(argv[1], mode) == 0;
+}
+
+/* `how` is SIG_BLOCK or SIG_UNBLOCK. */
+static inline void mask_all_signals(int how)
+{
+    sigset_t set;
+    sigfillset(&set);
+    CHECK(pthread_sigmask(how, &set, NULL) == 0);
+}
+
+static inline void expect_success(pid_t child)
+{
+    int status = -1;
+    CHECK(child > 0 && waitpid(child, &status, 0) == child);
+    CHECK(status == 0);
 }
 
 static inline int succeed(void)
