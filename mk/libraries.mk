@@ -6,6 +6,7 @@ LIBRARIES += $(MSGPACK):libmsgpack-dev
 LIBRARIES += libunwind-generic:libunwind-dev
 LIBRARIES += libelf:libelf-dev
 LIBRARIES += libdw:libdw-dev
+LIBRARIES += libdeflate:libdeflate-dev liblzma:liblzma-dev libzstd:libzstd-dev
 LIBRARIES += libevent_core:libevent-dev
 LIBRARIES += jansson:libjansson-dev
 LIBRARIES += libutf8proc:libutf8proc-dev

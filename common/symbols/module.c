@@ -1,0 +1,142 @@
+#include "common/symbols/module.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "common/symbols/module_private.h"
+
+/* Takes `file`. */
+static int create(struct elf_file *file, const char *path, struct module **created,
+                  struct error *error)
+{
+    struct module *module = malloc(sizeof *module);
+    if (!module) {
+        elf_file_close(file);
+        return error_system(error, -ENOMEM, "cannot read %s", path);
+    }
+    *module = (struct module){
+        .path = strdup(path),
+        .file = *file,
+        .rows_lock = PTHREAD_MUTEX_INITIALIZER,
+        .names_lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    if (!module->path || elf_dynamic_init(&module->dynamic, &module->file) < 0) {
+        module_destroy(module);
+        return error_system(error, -ENOMEM, "cannot read %s", path);
+    }
+    *created = module;
+    return 0;
+}
+
+int module_open(int fd, const char *path, struct module **module, struct error *error)
+{
+    struct elf_file file;
+    int result = elf_file_open(&file, fd, path, error);
+    return result < 0 ? result : create(&file, path, module, error);
+}
+
+int module_open_memory(const void *image, size_t bytes, const char *path, struct module **module,
+                       struct error *error)
+{
+    struct blob copy = {malloc(bytes ?: 1), bytes};
+    if (!copy.data)
+        return error_system(error, -ENOMEM, "cannot read %s", path);
+    memcpy(copy.data, image, bytes);
+    struct elf_file file;
+    int result = elf_file_open_image(&file, copy, path, error);
+    return result < 0 ? result : create(&file, path, module, error);
+}
+
+void module_destroy(struct module *module)
+{
+    if (!module)
+        return;
+    name_cache_deinit(&module->names);
+    unwind_data_deinit(&module->unwind);
+    elf_dynamic_deinit(&module->dynamic);
+    elf_file_close(&module->file);
+    free(module->path);
+    free(module);
+}
+
+const char *module_path(const struct module *module)
+{
+    return module->path;
+}
+
+const char *module_build_id(const struct module *module)
+{
+    return module->file.build_id;
+}
+
+/* lld and mold let segments share a page of the file, so only executable ones are considered. */
+bool module_bias(const struct module *module, uint64_t start, uint64_t file_offset, uint64_t *bias)
+{
+    uint64_t page_mask = -(uint64_t)getpagesize();
+    ARRAY_EACH (segment, &module->file.segments) {
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
+            file_offset >= (segment->p_offset & page_mask) &&
+            file_offset < segment->p_offset + segment->p_filesz) {
+            *bias = start - (segment->p_vaddr + file_offset - segment->p_offset);
+            return true;
+        }
+    }
+    return false;
+}
+
+const char *module_soname(const struct module *module)
+{
+    return module->dynamic.soname ?: "";
+}
+
+const char *module_needed(const struct module *module, size_t index)
+{
+    return index < module->dynamic.needed.count ? module->dynamic.needed.items[index] : NULL;
+}
+
+bool module_is_static(const struct module *module)
+{
+    return !module->dynamic.needed.count && !elf_file_segment(&module->file, PT_INTERP);
+}
+
+bool module_is_go(const struct module *module)
+{
+    return elf_file_section(&module->file, ".go.buildinfo") ||
+           elf_file_section(&module->file, ".note.go.buildid") ||
+           elf_file_section(&module->file, ".gopclntab");
+}
+
+bool module_imports(struct module *module, const char *const *names)
+{
+    return elf_dynamic_imports(&module->dynamic, names);
+}
+
+void module_load_rows(struct module *module)
+{
+    /* A header, an index of one entry with its padding, and one ROW_NONE. */
+    static const union {
+        struct unwind_table table;
+        uint32_t words[8];
+    } empty = {.words = {[3] = 1, [4] = 1}};
+
+    pthread_mutex_lock(&module->rows_lock);
+    if (!module->rows) {
+        if (!elf_file_is_rewritten(&module->file))
+            unwind_data_init(&module->unwind, &module->file, &module->dynamic);
+        module->rows = module->unwind.table ?: &empty.table;
+    }
+    pthread_mutex_unlock(&module->rows_lock);
+}
+
+const struct unwind_table *module_rows(const struct module *module)
+{
+    return module->rows;
+}
+
+size_t module_bytes(const struct module *module)
+{
+    const struct elf_file *file = &module->file;
+    return sizeof *module + (file->image ? file->bytes : 0) + file->section_names.bytes +
+           file->sections.capacity * sizeof *file->sections.items + module->names_bytes +
+           (module->rows ? unwind_data_bytes(&module->unwind) : 0);
+}

@@ -1,0 +1,19 @@
+/* Stretches of code, each with one unwind row. */
+#pragma once
+
+#include "common/abi/rows.h"
+#include "common/base/array.h"
+
+struct span {
+    uint64_t start, end;
+    struct unwind_row row;
+};
+
+typedef ARRAY(struct span) span_list;
+
+/* A span that finds no memory is left out, so that stacks through it are marked as cut. */
+void span_add(span_list *spans, uint64_t start, uint64_t end, struct unwind_row row);
+void span_sort(span_list *spans);
+
+/* In a sorted list: the last span that starts at or before `address`, if it holds it; or NULL. */
+const struct span *span_find(const span_list *spans, uint64_t address);
