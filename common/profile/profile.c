@@ -193,6 +193,14 @@ const char *profile_module_name(const struct profile *profile, uint32_t module)
     return basename(profile_text(profile, profile->modules.items[module].path));
 }
 
+const char *profile_function_place(const struct profile *profile, uint32_t function)
+{
+    const struct profile_function *row = &profile->functions.items[function];
+    if (row->module == PROFILE_NONE && row->kind == FUNCTION_KERNEL)
+        return "kernel";
+    return profile_module_name(profile, row->module);
+}
+
 size_t profile_bytes(const struct profile *profile)
 {
     size_t slots = profile->strings.index.capacity + profile->function_index.capacity +

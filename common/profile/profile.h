@@ -163,6 +163,9 @@ uint64_t profile_sample_weight(const struct profile *profile, const struct profi
 /* The last part of its path; "" for PROFILE_NONE. */
 const char *profile_module_name(const struct profile *profile, uint32_t module);
 
+/* Where a function is: its module's name, "kernel" or "". */
+const char *profile_function_place(const struct profile *profile, uint32_t function);
+
 /* Frees the node and frame indexes of a profile that will grow no more. */
 void profile_drop_indexes(struct profile *profile);
 

@@ -91,3 +91,8 @@ uint64_t amount_unit_weight(const struct profile *profile)
 {
     return profile->recording.unit == UNIT_SAMPLES ? profile->recording.period_ns : 1;
 }
+
+uint64_t amount_count_weight(const struct profile *profile)
+{
+    return profile->recording.unit == UNIT_BYTES ? 1 : profile->recording.period_ns;
+}

@@ -30,3 +30,6 @@ const char *amount_unit_name(const struct profile *profile);
 uint64_t amount_unit_weight(const struct profile *profile);
 
 double amount_percent(double part, double whole);
+
+/* The weight that counts as 1 where whole samples are wanted: a period, or a byte. */
+uint64_t amount_count_weight(const struct profile *profile);

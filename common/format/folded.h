@@ -1,0 +1,4 @@
+/* Folded stacks: lines of `root;child;leaf COUNT`. */
+#pragma once
+
+#define FOLDED_KERNEL_SUFFIX "_[k]"

@@ -1,0 +1,104 @@
+#include "common/view/digest.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "common/base/cleanup.h"
+
+#define IDLE_CORES 0.1
+#define BUSY_CHILDREN_CORES 0.05
+#define PASSED_ON_SHARE 0.98
+
+static void judge_load(struct digest *digest, const struct profile_recording *recording)
+{
+    if (recording->imported || !recording->duration_ns)
+        return;
+    double duration_ns = (double)recording->duration_ns;
+    digest->cores = (double)digest->ledger.kernel_ns / duration_ns;
+    digest->children_busy = recording->children_ns > digest->ledger.kernel_ns &&
+                            (double)recording->children_ns / duration_ns >= BUSY_CHILDREN_CORES;
+    digest->mostly_idle =
+        digest->cores < IDLE_CORES && !digest->children_busy && !recording->selection;
+}
+
+static bool is_unsampled(const struct profile *profile, uint32_t function)
+{
+    return profile->functions.items[function].kind == FUNCTION_SYNTHETIC &&
+           strcmp(profile_function_name(profile, function), PROFILE_UNSAMPLED) == 0;
+}
+
+static void rank_path(struct digest *digest, uint32_t node)
+{
+    const struct call_node *nodes = digest->tree.nodes.items;
+    size_t place = digest->path_count;
+    for (; place && nodes[digest->paths[place - 1]].self < nodes[node].self; place--)
+        if (place < DIGEST_PATHS)
+            digest->paths[place] = digest->paths[place - 1];
+    if (place < DIGEST_PATHS)
+        digest->paths[place] = node;
+    digest->path_count += digest->path_count < DIGEST_PATHS;
+}
+
+/* Of a function, over all its calls. */
+struct flow {
+    double received, passed_on; /* the latter to the heaviest callee of each call */
+};
+
+static void survey_tree(struct digest *digest, struct flow *flows)
+{
+    const struct call_tree *tree = &digest->tree;
+    for (uint32_t i = 1; i < tree->nodes.count; i++) {
+        const struct call_node *node = &tree->nodes.items[i];
+        uint32_t child = call_tree_heaviest_child(tree, i);
+        uint64_t passed_on = child ? tree->nodes.items[child].total : 0;
+        if (child && tree->nodes.items[child].function == node->function) {
+            flows[node->function].received += (double)(node->total - passed_on);
+        } else {
+            flows[node->function].received += (double)node->total;
+            flows[node->function].passed_on += (double)passed_on;
+        }
+        if (!node->self || is_unsampled(tree->profile, node->function))
+            continue;
+        digest->stacks += node->self;
+        digest->named += call_tree_function(tree, i)->kind == FUNCTION_UNNAMED ? 0 : node->self;
+        rank_path(digest, i);
+    }
+}
+
+static void rank_functions(struct digest *digest, struct totals *totals, const struct flow *flows)
+{
+    ARRAY_EACH (row, &totals->rows)
+        if (row->self && digest->self_count < DIGEST_FUNCTIONS)
+            digest->by_self[digest->self_count++] = *row;
+    totals_sort(totals, CALLS_BY_TOTAL);
+    ARRAY_EACH (row, &totals->rows) {
+        const struct flow *flow = &flows[row->function];
+        if (flow->passed_on < PASSED_ON_SHARE * flow->received &&
+            digest->total_count < DIGEST_FUNCTIONS)
+            digest->by_total[digest->total_count++] = *row;
+    }
+}
+
+int digest_init(struct digest *digest, const struct profile *profile)
+{
+    *digest = (struct digest){0};
+    AUTO(totals_deinit) struct totals totals = {0};
+    AUTO_FREE struct flow *flows = calloc(profile->functions.count + 1, sizeof *flows);
+    if (!flows || totals_init(&totals, profile, TOTALS_BY_FUNCTION) < 0 ||
+        call_tree_init(&digest->tree, profile, (struct call_tree_options){0}) < 0 ||
+        ledger_init(&digest->ledger, profile, ledger_sampled_ns(profile)) < 0 ||
+        thread_totals_init(&digest->threads, profile) < 0)
+        return -ENOMEM;
+    digest->whole = totals.whole;
+    judge_load(digest, &profile->recording);
+    survey_tree(digest, flows);
+    rank_functions(digest, &totals, flows);
+    return 0;
+}
+
+void digest_deinit(struct digest *digest)
+{
+    call_tree_deinit(&digest->tree);
+    ledger_deinit(&digest->ledger);
+    thread_totals_deinit(&digest->threads);
+}

@@ -1,0 +1,29 @@
+/* The few facts about a profile that its summary shows. */
+#pragma once
+
+#include "common/profile/ledger.h"
+#include "common/profile/totals.h"
+#include "common/view/threads.h"
+
+#define DIGEST_FUNCTIONS 7
+#define DIGEST_PATHS 3
+
+struct digest {
+    struct call_tree tree;
+    struct ledger ledger;
+    struct thread_totals threads;
+    uint64_t whole;
+    uint64_t stacks, named; /* the weight that has a stack, and whose innermost frame has a name */
+    double cores;           /* 0 without the kernel's figures */
+    bool mostly_idle, children_busy;
+
+    /* `by_total` leaves out functions that only pass their time on to one callee, such as _start.
+     */
+    struct total by_self[DIGEST_FUNCTIONS], by_total[DIGEST_FUNCTIONS];
+    uint32_t paths[DIGEST_PATHS]; /* the nodes of `tree` with the most self time */
+    size_t self_count, total_count, path_count;
+};
+
+/* 0 or -ENOMEM; deinitialize in either case. */
+int digest_init(struct digest *digest, const struct profile *profile);
+void digest_deinit(struct digest *digest);

@@ -1,0 +1,147 @@
+#include "common/view/heading.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/clock.h"
+#include "common/view/amount.h"
+#include "common/view/json_report.h"
+#include "common/view/ledger_lines.h"
+
+__attribute__((format(printf, 2, 3))) static void append(struct label *label, const char *format,
+                                                         ...)
+{
+    size_t used = strlen(label->text);
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(label->text + used, sizeof label->text - used, format, arguments);
+    va_end(arguments);
+    if ((size_t)length < sizeof label->text - used)
+        return;
+    char *end = label->text + sizeof label->text - sizeof "...";
+    while ((*end & 0xc0) == 0x80) /* not within a character */
+        end--;
+    memcpy(end, "...", sizeof "...");
+}
+
+struct label heading_target(const struct profile *profile)
+{
+    struct label label = {""};
+    const struct profile_process *target = profile->processes.items;
+    size_t count = profile->processes.count;
+    append(&label, "%s", count && target->name ? profile_text(profile, target->name) : "profile");
+    if (count && target->pid)
+        append(&label, " (pid %d)", target->pid);
+    if (count > 1)
+        append(&label, " and %zu more process%s", count - 1, count > 2 ? "es" : "");
+    if (profile->recording.title)
+        append(&label, ": %s", profile_text(profile, profile->recording.title));
+    return label;
+}
+
+struct label heading_thread(const struct profile *profile, uint32_t thread)
+{
+    struct label label = {""};
+    const struct profile_thread *row = &profile->threads.items[thread];
+    append(&label, "%s", row->name ? profile_text(profile, row->name) : "thread");
+    if (row->tid)
+        append(&label, " (%d)", row->tid);
+    return label;
+}
+
+/* Stacks taken in a second of sampled CPU time. */
+static double achieved_hz(const struct profile *profile)
+{
+    uint64_t sampled_ns = profile->recording.imported ? 0 : ledger_sampled_ns(profile);
+    return sampled_ns ? (double)profile->recording.sample_count * NS_PER_S / (double)sampled_ns : 0;
+}
+
+void heading_print_origin(const struct screen *screen, const struct profile *profile)
+{
+    const struct profile_recording *recording = &profile->recording;
+    screen_heading(screen, "%s", heading_target(profile).text);
+    struct label window = {""};
+    if (recording->duration_ns || recording->running)
+        append(&window, "%s", amount_time((double)recording->duration_ns).text);
+    if (*window.text && recording->start_unix_ns)
+        append(&window, " from %s", amount_date(recording->start_unix_ns).text);
+    if (*window.text && recording->host)
+        append(&window, " on %s", profile_text(profile, recording->host));
+    if (*window.text)
+        screen_field(screen, "Window", "%s%s", window.text,
+                     recording->running ? ", still running" : "");
+    const char *engine = profile_text(profile, recording->engine);
+    if (recording->imported)
+        screen_field(
+            screen, "Source", "%s%s%s; %s in all", engine, recording->metric ? ", " : "",
+            profile_text(profile, recording->metric),
+            amount_with_unit(profile, (double)(profile_weight(profile) + recording->hidden_ns))
+                .text);
+    else
+        screen_field(screen, "Engine", "%s, %.0f Hz achieved of %.0f Hz; %ju samples", engine,
+                     achieved_hz(profile), NS_PER_S / (double)recording->period_ns,
+                     (uintmax_t)recording->sample_count);
+}
+
+int heading_print_accounts(const struct screen *screen, const struct profile *profile)
+{
+    const struct profile_recording *recording = &profile->recording;
+    if (!recording->imported) {
+        AUTO(ledger_deinit) struct ledger ledger;
+        if (ledger_init(&ledger, profile, ledger_sampled_ns(profile)) < 0)
+            return -ENOMEM;
+        ledger_lines_print(screen->stream, &ledger, "");
+    }
+    if (recording->selection) {
+        double shown = (double)profile_weight(profile), all = shown + (double)recording->hidden_ns;
+        screen_field(screen, "Selection", "%s: %s shown (%s)",
+                     profile_text(profile, recording->selection),
+                     amount_with_unit(profile, shown).text, amount_share(shown, all).text);
+    }
+    ARRAY_EACH (note, &profile->notes)
+        screen_field(screen, "Note", "%s", profile_text(profile, *note));
+    return 0;
+}
+
+int heading_print(const struct screen *screen, const struct profile *profile)
+{
+    heading_print_origin(screen, profile);
+    int result = heading_print_accounts(screen, profile);
+    fputc('\n', screen->stream);
+    return result;
+}
+
+static json_t *recording_json(const struct profile *profile)
+{
+    const struct profile_recording *recording = &profile->recording;
+    return json_pack(
+        "{ss ss ss ss ss sI sI so sf sI sb sI}", "uid", profile_text(profile, recording->uid),
+        "title", profile_text(profile, recording->title), "host",
+        profile_text(profile, recording->host), "engine", profile_text(profile, recording->engine),
+        "engine_reason", profile_text(profile, recording->engine_reason), "start_unix_ns",
+        (json_int_t)recording->start_unix_ns, "duration_ns", (json_int_t)recording->duration_ns,
+        "period", json_report_weight(profile, recording->period_ns), "achieved_hz",
+        achieved_hz(profile), "sample_count", (json_int_t)recording->sample_count, "running",
+        recording->running, "children_ns", (json_int_t)recording->children_ns);
+}
+
+json_t *heading_json(const struct profile *profile)
+{
+    const struct profile_recording *recording = &profile->recording;
+    AUTO(ledger_deinit) struct ledger ledger;
+    if (ledger_init(&ledger, profile, ledger_sampled_ns(profile)) < 0)
+        return NULL;
+    json_t *notes = json_array();
+    ARRAY_EACH (note, &profile->notes)
+        if (json_array_append_new(notes, json_string(profile_text(profile, *note))) < 0)
+            json_decref(TAKE(notes));
+    return json_pack("{ss so so ss ss ss so so so}", "target", heading_target(profile).text,
+                     "recording", recording_json(profile), "ledger",
+                     recording->imported ? json_null() : ledger_lines_json(&ledger), "selection",
+                     profile_text(profile, recording->selection), "unit", amount_unit_name(profile),
+                     "metric", profile_text(profile, recording->metric), "total",
+                     json_report_weight(profile, profile_weight(profile)), "hidden",
+                     json_report_weight(profile, recording->hidden_ns), "notes", notes);
+}

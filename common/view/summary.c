@@ -1,0 +1,241 @@
+#include "common/view/summary.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/text.h"
+#include "common/view/amount.h"
+#include "common/view/digest.h"
+#include "common/view/function_label.h"
+#include "common/view/heading.h"
+#include "common/view/view.h"
+
+#define PIPE_COLUMNS 100
+#define MAX_COLUMNS 160
+#define SHARE_COLUMNS 8
+#define MAX_THREADS 4
+#define MAX_PATH_FRAMES 16
+#define ARROW " > "
+#define PATH_CUT "..." ARROW
+
+static size_t table_columns(const struct screen *screen)
+{
+    return screen->terminal ? MIN(screen->columns, MAX_COLUMNS) : PIPE_COLUMNS;
+}
+
+/* What is left of a table's width. */
+static size_t room_after(const struct screen *screen, size_t used)
+{
+    return screen_room(&(struct screen){.columns = table_columns(screen)}, used);
+}
+
+static void print_load(const struct screen *screen, const struct digest *digest)
+{
+    const struct ledger *ledger = &digest->ledger;
+    double sampled = (double)ledger->sampled_ns, kernel = (double)ledger->kernel_ns;
+    if (!digest->stacks) {
+        screen_field(screen, "CPU", "%s, %.2f cores", amount_time(kernel).text, digest->cores);
+        return;
+    }
+    screen_field(screen, "CPU", "%s, %.2f cores; %s sampled, %s whole, %s named",
+                 amount_time(kernel).text, digest->cores,
+                 amount_share(sampled, MAX(kernel, sampled)).text,
+                 amount_share(sampled - (double)ledger->truncated_ns, sampled).text,
+                 amount_share((double)digest->named, (double)digest->stacks).text);
+}
+
+static void print_verdict(const struct screen *screen, const struct digest *digest)
+{
+    const struct profile_recording *recording = &digest->tree.profile->recording;
+    if (digest->children_busy)
+        screen_field(screen, "Note",
+                     "Its children were busy and it was not: they used %s of CPU time, which this "
+                     "profile does not cover. Attach with --children to include them.",
+                     amount_time((double)recording->children_ns).text);
+    else if (digest->mostly_idle)
+        screen_field(screen, "Note",
+                     "The target was mostly idle: it used %s of one core. A CPU profile shows no "
+                     "waiting; sample it under load.",
+                     amount_share(digest->cores, 1).text);
+}
+
+static void print_threads(const struct screen *screen, const struct digest *digest)
+{
+    const struct thread_totals *threads = &digest->threads;
+    size_t room = room_after(screen, SCREEN_LABEL_COLUMNS + strlen(", 9999 more")), shown = 0;
+    screen_label(screen, "Threads");
+    for (; shown < MIN(threads->rows.count, MAX_THREADS); shown++) {
+        const struct thread_total *row = &threads->rows.items[shown];
+        struct label name = heading_thread(digest->tree.profile, row->thread);
+        struct amount share = amount_share((double)row->weight, (double)digest->whole);
+        size_t width = text_width(name.text) + strlen(share.text) + strlen(",  ");
+        if (shown && (!row->weight || width > room))
+            break;
+        fprintf(screen->stream, "%s%s ", shown ? ", " : "", share.text);
+        text_write_fitted(screen->stream, name.text, room);
+        room -= MIN(width, room);
+    }
+    if (shown < threads->rows.count)
+        fprintf(screen->stream, ", %zu more", threads->rows.count - shown);
+    fputc('\n', screen->stream);
+}
+
+static void print_share(const struct screen *screen, const struct digest *digest, uint64_t weight)
+{
+    fprintf(screen->stream, "%6s  ", amount_share((double)weight, (double)digest->whole).text);
+}
+
+static void print_functions(const struct screen *screen, const struct digest *digest)
+{
+    const struct profile *profile = digest->tree.profile;
+    size_t room = room_after(screen, 2 * SHARE_COLUMNS + 1) / 2;
+    screen_heading(screen, "%6s  %-*s %6s  %s", "Self", (int)room, "Function", "Total", "Function");
+    for (size_t i = 0; i < MAX(digest->self_count, digest->total_count); i++) {
+        size_t used = 0;
+        if (i < digest->self_count) {
+            print_share(screen, digest, digest->by_self[i].self);
+            used = SHARE_COLUMNS +
+                   function_label_print(screen, profile, &digest->by_self[i], room, false);
+        }
+        if (i < digest->total_count) {
+            fprintf(screen->stream, "%*s", (int)(SHARE_COLUMNS + room + 1 - used), "");
+            print_share(screen, digest, digest->by_total[i].total);
+            function_label_print(screen, profile, &digest->by_total[i], room, false);
+        }
+        fputc('\n', screen->stream);
+    }
+}
+
+/* As much of its inner end as fits. */
+static void print_path(const struct screen *screen, const struct call_tree *tree, uint32_t node)
+{
+    size_t room = room_after(screen, SHARE_COLUMNS + strlen(PATH_CUT)), longest = room / 2;
+    const char *names[MAX_PATH_FRAMES];
+    size_t count = 0;
+    for (; node && count < MAX_PATH_FRAMES; node = tree->nodes.items[node].parent) {
+        const char *name = call_tree_name(tree, node);
+        size_t width = MIN(text_width(name), longest) + (count ? strlen(ARROW) : 0);
+        if (width > room)
+            break;
+        room -= width;
+        names[count++] = name;
+    }
+    fputs(node ? PATH_CUT : "", screen->stream);
+    while (count--) {
+        text_write_fitted(screen->stream, names[count], longest);
+        fputs(count ? ARROW : "\n", screen->stream);
+    }
+}
+
+static void print_file(const struct screen *screen, const char *path)
+{
+    fputs(*path == '-' ? "./" : "", screen->stream);
+    text_write_shell_word(screen->stream, path);
+}
+
+static void print_next(const struct screen *screen, const struct profile *profile,
+                       const char *saved_path)
+{
+    const struct profile_recording *recording = &profile->recording;
+    if (saved_path) {
+        screen_label(screen, "Saved in");
+        text_write(screen->stream, saved_path);
+        fputc('\n', screen->stream);
+    }
+    if (!saved_path && !recording->uid)
+        return;
+    screen_label(screen, "Next");
+    fputs("profctl report ", screen->stream);
+    if (saved_path) {
+        print_file(screen, saved_path);
+    } else {
+        fputs("--recording ", screen->stream);
+        text_write_shell_word(screen->stream, profile_text(profile, recording->uid));
+    }
+    fputs(" --view tree\n", screen->stream);
+}
+
+static int print_summary(const struct screen *screen, const struct profile *profile,
+                         const struct view_options *options)
+{
+    AUTO(digest_deinit) struct digest digest;
+    if (digest_init(&digest, profile) < 0)
+        return -ENOMEM;
+    heading_print_origin(screen, profile);
+    if (!profile->recording.imported)
+        print_load(screen, &digest);
+    if (heading_print_accounts(screen, profile) < 0)
+        return -ENOMEM;
+    print_verdict(screen, &digest);
+    if (digest.whole && (!profile->recording.imported || profile->threads.count > 1))
+        print_threads(screen, &digest);
+    fputs(digest.whole ? "\n" : "\nNo samples.\n", screen->stream);
+    if (digest.whole)
+        print_functions(screen, &digest);
+    if (digest.path_count) {
+        fputc('\n', screen->stream);
+        screen_heading(screen, "Hottest paths");
+    }
+    for (size_t i = 0; i < digest.path_count; i++) {
+        print_share(screen, &digest, digest.tree.nodes.items[digest.paths[i]].self);
+        print_path(screen, &digest.tree, digest.paths[i]);
+    }
+    if (options->from_stream)
+        return 0;
+    fputc('\n', screen->stream);
+    print_next(screen, profile, options->saved_path);
+    return 0;
+}
+
+int summary_print(FILE *stream, const struct profile *profile, const char *saved_path)
+{
+    struct screen screen = screen_of(stream);
+    return print_summary(&screen, profile, &(struct view_options){.saved_path = saved_path});
+}
+
+static json_t *path_json(const struct digest *digest, uint32_t leaf)
+{
+    const struct call_tree *tree = &digest->tree;
+    size_t depth = 0;
+    json_t *names = json_array();
+    for (uint32_t node = leaf; node; node = tree->nodes.items[node].parent, depth++)
+        json_array_append_new(names, json_null());
+    for (uint32_t node = leaf; node; node = tree->nodes.items[node].parent)
+        if (json_array_set_new(names, --depth, json_string(call_tree_name(tree, node))) < 0)
+            json_decref(TAKE(names));
+    return json_report_add_share(json_pack("{so}", "stack", names), "self", tree->profile,
+                                 tree->nodes.items[leaf].self, digest->whole);
+}
+
+static void functions_json(struct json_report *report, const char *key, const struct digest *digest,
+                           const struct total *rows, size_t count)
+{
+    json_report_list(report, key);
+    for (const struct total *row = rows; row < rows + count; row++)
+        json_report_row(report, json_report_costs(digest->tree.profile, row->function, row->self,
+                                                  row->total, digest->whole));
+}
+
+static int summary_json(struct json_report *report, const struct profile *profile,
+                        const struct view_options *options)
+{
+    AUTO(digest_deinit) struct digest digest;
+    if (digest_init(&digest, profile) < 0)
+        return -ENOMEM;
+    json_report_members(report,
+                        json_pack("{sf sf sb sb}", "cores", digest.cores, "named_percent",
+                                  amount_percent((double)digest.named, (double)digest.stacks),
+                                  "mostly_idle", digest.mostly_idle, "children_busy",
+                                  digest.children_busy));
+    thread_totals_write_json(report, profile, &digest.threads, options->limit ?: MAX_THREADS);
+    functions_json(report, "top_self", &digest, digest.by_self, digest.self_count);
+    functions_json(report, "top_total", &digest, digest.by_total, digest.total_count);
+    json_report_list(report, "hottest_paths");
+    for (size_t i = 0; i < digest.path_count; i++)
+        json_report_row(report, path_json(&digest, digest.paths[i]));
+    return 0;
+}
+
+const struct view summary_view = {"summary", true, print_summary, summary_json};
