@@ -12,6 +12,7 @@
 /* Task flags in the ninth field of stat. */
 enum {
     PF_EXITING = 0x4,
+    PF_IO_WORKER = 0x10,
     PF_FORKNOEXEC = 0x40,
     PF_KTHREAD = 0x200000
 };
@@ -85,16 +86,19 @@ int procfs_stat(int dir, struct procfs_stat *stat)
         return -ESRCH;
     *stat = (struct procfs_stat){.state = next[2]};
     snprintf(stat->name, sizeof stat->name, "%.*s", (int)(next - open - 1), open + 1);
-    uint64_t field[23], tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
+    uint64_t field[48], tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
     next += 3;
     for (size_t i = 4; i < LENGTH(field); i++)
         field[i] = strtoull(next, &next, 10);
     stat->parent = (pid_t)field[4];
-    stat->kernel_thread = field[9] & PF_KTHREAD;
+    stat->kernel_thread = field[9] & (PF_KTHREAD | PF_IO_WORKER);
     stat->exiting = field[9] & PF_EXITING;
     stat->forked_only = field[9] & PF_FORKNOEXEC;
     stat->cpu_ns = (field[14] + field[15]) * tick_ns;
     stat->reaped_children_ns = (field[16] + field[17]) * tick_ns;
+    stat->user_ns = field[14] * tick_ns;
+    stat->stack_start = field[28];
+    stat->heap_start = field[47];
     stat->threads = field[20];
     stat->start_ns = field[22] * tick_ns;
     return 0;
@@ -208,6 +212,26 @@ int procfs_children(int dir, pid_list *pids)
     }
     ARRAY_FREE(&tids);
     return result;
+}
+
+void procfs_command(int dir, char *command, size_t bytes)
+{
+    AUTO_CLOSE int fd = openat(dir, "cmdline", O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? 0 : read(fd, command, bytes - 1);
+    while (length > 0 && (command[length - 1] == '\0' || command[length - 1] == ' '))
+        length--;
+    for (ssize_t i = 0; i < length; i++)
+        if (!command[i])
+            command[i] = ' ';
+    command[length > 0 ? length : 0] = '\0';
+}
+
+pid_t procfs_last_pid(void)
+{
+    char line[96];
+    read_line(AT_FDCWD, "/proc/loadavg", line, sizeof line);
+    const char *last = strrchr(line, ' ');
+    return last ? (pid_t)strtol(last, NULL, 10) : 0;
 }
 
 uint64_t procfs_auxv(int dir, uint64_t type)

@@ -24,6 +24,8 @@ struct procfs_stat {
     pid_t parent;
     bool kernel_thread, exiting, forked_only; /* the last: it has not called exec */
     uint32_t threads;
+    uint64_t user_ns;
+    uint64_t stack_start, heap_start; /* 0 unless the caller may trace it */
     uint64_t cpu_ns, reaped_children_ns, start_ns; /* at the resolution of USER_HZ */
 };
 
@@ -63,6 +65,12 @@ int procfs_thread_cpu(int dir, pid_t tid, uint64_t *cpu_ns);
 /* Each replaces the list's contents. */
 int procfs_threads(int dir, pid_list *tids);
 int procfs_children(int dir, pid_list *pids);
+
+/* The arguments, joined by spaces and cut to fit. */
+void procfs_command(int dir, char *command, size_t bytes);
+
+/* The pid or tid that the kernel gave out last, in the caller's PID namespace. */
+pid_t procfs_last_pid(void);
 
 /* The value of an entry of the auxiliary vector, or 0. */
 uint64_t procfs_auxv(int dir, uint64_t type);

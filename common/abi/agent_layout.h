@@ -1,0 +1,25 @@
+/* Where things are in the agent's private mapping. Also read by the assembler and the linker.
+ *
+ *   code | stubs                        read and execute; only the daemon writes here
+ *   lasting state                       a forked child inherits it, as it does the handler
+ *   state | a stack for each stub       wiped in a forked child, which has no timers */
+#ifndef AGENT_LAYOUT_H
+#define AGENT_LAYOUT_H
+
+#define AGENT_CODE_BYTES 0x4000
+#define AGENT_STUB_COUNT 64
+#define AGENT_STUB_BYTES 0x400
+#define AGENT_TEXT_BYTES (AGENT_CODE_BYTES + AGENT_STUB_COUNT * AGENT_STUB_BYTES)
+
+#define AGENT_STATE_OFFSET (AGENT_TEXT_BYTES + 0x1000)
+#define AGENT_STATE_BYTES 0x72000
+#define AGENT_CALL_STACK_BYTES 0x800
+#define AGENT_BYTES (AGENT_STATE_OFFSET + AGENT_STATE_BYTES + AGENT_STUB_COUNT * AGENT_CALL_STACK_BYTES)
+
+#define AGENT_MAGIC 0x74676164666f7270 /* "profdagt" */
+
+/* Bits of what a call returns to its stub. */
+#define CALL_INTERRUPTED 1 /* a signal is about to be handled: do not resume the system call */
+#define CALL_NEW_MASK 2
+
+#endif

@@ -1,0 +1,14 @@
+/* One flat block of code and constants. State is found at a fixed distance from it. */
+#include "common/abi/agent_layout.h"
+
+SECTIONS
+{
+    . = 0;
+    .text : { agent_start = .; KEEP(*(.header)) *(.text.hot*) *(.text*) *(.rodata*)
+              agent_lasting = agent_start + AGENT_TEXT_BYTES;
+              agent_state = agent_start + AGENT_STATE_OFFSET; }
+    ASSERT(. <= AGENT_CODE_BYTES, "the agent has outgrown its mapping")
+    .unwanted : { *(.data*) *(.bss*) *(.got*) *(.plt*) *(.iplt) *(.igot*) *(.rela*) }
+    ASSERT(SIZEOF(.unwanted) == 0, "the agent has a variable or a relocation")
+    /DISCARD/ : { *(.eh_frame*) *(.note*) *(.comment) *(.dyn*) *(.hash) *(.gnu.hash) *(.interp) }
+}

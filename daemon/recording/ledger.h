@@ -1,0 +1,91 @@
+/* The ledger: CPU time that the kernel charged, against what was sampled, with a reason for every
+ * difference. It only keeps accounts; others read the kernel's figures. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/profile/profile.h"
+
+enum loss {
+    LOSS_NONE,
+    /* Time without a stack. */
+    LOSS_NOT_ARMED,
+    LOSS_SIGNAL_BLOCKED,
+    LOSS_SIGNAL_TAKEN,
+    LOSS_TIMER_LIMIT,
+    LOSS_MEMORY_LIMIT,
+    LOSS_DESCRIPTOR_LIMIT,
+    LOSS_THREAD_LIMIT,
+    LOSS_SECCOMP,
+    LOSS_TRACED,
+    LOSS_DENIED,
+    LOSS_UNSUPPORTED,
+    LOSS_RING_FULL,
+    LOSS_RING_DAMAGED,
+    LOSS_SHORT_THREADS,
+    LOSS_SHORT_CHILDREN,
+    LOSS_BETWEEN_SAMPLES,
+    /* Stacks without their outer frames. */
+    LOSS_FIRST_CUT,
+    LOSS_NO_UNWIND_DATA = LOSS_FIRST_CUT,
+    LOSS_BAD_STACK,
+    LOSS_UNKNOWN_CODE,
+    LOSS_CODE_REPLACED,
+    LOSS_TOO_DEEP,
+    LOSS_COPY_LIMIT,
+    LOSS_ROWS_LATE,
+    LOSS_MEMORY_CAP,
+    LOSS_COUNT,
+};
+
+struct ledger_process {
+    pid_t pid, parent_pid;
+    uint32_t name, command; /* strings of the recording's profile */
+    uint64_t kernel_ns;
+    uint64_t reaped_ns;       /* of the children that it has waited for */
+    uint64_t known_reaped_ns; /* the part of that which has accounts of its own */
+    uint32_t others;          /* the account of threads that have none, or PROFILE_NONE */
+};
+
+/* Its index is the thread's in the profile. */
+struct ledger_account {
+    uint32_t process;
+    pid_t tid;
+    uint32_t name;
+    uint64_t kernel_ns, sampled_ns;
+};
+
+struct ledger_claim {
+    uint32_t account;
+    enum loss loss;
+    uint64_t count, time_ns;
+};
+
+/* Zeroed when empty. */
+struct ledger {
+    ARRAY(struct ledger_process) processes;
+    ARRAY(struct ledger_account) accounts;
+    ARRAY(struct ledger_claim) claims;
+    struct map claim_index;
+    uint64_t sampled_ns;
+};
+
+void ledger_deinit(struct ledger *ledger);
+size_t ledger_bytes(const struct ledger *ledger);
+
+/* Each returns an index, or PROFILE_NONE when memory is short. */
+uint32_t ledger_add_process(struct ledger *ledger, pid_t pid, pid_t parent_pid);
+uint32_t ledger_add_account(struct ledger *ledger, uint32_t process, pid_t tid);
+uint32_t ledger_others(struct ledger *ledger, uint32_t process);
+
+void ledger_add_sample(struct ledger *ledger, uint32_t account, uint64_t time_ns);
+/* Gives a reason for some of an account's time. A claim on unsampled time is an upper bound. */
+void ledger_claim(struct ledger *ledger, uint32_t account, enum loss loss, uint64_t count, uint64_t time_ns);
+
+/* What the kernel has charged so far. */
+uint64_t ledger_kernel_ns(const struct ledger *ledger);
+
+/* Fills in the processes, threads, losses and remedies of a profile that has none, and gives each
+ * thread's unsampled time a node of `unsampled_frame`, unless that is PROFILE_NONE. Sampled plus
+ * unsampled time then equals the kernel's, unless the samples alone exceed it. 0 or -ENOMEM. */
+int ledger_reconcile(const struct ledger *ledger, struct profile *profile, uint32_t unsampled_frame);

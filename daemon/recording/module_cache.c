@@ -1,0 +1,177 @@
+#include "daemon/recording/module_cache.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+
+#include "common/base/array.h"
+#include "common/base/cleanup.h"
+#include "common/base/clock.h"
+
+struct module_cache {
+    ARRAY(struct image *) images;
+    pthread_t loader;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    struct image *first_to_load, **end_of_queue;
+    bool closing;
+};
+
+static void *load_rows(void *argument)
+{
+    struct module_cache *cache = argument;
+    pthread_setname_np(pthread_self(), "profd-rows");
+    pthread_mutex_lock(&cache->lock);
+    while (!cache->closing) {
+        struct image *image = cache->first_to_load;
+        if (!image) {
+            pthread_cond_wait(&cache->wake, &cache->lock);
+            continue;
+        }
+        cache->first_to_load = image->next_to_load;
+        if (!cache->first_to_load)
+            cache->end_of_queue = &cache->first_to_load;
+        pthread_mutex_unlock(&cache->lock);
+        module_load_rows(image->module);
+        image_release(image);
+        pthread_mutex_lock(&cache->lock);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return NULL;
+}
+
+int module_cache_create(struct module_cache **result)
+{
+    AUTO_FREE struct module_cache *cache = calloc(1, sizeof *cache);
+    if (!cache)
+        return -ENOMEM;
+    pthread_mutex_init(&cache->lock, NULL);
+    pthread_cond_init(&cache->wake, NULL);
+    cache->end_of_queue = &cache->first_to_load;
+    int failure = pthread_create(&cache->loader, NULL, load_rows, cache);
+    if (!failure)
+        *result = TAKE(cache);
+    return -failure;
+}
+
+static void image_destroy(struct image *image)
+{
+    if (image->module)
+        module_destroy(image->module);
+    free(image->path);
+    free(image);
+}
+
+void module_cache_destroy(struct module_cache *cache)
+{
+    if (!cache)
+        return;
+    pthread_mutex_lock(&cache->lock);
+    cache->closing = true;
+    pthread_cond_signal(&cache->wake);
+    pthread_mutex_unlock(&cache->lock);
+    pthread_join(cache->loader, NULL);
+    ARRAY_EACH (image, &cache->images)
+        image_destroy(*image);
+    ARRAY_FREE(&cache->images);
+    free(cache);
+}
+
+/* The target chooses what these names lead to, so nothing is opened for reading until it is
+ * known to be the regular file that is mapped. Only map_files needs a capability. */
+static int locate_file(int dir, const struct maps_entry *entry, struct stat *status)
+{
+    char mapped[64], rooted[PATH_MAX + 8];
+    snprintf(mapped, sizeof mapped, "map_files/%" PRIx64 "-%" PRIx64, entry->start, entry->end);
+    snprintf(rooted, sizeof rooted, "root%s", entry->path);
+    const char *names[] = {mapped, rooted, "exe", entry->path};
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        AUTO_CLOSE int fd = openat(dir, names[i], O_PATH | O_CLOEXEC);
+        if (fd < 0 || fstat(fd, status) < 0 || !S_ISREG(status->st_mode) || status->st_ino != entry->inode)
+            continue;
+        /* Overlay file systems and btrfs show another device in maps than in stat. */
+        if (names[i] != entry->path || status->st_dev == entry->device)
+            return take_fd(&fd);
+    }
+    return -ENOENT;
+}
+
+static void open_file(struct image *image, int located)
+{
+    char name[32];
+    snprintf(name, sizeof name, "/proc/self/fd/%d", located);
+    int fd = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0 || module_open(fd, image->path, &image->module, NULL) < 0)
+        image->module = NULL;
+}
+
+/* Every 64-bit process has the same vDSO, and this one's copy is untouched. */
+static void open_vdso(struct image *image)
+{
+    const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+    if (!header || module_open_memory(header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize, image->path, &image->module, NULL) < 0)
+        image->module = NULL;
+}
+
+struct image *module_cache_get(struct module_cache *cache, int dir, const struct maps_entry *entry)
+{
+    struct stat status;
+    AUTO_CLOSE int located = entry->inode ? locate_file(dir, entry, &status) : -1;
+    struct image_identity identity = {.device = entry->device, .inode = entry->inode};
+    if (located >= 0)
+        identity = (struct image_identity){status.st_dev, status.st_ino, status.st_size,
+                                           status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec};
+    ARRAY_EACH (known, &cache->images)
+        if (!memcmp(&(*known)->identity, &identity, sizeof identity) && !strcmp((*known)->path, entry->path))
+            return image_hold(*known);
+
+    struct image *image = calloc(1, sizeof *image);
+    if (!image)
+        return NULL;
+    image->identity = identity;
+    image->path = strdup(entry->path);
+    if (!image->path || ARRAY_PUSH(&cache->images, image) < 0) {
+        image_destroy(image);
+        return NULL;
+    }
+    if (located >= 0)
+        open_file(image, located);
+    else if (!entry->inode)
+        open_vdso(image);
+    return image_hold(image);
+}
+
+void module_cache_request_rows(struct module_cache *cache, struct image *image)
+{
+    if (image->requested || !image->module)
+        return;
+    image->requested = true;
+    pthread_mutex_lock(&cache->lock);
+    *cache->end_of_queue = image_hold(image);
+    cache->end_of_queue = &image->next_to_load;
+    pthread_cond_signal(&cache->wake);
+    pthread_mutex_unlock(&cache->lock);
+}
+
+void module_cache_trim(struct module_cache *cache, size_t keep)
+{
+    size_t unused = 0, count = 0;
+    ARRAY_EACH (image, &cache->images)
+        unused += !(*image)->references;
+    ARRAY_EACH (image, &cache->images) {
+        if (unused > keep && !(*image)->references) {
+            image_destroy(*image);
+            unused--;
+        } else {
+            cache->images.items[count++] = *image;
+        }
+    }
+    cache->images.count = count;
+}
