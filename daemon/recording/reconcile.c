@@ -7,7 +7,7 @@
 #include <errno.h>
 
 #include "common/base/cleanup.h"
-#include "daemon/recording/ledger.h"
+#include "daemon/recording/books.h"
 
 #define USE_BPF "Run profd with CAP_BPF and CAP_PERFMON (or as root) to sample it with BPF."
 
@@ -41,10 +41,10 @@ static const struct {
     [LOSS_MEMORY_CAP] = {"memory cap", "Recordings reached the memory cap, so new stacks keep only their last function. Use `profctl reset`, or raise --max-memory."},
 };
 
-struct books {
-    const struct ledger *ledger;
+struct closing {
+    const struct books *books;
     struct profile *profile;
-    ARRAY(struct ledger_claim) lines;
+    ARRAY(struct books_claim) lines;
     int failure;
 };
 
@@ -61,69 +61,69 @@ static uint64_t draw(uint64_t *pool, uint64_t wanted)
     return drawn;
 }
 
-static void add_line(struct books *books, struct ledger_claim line)
+static void add_line(struct closing *closing, struct books_claim line)
 {
-    if ((line.time_ns || line.count) && ARRAY_PUSH(&books->lines, line) < 0)
-        books->failure = -ENOMEM;
+    if ((line.time_ns || line.count) && ARRAY_PUSH(&closing->lines, line) < 0)
+        closing->failure = -ENOMEM;
 }
 
-static void add_unseen(struct books *books, uint32_t process, const char *name, enum loss loss, uint64_t time_ns)
+static void add_unseen(struct closing *closing, uint32_t process, const char *name, enum loss loss, uint64_t time_ns)
 {
-    struct profile *profile = books->profile;
+    struct profile *profile = closing->profile;
     struct profile_thread thread = {process, 0, string_pool_intern(&profile->strings, name), time_ns};
     if (!time_ns)
         return;
     if (ARRAY_PUSH(&profile->threads, thread) < 0)
-        books->failure = -ENOMEM;
+        closing->failure = -ENOMEM;
     else
-        add_line(books, (struct ledger_claim){profile->threads.count - 1, loss, 0, time_ns});
+        add_line(closing, (struct books_claim){profile->threads.count - 1, loss, 0, time_ns});
 }
 
 /* Lists the threads, so that their kernel times add up to the processes', and every line that
  * might explain a shortfall. `slack` has a place for each process, `gap` for each account. */
-static void open_books(struct books *books, uint64_t *slack_ns, uint64_t *gap_ns)
+static void list_candidates(struct closing *closing, uint64_t *slack_ns, uint64_t *gap_ns)
 {
-    const struct ledger *ledger = books->ledger;
-    struct profile *profile = books->profile;
-    ARRAY_EACH (process, &ledger->processes) {
+    const struct books *books = closing->books;
+    struct profile *profile = closing->profile;
+    ARRAY_EACH (process, &books->processes) {
         slack_ns[profile->processes.count] = process->kernel_ns;
         profile->processes.items[profile->processes.count++] = (struct profile_process){process->pid, process->parent_pid, process->name, process->command};
     }
-    ARRAY_EACH (account, &ledger->accounts) {
+    ARRAY_EACH (account, &books->accounts) {
         uint32_t name = account->tid ? account->name : string_pool_intern(&profile->strings, "[other threads]");
         profile->threads.items[profile->threads.count++] = (struct profile_thread){
             account->process, account->tid, name, draw(&slack_ns[account->process], account->kernel_ns)};
     }
     /* A thread that has exited went on after its last reading, as its samples show. */
-    for (size_t i = 0; i < ledger->accounts.count; i++) {
+    for (size_t i = 0; i < books->accounts.count; i++) {
         struct profile_thread *thread = &profile->threads.items[i];
-        uint64_t sampled_ns = ledger->accounts.items[i].sampled_ns;
+        uint64_t sampled_ns = books->accounts.items[i].sampled_ns;
         thread->kernel_ns += draw(&slack_ns[thread->process], excess(sampled_ns, thread->kernel_ns));
         gap_ns[i] = excess(thread->kernel_ns, sampled_ns);
     }
-    ARRAY_EACH (claim, &ledger->claims) {
-        struct ledger_claim line = *claim;
+    ARRAY_EACH (claim, &books->claims) {
+        struct books_claim line = *claim;
         if (line.loss < LOSS_FIRST_CUT)
             line.time_ns = draw(&gap_ns[line.account], line.time_ns);
-        add_line(books, line);
+        add_line(closing, line);
     }
-    for (uint32_t i = 0; i < ledger->processes.count; i++) {
-        const struct ledger_process *process = &ledger->processes.items[i];
-        add_unseen(books, i, "[exited threads]", LOSS_SHORT_THREADS, slack_ns[i]);
-        add_unseen(books, i, "[exited children]", LOSS_SHORT_CHILDREN, excess(process->reaped_ns, process->known_reaped_ns));
+    for (uint32_t i = 0; i < books->processes.count; i++) {
+        const struct books_process *process = &books->processes.items[i];
+        add_unseen(closing, i, "[exited threads]", LOSS_SHORT_THREADS, slack_ns[i]);
+        add_unseen(closing, i, "[exited children]", LOSS_SHORT_CHILDREN, excess(process->reaped_ns, process->known_reaped_ns));
     }
-    for (uint32_t i = 0; i < ledger->accounts.count; i++)
-        add_line(books, (struct ledger_claim){i, LOSS_BETWEEN_SAMPLES, 0, gap_ns[i]});
+    for (uint32_t i = 0; i < books->accounts.count; i++)
+        add_line(closing, (struct books_claim){i, LOSS_BETWEEN_SAMPLES, 0, gap_ns[i]});
 }
 
 /* Scales the lines of some reasons down, so that together they take no more than the pool has. */
-static void share_out(struct books *books, uint64_t *pool_ns, enum loss first, enum loss last)
+static void share_out(struct closing *closing, uint64_t *pool_ns, enum loss first, enum loss last)
 {
     uint64_t wanted_ns = 0;
-    ARRAY_EACH (line, &books->lines)
+    ARRAY_EACH (line, &closing->lines)
         wanted_ns += line->loss >= first && line->loss <= last ? line->time_ns : 0;
     uint64_t granted_ns = draw(pool_ns, wanted_ns);
-    ARRAY_EACH (line, &books->lines) {
+    ARRAY_EACH (line, &closing->lines) {
         if (line->loss < first || line->loss > last || !line->time_ns)
             continue;
         uint64_t share_ns = (__uint128_t)line->time_ns * granted_ns / wanted_ns;
@@ -133,14 +133,14 @@ static void share_out(struct books *books, uint64_t *pool_ns, enum loss first, e
     }
 }
 
-static int write_lines(struct books *books, uint32_t unsampled_frame, uint64_t kernel_ns)
+static int write_lines(struct closing *closing, uint32_t unsampled_frame, uint64_t kernel_ns)
 {
-    struct profile *profile = books->profile;
+    struct profile *profile = closing->profile;
     AUTO_FREE uint64_t *unsampled_ns = calloc(profile->threads.count + 1, sizeof *unsampled_ns);
     uint64_t lost_ns[LOSS_COUNT] = {0};
-    if (!unsampled_ns || ARRAY_RESERVE(&profile->losses, books->lines.count) < 0)
+    if (!unsampled_ns || ARRAY_RESERVE(&profile->losses, closing->lines.count) < 0)
         return -ENOMEM;
-    ARRAY_EACH (line, &books->lines) {
+    ARRAY_EACH (line, &closing->lines) {
         if (!line->time_ns && !line->count)
             continue;
         bool cut = line->loss >= LOSS_FIRST_CUT;
@@ -160,20 +160,20 @@ static int write_lines(struct books *books, uint32_t unsampled_frame, uint64_t k
     return profile->strings.failure;
 }
 
-int ledger_reconcile(const struct ledger *ledger, struct profile *profile, uint32_t unsampled_frame)
+int books_reconcile(const struct books *books, struct profile *profile, uint32_t unsampled_frame)
 {
-    AUTO_FREE uint64_t *slack_ns = calloc(ledger->processes.count + 1, sizeof *slack_ns);
-    AUTO_FREE uint64_t *gap_ns = calloc(ledger->accounts.count + 1, sizeof *gap_ns);
-    if (!slack_ns || !gap_ns || ARRAY_RESERVE(&profile->processes, ledger->processes.count) < 0 ||
-        ARRAY_RESERVE(&profile->threads, ledger->accounts.count) < 0)
+    AUTO_FREE uint64_t *slack_ns = calloc(books->processes.count + 1, sizeof *slack_ns);
+    AUTO_FREE uint64_t *gap_ns = calloc(books->accounts.count + 1, sizeof *gap_ns);
+    if (!slack_ns || !gap_ns || ARRAY_RESERVE(&profile->processes, books->processes.count) < 0 ||
+        ARRAY_RESERVE(&profile->threads, books->accounts.count) < 0)
         return -ENOMEM;
-    struct books books = {.ledger = ledger, .profile = profile};
-    open_books(&books, slack_ns, gap_ns);
-    uint64_t kernel_ns = ledger_kernel_ns(ledger), pool_ns = excess(kernel_ns, ledger->sampled_ns);
-    share_out(&books, &pool_ns, LOSS_NOT_ARMED, LOSS_RING_DAMAGED);
-    share_out(&books, &pool_ns, LOSS_SHORT_THREADS, LOSS_SHORT_CHILDREN);
-    share_out(&books, &pool_ns, LOSS_BETWEEN_SAMPLES, LOSS_BETWEEN_SAMPLES);
-    int result = books.failure ? books.failure : write_lines(&books, unsampled_frame, kernel_ns);
-    ARRAY_FREE(&books.lines);
+    struct closing closing = {.books = books, .profile = profile};
+    list_candidates(&closing, slack_ns, gap_ns);
+    uint64_t kernel_ns = books_kernel_ns(books), pool_ns = excess(kernel_ns, books->sampled_ns);
+    share_out(&closing, &pool_ns, LOSS_NOT_ARMED, LOSS_RING_DAMAGED);
+    share_out(&closing, &pool_ns, LOSS_SHORT_THREADS, LOSS_SHORT_CHILDREN);
+    share_out(&closing, &pool_ns, LOSS_BETWEEN_SAMPLES, LOSS_BETWEEN_SAMPLES);
+    int result = closing.failure ? closing.failure : write_lines(&closing, unsampled_frame, kernel_ns);
+    ARRAY_FREE(&closing.lines);
     return result;
 }

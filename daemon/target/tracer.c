@@ -165,12 +165,13 @@ void tracer_poll(struct tracer *tracer)
             tracer->requests.items[i] = tracer->requests.items[--tracer->requests.count];
 }
 
-void tracer_wait(struct tracer *tracer, int fd, uint64_t timeout_ns)
+bool tracer_wait(struct tracer *tracer, int fd, uint64_t timeout_ns)
 {
     struct timespec timeout = clock_timespec(tracer->signalled ? 0 : timeout_ns);
     bool forever = timeout_ns == UINT64_MAX && !tracer->signalled;
-    ppoll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, forever ? NULL : &timeout, &tracer->open_mask);
+    int ready = ppoll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, forever ? NULL : &timeout, &tracer->open_mask);
     tracer_poll(tracer);
+    return ready > 0;
 }
 
 void tracer_linger(struct tracer *tracer)

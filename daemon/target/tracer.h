@@ -27,7 +27,7 @@ void tracer_cancel(struct tracer *tracer, const void *context);
 /* Visits the threads that have stopped. Call it between any two long pieces of work. */
 void tracer_poll(struct tracer *tracer);
 /* Sleeps until `fd` is readable, a thread has stopped, or `timeout_ns` has passed, then polls.
- * `fd` may be -1, and the timeout UINT64_MAX. */
-void tracer_wait(struct tracer *tracer, int fd, uint64_t timeout_ns);
+ * `fd` may be -1, and the timeout UINT64_MAX. Returns whether `fd` is readable. */
+bool tracer_wait(struct tracer *tracer, int fd, uint64_t timeout_ns);
 /* Gives the latest requests a moment to stop, so that none is kept waiting by other work. */
 void tracer_linger(struct tracer *tracer);

@@ -1,5 +1,5 @@
-/* The ledger: CPU time that the kernel charged, against what was sampled, with a reason for every
- * difference. It only keeps accounts; others read the kernel's figures. */
+/* The books behind a recording's ledger: CPU time that the kernel charged, against what was
+ * sampled, with a reason for every difference. Others read the kernel's figures. */
 #pragma once
 
 #include <sys/types.h>
@@ -38,7 +38,7 @@ enum loss {
     LOSS_COUNT,
 };
 
-struct ledger_process {
+struct books_process {
     pid_t pid, parent_pid;
     uint32_t name, command; /* strings of the recording's profile */
     uint64_t kernel_ns;
@@ -48,44 +48,44 @@ struct ledger_process {
 };
 
 /* Its index is the thread's in the profile. */
-struct ledger_account {
+struct books_account {
     uint32_t process;
     pid_t tid;
     uint32_t name;
     uint64_t kernel_ns, sampled_ns;
 };
 
-struct ledger_claim {
+struct books_claim {
     uint32_t account;
     enum loss loss;
     uint64_t count, time_ns;
 };
 
 /* Zeroed when empty. */
-struct ledger {
-    ARRAY(struct ledger_process) processes;
-    ARRAY(struct ledger_account) accounts;
-    ARRAY(struct ledger_claim) claims;
+struct books {
+    ARRAY(struct books_process) processes;
+    ARRAY(struct books_account) accounts;
+    ARRAY(struct books_claim) claims;
     struct map claim_index;
     uint64_t sampled_ns;
 };
 
-void ledger_deinit(struct ledger *ledger);
-size_t ledger_bytes(const struct ledger *ledger);
+void books_deinit(struct books *books);
+size_t books_bytes(const struct books *books);
 
 /* Each returns an index, or PROFILE_NONE when memory is short. */
-uint32_t ledger_add_process(struct ledger *ledger, pid_t pid, pid_t parent_pid);
-uint32_t ledger_add_account(struct ledger *ledger, uint32_t process, pid_t tid);
-uint32_t ledger_others(struct ledger *ledger, uint32_t process);
+uint32_t books_add_process(struct books *books, pid_t pid, pid_t parent_pid);
+uint32_t books_add_account(struct books *books, uint32_t process, pid_t tid);
+uint32_t books_others(struct books *books, uint32_t process);
 
-void ledger_add_sample(struct ledger *ledger, uint32_t account, uint64_t time_ns);
+void books_add_sample(struct books *books, uint32_t account, uint64_t time_ns);
 /* Gives a reason for some of an account's time. A claim on unsampled time is an upper bound. */
-void ledger_claim(struct ledger *ledger, uint32_t account, enum loss loss, uint64_t count, uint64_t time_ns);
+void books_claim(struct books *books, uint32_t account, enum loss loss, uint64_t count, uint64_t time_ns);
 
 /* What the kernel has charged so far. */
-uint64_t ledger_kernel_ns(const struct ledger *ledger);
+uint64_t books_kernel_ns(const struct books *books);
 
 /* Fills in the processes, threads, losses and remedies of a profile that has none, and gives each
  * thread's unsampled time a node of `unsampled_frame`, unless that is PROFILE_NONE. Sampled plus
  * unsampled time then equals the kernel's, unless the samples alone exceed it. 0 or -ENOMEM. */
-int ledger_reconcile(const struct ledger *ledger, struct profile *profile, uint32_t unsampled_frame);
+int books_reconcile(const struct books *books, struct profile *profile, uint32_t unsampled_frame);

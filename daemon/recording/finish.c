@@ -1,0 +1,123 @@
+#include "daemon/recording/finish.h"
+
+#include <string.h>
+
+/* Rows restore only the frame pointer. Before a complex rule, libunwind goes over this many of
+ * the frames below it again, for the other registers that they saved. */
+enum { REPLAY_FRAMES = 64 };
+
+struct finisher {
+    struct complex_stepper *stepper;
+    struct address_space *space;
+    struct walk walk;
+    /* The last frame whose registers are all known, and its place in the stack. */
+    struct registers registers;
+    struct walk_frame anchor;
+    size_t anchor_count;
+};
+
+static int step_with_libunwind(struct finisher *finisher, struct walk_frame *frame)
+{
+    const struct mapping *mapping = address_space_find(finisher->space, walk_frame_address(frame));
+    struct registers registers = finisher->registers;
+    registers.value[REGISTER_PC] = frame->pc;
+    registers.value[REGISTER_SP] = frame->sp;
+    registers.value[REGISTER_FP] = frame->fp;
+    int result = mapping && mapping->has_elf ? complex_step(finisher->stepper, mapping->image->module, mapping->bias, finisher->walk.memory, &registers, &frame->interrupted) : -1;
+    if (result <= 0)
+        return result;
+    finisher->registers = registers;
+    frame->pc = registers.value[REGISTER_PC];
+    frame->sp = registers.value[REGISTER_SP];
+    frame->fp = registers.value[REGISTER_FP];
+    return result;
+}
+
+static int step_complex(struct finisher *finisher)
+{
+    struct walk *walk = &finisher->walk, replay = *walk;
+    replay.frame = finisher->anchor;
+    for (replay.count = finisher->anchor_count; replay.count < walk->count;) {
+        struct walk_frame frame = replay.frame;
+        if (walk->count - replay.count <= REPLAY_FRAMES)
+            step_with_libunwind(finisher, &frame);
+        size_t before = replay.count;
+        replay.capacity = before + 1;
+        if (walk_run(&replay) != WALK_FULL)
+            return -1; /* the target has changed the copy under us */
+    }
+    walk->addresses[walk->count++] = walk_frame_address(&walk->frame);
+    uint64_t sp = walk->frame.sp;
+    int result = step_with_libunwind(finisher, &walk->frame);
+    finisher->anchor = walk->frame;
+    finisher->anchor_count = walk->count;
+    return result > 0 && walk->frame.sp == sp && walk_frame_address(&walk->frame) == walk->addresses[walk->count - 1] ? -1 : result;
+}
+
+static enum loss cut_for(enum walk_end end, bool capped)
+{
+    switch (end) {
+    case WALK_ROOT:
+        return LOSS_NONE;
+    case WALK_FULL:
+        return LOSS_TOO_DEEP;
+    case WALK_NO_ROW:
+        return LOSS_NO_UNWIND_DATA;
+    default:
+        return capped ? LOSS_COPY_LIMIT : LOSS_BAD_STACK;
+    }
+}
+
+static enum loss run(struct finisher *finisher, bool capped)
+{
+    struct walk *walk = &finisher->walk;
+    struct address_space *space = finisher->space;
+    for (int complex_steps = 0;;) {
+        walk->regions = space->regions.items;
+        walk->region_count = space->regions.count;
+        enum walk_end end = walk_run(walk);
+        if (end == WALK_COMPLEX) {
+            int result = complex_steps++ < 4 * REPLAY_FRAMES ? step_complex(finisher) : -1;
+            if (result > 0)
+                continue;
+            end = result == 0 ? WALK_ROOT : WALK_BAD_STACK;
+        }
+        if (end != WALK_UNKNOWN_PC)
+            return cut_for(end, capped);
+        uint64_t address = walk_frame_address(&walk->frame);
+        struct mapping *mapping = address_space_find(space, address);
+        if (mapping)
+            address_space_use(space, mapping);
+        if (mapping && address_space_update(space))
+            continue;
+        /* A return address that is in no code is junk, but a sample always keeps its leaf. */
+        if (mapping || !walk->count)
+            walk->addresses[walk->count++] = address;
+        return mapping ? LOSS_ROWS_LATE : LOSS_UNKNOWN_CODE;
+    }
+}
+
+void finish_stack(struct complex_stepper *stepper, struct address_space *space, const struct raw_sample *sample, struct stack *stack)
+{
+    stack->count = sample->address_count;
+    if (stack->count)
+        memcpy(stack->addresses, sample->addresses, stack->count * sizeof *stack->addresses);
+    if (!sample->stack) {
+        stack->cut = cut_for(sample->end, false);
+        return;
+    }
+    const struct stack_copy *copy = &sample->copy;
+    const uint64_t *value = copy->registers.value;
+    struct walk_memory memory = {copy->address, copy->address + copy->bytes, (uintptr_t)sample->stack - copy->address};
+    struct walk_frame frame = {value[REGISTER_PC], value[REGISTER_SP], value[REGISTER_FP], copy->interrupted != 0};
+    struct finisher finisher = {
+        .stepper = stepper,
+        .space = space,
+        .walk = {.memory = &memory, .frame = frame, .addresses = stack->addresses, .count = stack->count, .capacity = STACK_MAX_FRAMES},
+        .registers = copy->registers,
+        .anchor = frame,
+        .anchor_count = stack->count,
+    };
+    stack->cut = run(&finisher, copy->capped);
+    stack->count = finisher.walk.count;
+}

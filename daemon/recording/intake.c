@@ -1,0 +1,155 @@
+#include "daemon/recording/intake.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "common/base/cleanup.h"
+
+enum { WAITING_MAX_BYTES = 16 << 20 };
+
+struct waiting_sample {
+    struct address_space *space;
+    uint32_t account;
+    size_t bytes;
+    struct raw_sample sample;
+    uint64_t words[]; /* its addresses, then its stack */
+};
+
+int intake_init(struct intake *intake, struct store *store, struct books *books, uint64_t start_ns)
+{
+    *intake = (struct intake){.store = store, .books = books, .start_ns = start_ns};
+    intake->stack = malloc(sizeof *intake->stack);
+    return intake->stack ? complex_stepper_create(&intake->stepper) : -ENOMEM;
+}
+
+void intake_deinit(struct intake *intake)
+{
+    intake_retry(intake, true);
+    ARRAY_FREE(&intake->waiting);
+    if (intake->stepper)
+        complex_stepper_destroy(TAKE(intake->stepper));
+    free(TAKE(intake->stack));
+}
+
+static void commit(struct intake *intake, uint32_t account, const struct address_space *space, struct stack_memo *memo, const struct raw_sample *raw)
+{
+    struct profile_sample sample = {raw->time_ns > intake->start_ns ? raw->time_ns - intake->start_ns : 0, .periods = raw->periods};
+    if (!intake->stack->count && intake->stack->cut == LOSS_NONE)
+        intake->stack->cut = LOSS_BAD_STACK;
+    int cut = store_add(intake->store, account, space, intake->stack, memo, sample);
+    if (cut < 0)
+        return; /* its time stays unsampled */
+    uint64_t time_ns = raw->periods * intake->store->profile.recording.period_ns;
+    books_add_sample(intake->books, account, time_ns);
+    books_claim(intake->books, account, cut, 1, time_ns);
+}
+
+static bool defer(struct intake *intake, uint32_t account, struct address_space *space, const struct raw_sample *sample)
+{
+    size_t address_bytes = sample->address_count * sizeof(uint64_t);
+    size_t bytes = sizeof(struct waiting_sample) + address_bytes + sample->copy.bytes;
+    struct waiting_sample *waiting = intake->waiting_bytes + bytes > WAITING_MAX_BYTES ? NULL : malloc(bytes);
+    if (!waiting || ARRAY_PUSH(&intake->waiting, waiting) < 0) {
+        free(waiting);
+        return false;
+    }
+    *waiting = (struct waiting_sample){space, account, bytes, *sample};
+    waiting->sample.addresses = memcpy(waiting->words, intake->stack->addresses, address_bytes);
+    waiting->sample.stack = memcpy(waiting->words + sample->address_count, sample->stack, sample->copy.bytes);
+    space->references++;
+    intake->waiting_bytes += bytes;
+    return true;
+}
+
+void intake_retry(struct intake *intake, bool now)
+{
+    size_t count = 0;
+    ARRAY_EACH (each, &intake->waiting) {
+        struct waiting_sample *waiting = *each;
+        finish_stack(intake->stepper, waiting->space, &waiting->sample, intake->stack);
+        if (intake->stack->cut == LOSS_ROWS_LATE && !now) {
+            intake->waiting.items[count++] = waiting;
+            continue;
+        }
+        commit(intake, waiting->account, waiting->space, NULL, &waiting->sample);
+        intake->waiting_bytes -= waiting->bytes;
+        address_space_release(waiting->space);
+        free(waiting);
+    }
+    intake->waiting.count = count;
+}
+
+/* Whether the mappings on record may be out of date for the first `count` addresses. */
+static bool looks_stale(const struct intake *intake, struct process *process, uint32_t count)
+{
+    const struct stack *stack = intake->stack;
+    struct mapping *mapping = NULL;
+    /* A library may also have come to lie where generated code was. */
+    if (stack->cut == LOSS_UNKNOWN_CODE || stack->cut == LOSS_BAD_STACK)
+        return true;
+    for (uint32_t i = 0; i < count; i++) {
+        if (mapping && stack->addresses[i] - mapping->start < mapping->end - mapping->start)
+            continue;
+        mapping = address_space_find(process->space, stack->addresses[i]);
+        if (!mapping || !mapping->image || mapping->pinned || mapping->verified_ns == intake->drain_ns)
+            continue;
+        mapping->verified_ns = intake->drain_ns;
+        if (!process_mapping_stands(process, mapping))
+            return true;
+    }
+    return false;
+}
+
+/* The mappings changed at some time before they were read again, so an older sample may belong to
+ * either list. Where the two give an address to different files, its stack ends there. */
+static struct address_space *settle_doubt(struct intake *intake, struct process *process, const struct raw_sample *sample)
+{
+    struct stack *stack = intake->stack;
+    struct address_space *space = process->space;
+    for (int pass = 0; pass < 2; pass++) {
+        bool unloaded = false;
+        for (uint32_t i = 0; i < stack->count; i++) {
+            const struct mapping *then = address_space_find(process->previous_space, stack->addresses[i]);
+            const struct mapping *now = address_space_find(process->space, stack->addresses[i]);
+            unloaded |= then && !now;
+            if (then && now && !mapping_same(then, now)) {
+                stack->count = i;
+                stack->cut = LOSS_CODE_REPLACED;
+            }
+        }
+        if (pass || (!unloaded && stack->cut != LOSS_UNKNOWN_CODE))
+            break;
+        uint32_t count = stack->count;
+        finish_stack(intake->stepper, process->previous_space, sample, stack);
+        if (unloaded || stack->count > count)
+            space = process->previous_space;
+        else
+            finish_stack(intake->stepper, space, sample, stack);
+    }
+    return space;
+}
+
+void intake_add(struct intake *intake, struct process *process, struct thread *thread, const struct raw_sample *sample)
+{
+    struct stack *stack = intake->stack;
+    struct stack_memo *memo = &thread->memo;
+    process->sampled_ns += sample->periods * intake->store->profile.recording.period_ns;
+    finish_stack(intake->stepper, process->space, sample, stack);
+
+    if (memo->space_serial != process->space_serial)
+        memo->entries.count = 0;
+    memo->space_serial = process->space_serial;
+    if (process->fate == PROCESS_LIVE && process->reread_ns != intake->drain_ns &&
+        looks_stale(intake, process, stack->count - store_shared_frames(stack, memo))) {
+        process->reread_ns = intake->drain_ns;
+        if (process_refresh(process))
+            finish_stack(intake->stepper, process->space, sample, stack);
+    }
+
+    struct address_space *space = process->space;
+    if (process->previous_space && sample->time_ns <= process->refreshed_ns)
+        space = settle_doubt(intake, process, sample);
+    if (stack->cut == LOSS_ROWS_LATE && defer(intake, thread->account, space, sample))
+        return;
+    commit(intake, thread->account, space, space == process->space && memo->space_serial == process->space_serial ? memo : NULL, sample);
+}

@@ -1,0 +1,24 @@
+/* Where engines deliver samples. Each is finished, checked against the mappings of its time,
+ * stored and booked; one that needs rows which are still being built waits here for them. */
+#pragma once
+
+#include "daemon/recording/finish.h"
+#include "daemon/recording/store.h"
+
+struct intake {
+    struct store *store;
+    struct books *books;
+    struct complex_stepper *stepper;
+    struct stack *stack;
+    uint64_t start_ns;
+    uint64_t drain_ns; /* when the present drain began: mappings seen since are up to date */
+    ARRAY(struct waiting_sample *) waiting;
+    size_t waiting_bytes;
+};
+
+int intake_init(struct intake *intake, struct store *store, struct books *books, uint64_t start_ns);
+void intake_deinit(struct intake *intake);
+
+void intake_add(struct intake *intake, struct process *process, struct thread *thread, const struct raw_sample *sample);
+/* Stores the waiting samples whose rows have come; with `now`, the others too, cut short. */
+void intake_retry(struct intake *intake, bool now);

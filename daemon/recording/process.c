@@ -1,0 +1,107 @@
+#include "daemon/recording/process.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/clock.h"
+
+enum { COMMAND_BYTES = 1024 };
+
+static struct books_process *record_of(const struct process *process)
+{
+    return &process->context->books->processes.items[process->record];
+}
+
+static bool has_own_record(const struct process *process)
+{
+    return record_of(process)->pid == process->pid;
+}
+
+static void write_name(struct process *process)
+{
+    if (!has_own_record(process) || (process->context->full && record_of(process)->name))
+        return;
+    char command[COMMAND_BYTES];
+    procfs_command(process->dir, command, sizeof command);
+    record_of(process)->name = string_pool_intern(process->context->strings, process->stat.name);
+    if (command[0])
+        record_of(process)->command = string_pool_intern(process->context->strings, command);
+}
+
+int process_create(struct process_context *context, pid_t pid, struct process *parent, bool from_birth, struct process **result)
+{
+    AUTO_CLOSE int dir = procfs_open(pid);
+    AUTO_FREE struct process *process = calloc(1, sizeof *process);
+    if (dir < 0 || !process)
+        return dir < 0 ? dir : -ENOMEM;
+    *process = (struct process){.context = context, .parent = parent, .pid = pid, .memory = -1, .view = -1};
+    if (clock_getcpuclockid(pid, &process->clock) || procfs_stat(dir, &process->stat) < 0)
+        return -ESRCH;
+    bool shares = context->full && context->books->processes.count;
+    process->record = shares ? (parent ? parent->record : 0) : books_add_process(context->books, pid, process->stat.parent);
+    if (process->record == PROFILE_NONE)
+        return -ENOMEM;
+    process->dir = take_fd(&dir);
+    write_name(process);
+    if (!from_birth) {
+        /* The process first, so that its threads never add up to more. */
+        process->cpu_ns = clock_read_ns(process->clock);
+        process->usual_gap_ns = (int64_t)process->cpu_ns;
+        process->known_reaped_ns = process->reaped_ns = process->stat.reaped_children_ns;
+        process_scan(process, 0);
+    }
+    *result = TAKE(process);
+    return 0;
+}
+
+void process_destroy(struct process *process)
+{
+    process_close(process);
+    ARRAY_EACH (thread, &process->threads)
+        (*thread)->gone = true;
+    process_sweep_threads(process);
+    ARRAY_FREE(&process->threads);
+    map_deinit(&process->thread_index);
+    close(process->dir);
+    free(process);
+}
+
+int process_read_stat(struct process *process)
+{
+    struct procfs_stat stat;
+    int result = procfs_stat(process->dir, &stat);
+    if (result < 0)
+        return result;
+    bool renamed = strcmp(stat.name, process->stat.name) != 0 || stat.stack_start != process->stat.stack_start;
+    process->stat = stat;
+    if (renamed)
+        write_name(process);
+    if (process->context->children && stat.reaped_children_ns > process->reaped_ns) {
+        record_of(process)->reaped_ns += stat.reaped_children_ns - process->reaped_ns;
+        process->reaped_ns = stat.reaped_children_ns;
+    }
+    return 0;
+}
+
+void process_poll(struct process *process)
+{
+    uint64_t cpu_ns = clock_read_ns(process->clock);
+    process->ran = cpu_ns != process->cpu_ns;
+    if (process->fate == PROCESS_GONE || (cpu_ns && !process->ran && !process->stat.exiting))
+        return;
+    /* The clock goes by pid, so a reading counts only if the process is seen to be there after. */
+    if (!process_image_stands(process)) {
+        int result = process_read_stat(process);
+        if (result == -ESRCH || (result == 0 && process->stat.state == 'Z' && process->stat.threads <= 1))
+            process->fate = PROCESS_GONE;
+        else if (process->memory >= 0)
+            process->fate = PROCESS_EXECED; /* or it is about to be gone */
+        if (result < 0)
+            return;
+    }
+    if (cpu_ns > process->cpu_ns) {
+        record_of(process)->kernel_ns += cpu_ns - process->cpu_ns;
+        process->cpu_ns = cpu_ns;
+    }
+}

@@ -1,0 +1,194 @@
+#include "daemon/recording/recording.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <sys/utsname.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/clock.h"
+
+/* A tick costs a wake-up. Threads and processes tend to come in bursts, and each is missed until
+ * the next tick, so ticks are shorter for a while after any has come. */
+#define TICK_NS (20 * NS_PER_MS)
+#define ALERT_TICK_NS (4 * NS_PER_MS)
+#define ALERT_NS (100 * NS_PER_MS)
+#define CLOSING_PATIENCE_NS (10 * NS_PER_S)
+
+static int describe(struct recording *recording, const struct attach_request *request)
+{
+    struct profile *profile = &recording->store.profile;
+    struct utsname machine;
+    uint64_t random;
+    if (uname(&machine) < 0 || getrandom(&random, sizeof random, 0) < 0)
+        return -errno;
+    snprintf(recording->uid, sizeof recording->uid, "%016" PRIx64, random);
+    profile->recording = (struct profile_recording){
+        .uid = string_pool_intern(&profile->strings, recording->uid),
+        .title = string_pool_intern(&profile->strings, request->title ? request->title : ""),
+        .host = string_pool_intern(&profile->strings, machine.nodename),
+        .start_unix_ns = clock_read_ns(CLOCK_REALTIME),
+        .period_ns = NS_PER_S / request->sampling.rate_hz,
+        .running = true,
+    };
+    recording->start_ns = clock_now_ns();
+    return profile->strings.failure;
+}
+
+static int begin(struct recording *recording, const struct recording_services *services, const struct attach_request *request, struct error *error)
+{
+    int result = store_init(&recording->store, services->sample_limit);
+    if (result == 0)
+        result = describe(recording, request);
+    if (result == 0)
+        result = intake_init(&recording->intake, &recording->store, &recording->books, recording->start_ns);
+    if (result < 0)
+        return error_system(error, result, "cannot begin a recording");
+    recording->roster.context = (struct process_context){
+        .owner = request->owner,
+        .modules = services->modules,
+        .books = &recording->books,
+        .strings = &recording->store.profile.strings,
+        .period_ns = recording->store.profile.recording.period_ns,
+        .children = request->sampling.children,
+    };
+    result = roster_start(&recording->roster, request->pid, request->from_birth, error);
+    if (result < 0)
+        return result;
+    recording->engine_context = (struct engine_context){request->sampling, &recording->roster, &recording->intake, services->tracer};
+    recording->next_tick_ns = recording->start_ns + ALERT_TICK_NS;
+    return engine_create(&recording->engine_context, &recording->engine, error);
+}
+
+int recording_create(const struct recording_services *services, const struct attach_request *request, struct recording **result, struct error *error)
+{
+    struct recording *recording = calloc(1, sizeof *recording);
+    if (!recording)
+        return error_system(error, -ENOMEM, "cannot begin a recording");
+    int failure = begin(recording, services, request, error);
+    if (failure < 0)
+        recording_destroy(recording);
+    else
+        *result = recording;
+    return failure;
+}
+
+static void let_go(struct recording *recording)
+{
+    if (recording->engine)
+        recording->engine->operations->destroy(recording->engine);
+    recording->engine = NULL;
+    intake_deinit(&recording->intake);
+    roster_deinit(&recording->roster);
+}
+
+void recording_destroy(struct recording *recording)
+{
+    let_go(recording);
+    books_deinit(&recording->books);
+    store_deinit(&recording->store);
+    free(recording);
+}
+
+static void drain(struct recording *recording)
+{
+    recording->intake.drain_ns = clock_now_ns();
+    intake_retry(&recording->intake, false);
+    recording->engine->operations->drain(recording->engine);
+}
+
+void recording_settle(struct recording *recording)
+{
+    if (recording->phase != RECORDING_RUNNING)
+        return;
+    roster_poll(&recording->roster);
+    drain(recording);
+    uint64_t now_ns = clock_now_ns();
+    roster_sweep(&recording->roster);
+    roster_settle(&recording->roster);
+    struct profile *profile = &recording->store.profile;
+    profile->recording.duration_ns = now_ns - recording->start_ns;
+    profile->recording.children_ns = recording->roster.outside_ns;
+    profile->recording.engine = string_pool_intern(&profile->strings, recording->engine->name);
+    profile->recording.engine_reason = string_pool_intern(&profile->strings, recording->engine->reason);
+}
+
+void recording_stop(struct recording *recording)
+{
+    if (recording->phase != RECORDING_RUNNING)
+        return;
+    recording->engine->operations->stop(recording->engine);
+    recording_settle(recording);
+    recording->store.profile.recording.running = false;
+    recording->phase = RECORDING_CLOSING;
+    recording->closing_ns = clock_now_ns();
+}
+
+static uint64_t attend_closing(struct recording *recording, uint64_t now_ns)
+{
+    struct engine *engine = recording->engine;
+    roster_poll(&recording->roster);
+    drain(recording);
+    uint64_t delay_ns = engine->operations->attend(engine, now_ns);
+    bool busy = engine->phase != ENGINE_STOPPED || recording->intake.waiting.count;
+    if (busy && now_ns - recording->closing_ns < CLOSING_PATIENCE_NS)
+        return delay_ns < NS_PER_MS ? delay_ns : NS_PER_MS;
+    let_go(recording);
+    store_freeze(&recording->store);
+    recording->phase = RECORDING_CLOSED;
+    return UINT64_MAX;
+}
+
+static void tick(struct recording *recording, uint64_t now_ns)
+{
+    struct roster *roster = &recording->roster;
+    roster_poll(roster);
+    drain(recording);
+    /* Before the sweep, while an orphan can still be matched with the parent that it has lost. */
+    if (roster->context.children)
+        roster_discover(roster, now_ns);
+    roster_sweep(roster);
+    roster_scan(roster, now_ns);
+    bool alert = roster->changed_ns + ALERT_NS > now_ns || recording->intake.waiting.count;
+    recording->next_tick_ns = clock_now_ns() + (alert ? ALERT_TICK_NS : TICK_NS);
+    recording->outlived = !roster->processes.count;
+    if (recording->outlived)
+        recording_stop(recording);
+}
+
+uint64_t recording_attend(struct recording *recording)
+{
+    if (recording->phase == RECORDING_RUNNING && clock_now_ns() >= recording->next_tick_ns)
+        tick(recording, clock_now_ns());
+    uint64_t now_ns = clock_now_ns();
+    if (recording->phase != RECORDING_RUNNING)
+        return recording->phase == RECORDING_CLOSED ? UINT64_MAX : attend_closing(recording, now_ns);
+    uint64_t delay_ns = recording->engine->operations->attend(recording->engine, now_ns);
+    uint64_t tick_ns = recording->next_tick_ns > now_ns ? recording->next_tick_ns - now_ns : 0;
+    return delay_ns < tick_ns ? delay_ns : tick_ns;
+}
+
+size_t recording_bytes(const struct recording *recording)
+{
+    return sizeof *recording + profile_bytes(&recording->store.profile) + books_bytes(&recording->books);
+}
+
+void recording_set_room(struct recording *recording, enum store_room room)
+{
+    recording->store.room = room;
+    recording->roster.context.full = room == ROOM_NONE;
+}
+
+int recording_copy(struct recording *recording, bool stacks, struct profile *copy)
+{
+    const struct profile *profile = &recording->store.profile;
+    struct profile outline = {.strings = profile->strings, .recording = profile->recording};
+    outline.notes = profile->notes;
+    int result = profile_copy(copy, stacks ? profile : &outline);
+    if (result == 0)
+        result = books_reconcile(&recording->books, copy, stacks ? recording->store.unsampled_frame : PROFILE_NONE);
+    if (result < 0)
+        profile_deinit(copy);
+    return result;
+}

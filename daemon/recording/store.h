@@ -1,0 +1,40 @@
+/* Adds stacks to a recording's call tree, within the memory that it is allowed. Frames stay
+ * addresses here; they are named when a snapshot is taken. One thread at a time. */
+#pragma once
+
+#include "daemon/recording/process.h"
+#include "daemon/recording/sample.h"
+
+typedef ARRAY(struct image *) image_list;
+
+enum store_room {
+    ROOM_PLENTY,
+    ROOM_FOR_LEAVES, /* a new stack keeps only its leaf, under [truncated] */
+    ROOM_NONE,       /* not even that */
+};
+
+struct store {
+    struct profile profile;
+    image_list images; /* of the profile's modules */
+    struct map module_index;
+    uint32_t unsampled_frame, truncated_frame;
+    enum store_room room;
+    size_t sample_limit, oldest_sample;
+};
+
+int store_init(struct store *store, size_t sample_limit);
+void store_deinit(struct store *store);
+/* Frees what only adding needs. */
+void store_freeze(struct store *store);
+
+/* `memo` may be NULL; otherwise it is of this thread and this address space. Returns the cut
+ * that the stack was stored with, or a negative errno. */
+int store_add(struct store *store, uint32_t thread, const struct address_space *space, const struct stack *stack,
+              struct stack_memo *memo, struct profile_sample sample);
+
+/* How many frames, from the root, a stack shares with the memo. */
+uint32_t store_shared_frames(const struct stack *stack, const struct stack_memo *memo);
+
+/* Holds each image once more; image_list_release undoes that. */
+int image_list_copy(image_list *copy, const image_list *images);
+void image_list_release(image_list *images);
