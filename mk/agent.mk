@@ -24,3 +24,4 @@ $(BUILD)/agent.bin: $(BUILD)/agent.elf
 	$(OBJCOPY) -O binary -j .text $< $@
 
 $(BUILD)/obj/daemon/engine/signal/image.o: $(BUILD)/agent.bin
+$(BUILD)/obj/daemon/engine/signal/image.o: private ALL_CPPFLAGS += -DAGENT_IMAGE='"$(BUILD)/agent.bin"'

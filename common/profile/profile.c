@@ -80,18 +80,31 @@ uint32_t profile_intern_named_frame(struct profile *profile, const struct profil
     return found != MAP_ABSENT ? found : ADD_ROW(&profile->frames, &profile->frame_index, key, row);
 }
 
-uint32_t profile_intern_frame(struct profile *profile, uint32_t module, uint64_t address)
+/* The frame, or PROFILE_NONE and the key that it would get. */
+static uint32_t probe_frame(const struct profile *profile, uint32_t module, uint64_t address, uint64_t *key)
 {
-    for (uint64_t key = address + module * UINT64_C(0xd6e8feb86659fd93);; key++) {
-        uint32_t found = map_get(&profile->frame_index, key);
-        if (found == MAP_ABSENT) {
-            struct profile_frame row = {address, module, PROFILE_NONE, 0, PROFILE_NONE};
-            return ADD_ROW(&profile->frames, &profile->frame_index, key, row);
-        }
+    for (*key = address + module * UINT64_C(0xd6e8feb86659fd93);; ++*key) {
+        uint32_t found = map_get(&profile->frame_index, *key);
+        if (found == MAP_ABSENT)
+            return PROFILE_NONE;
         const struct profile_frame *frame = &profile->frames.items[found];
         if (frame->address == address && frame->module == module)
             return found;
     }
+}
+
+uint32_t profile_find_frame(const struct profile *profile, uint32_t module, uint64_t address)
+{
+    uint64_t key;
+    return probe_frame(profile, module, address, &key);
+}
+
+uint32_t profile_intern_frame(struct profile *profile, uint32_t module, uint64_t address)
+{
+    uint64_t key;
+    uint32_t found = probe_frame(profile, module, address, &key);
+    struct profile_frame row = {address, module, PROFILE_NONE, 0, PROFILE_NONE};
+    return found != PROFILE_NONE ? found : ADD_ROW(&profile->frames, &profile->frame_index, key, row);
 }
 
 uint32_t profile_intern_label(struct profile *profile, const char *name,

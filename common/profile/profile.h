@@ -145,7 +145,8 @@ uint32_t profile_intern_named_frame(struct profile *profile, const struct profil
 uint32_t profile_intern_label(struct profile *profile, const char *name,
                               enum profile_function_kind kind);
 
-/* The node, or PROFILE_NONE if it was never interned. */
+/* Each returns PROFILE_NONE for what was never interned. */
+uint32_t profile_find_frame(const struct profile *profile, uint32_t module, uint64_t address);
 uint32_t profile_find_node(const struct profile *profile, uint32_t thread, uint32_t parent,
                            uint32_t frame);
 

@@ -48,6 +48,11 @@ bool process_image_stands(const struct process *process)
     return process->memory >= 0 && pread(process->memory, &byte, 1, 0) != 0;
 }
 
+bool process_peek(const struct process *process, uint64_t address, void *bytes, size_t count)
+{
+    return pread(process->memory, bytes, count, (off_t)address) == (ssize_t)count;
+}
+
 int process_read_maps(struct process *process, struct procfs_text *text)
 {
     int result = procfs_read(process->view, "maps", text);

@@ -1,0 +1,219 @@
+/* Decides which threads to arm, and when. A stop is not quite free of effects, so a thread is
+ * left alone until it is seen to use the CPU, and is then stopped at the best moment on offer. */
+#include <elf.h>
+#include <errno.h>
+#include <signal.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/clock.h"
+#include "daemon/engine/signal/session.h"
+
+/* A thread that has used so much is armed also while it sleeps: if that is harmless, at once. */
+#define PROVEN_CPU_NS (10 * NS_PER_MS)
+#define MISSED_CPU_NS (3 * NS_PER_MS)
+/* A tick in the last instructions of the stub would end the system call that it resumes. */
+#define MIN_FIRST_NS (150 * NS_PER_US)
+#define REFUSAL_RETRY_NS NS_PER_S
+enum { ALTSTACK_SPARE_BYTES = 8 << 10, ALTSTACK_AMPLE_BYTES = 32 << 10, SIGNAL_FRAME_BYTES = 4 << 10 };
+
+bool arming_observe(const struct session *session, const struct thread *thread, struct observation *seen)
+{
+    AUTO_CLOSE int dir = thread->gone ? -1 : procfs_open_thread(session->process->dir, thread->tid);
+    struct procfs_syscall call;
+    if (dir < 0 || procfs_status(dir, &seen->status) < 0)
+        return false;
+    /* If this is denied, so will the stop be, which then finds out why. */
+    if (procfs_syscall(dir, &call) < 0)
+        call.running = true;
+    seen->effect = transfer_stop_effect(&call);
+    seen->syscall = call.number;
+    return seen->status.state == 'R' || seen->status.state == 'S' || (seen->status.state == 'D' && call.running);
+}
+
+bool arming_is_due(const struct thread *thread, bool first)
+{
+    return !thread->gone && (thread->advanced_ns || (first && thread->cpu_ns));
+}
+
+bool arming_is_worthwhile(const struct session *session, const struct thread *thread, const struct observation *seen)
+{
+    uint64_t missed_ns = session->context->roster->context.books->accounts.items[thread->account].kernel_ns;
+    if (seen->effect == STOP_RESUMES)
+        return missed_ns >= MISSED_CPU_NS / 4 || thread->cpu_ns >= PROVEN_CPU_NS || session->phase == SESSION_WAITING;
+    return seen->effect == STOP_RUNNING || (seen->effect == STOP_RESTARTS_TIMEOUT && missed_ns >= MISSED_CPU_NS);
+}
+
+static void leave_out(struct thread *thread, enum loss loss, uint64_t now_ns)
+{
+    struct arming *arming = thread->engine_state;
+    arming->state = THREAD_IDLE;
+    arming->retry_ns = now_ns + REFUSAL_RETRY_NS;
+    thread->loss = loss;
+}
+
+static bool is_kernel_worker(const struct session *session, const struct thread *thread)
+{
+    AUTO_CLOSE int dir = procfs_open_thread(session->process->dir, thread->tid);
+    struct procfs_stat stat;
+    return dir >= 0 && procfs_stat(dir, &stat) == 0 && stat.kernel_thread;
+}
+
+static enum loss obstacle(const struct session *session, const struct thread *thread, const struct procfs_status *status)
+{
+    const struct arming *arming = thread->engine_state;
+    /* Timers count against a limit on the user's queued signals. A quarter stays for the program. */
+    uint64_t timers = status->queued_signals + session->link.call_count + 1;
+    if (!link_filters_are_safe(&session->link, status))
+        return LOSS_SECCOMP;
+    if (status->tracer && status->tracer != gettid())
+        return LOSS_TRACED;
+    if (arming->state != THREAD_ARMED && timers + status->queued_signals_limit / 4 >= status->queued_signals_limit)
+        return LOSS_TIMER_LIMIT;
+    return status->blocked & signal_bit(session->choice.signal) && is_kernel_worker(session, thread) ? LOSS_UNSUPPORTED : LOSS_NONE;
+}
+
+/* Whether a thread that blocks the signal has done so for long enough to have its mask opened. */
+static bool stays_blocked(struct session *session, struct thread *thread, uint64_t now_ns)
+{
+    struct arming *arming = thread->engine_state;
+    thread->loss = LOSS_SIGNAL_BLOCKED;
+    session->process->wants_scan = true;
+    if (!arming->seen_blocked)
+        arming->heard_cpu_ns = thread->cpu_ns;
+    arming->seen_blocked += arming->seen_blocked < UINT8_MAX;
+    if (thread->cpu_ns < arming->heard_cpu_ns + NS_PER_MS)
+        return false;
+    if (!session->signalfds_read_ns || now_ns > session->signalfds_read_ns + NS_PER_S) {
+        session->signalfds_read_ns = now_ns;
+        session->facts.awaited |= choice_read_signalfds(session->process);
+    }
+    if (session->facts.awaited & signal_bit(session->choice.signal))
+        session_switch(session);
+    return session->phase == SESSION_ACTIVE;
+}
+
+static struct link_request arm_request(const struct session *session, const struct thread *thread, uint32_t slot)
+{
+    const struct arming *arming = thread->engine_state;
+    uint64_t period_ns = session->context->roster->context.period_ns;
+    /* A random phase makes a thread's expected weight equal to its CPU time, however short. */
+    uint64_t first_ns = (uint64_t)((double)period_ns * (double)random() / RAND_MAX);
+    /* Room for this signal's frame on top of a handler of the program's. */
+    uint64_t frame_bytes = getauxval(AT_MINSIGSTKSZ) ? getauxval(AT_MINSIGSTKSZ) : SIGNAL_FRAME_BYTES;
+    uint64_t altstack_bytes = 2 * frame_bytes + ALTSTACK_SPARE_BYTES;
+    struct link_request request = {
+        .tid = thread->tid,
+        .call = {AGENT_ARM, .slot = slot, .session = session->id},
+        .signal = session->choice.signal,
+        .insist = arming->refusals > 3,
+    };
+    request.call.arm.period_ns = period_ns;
+    request.call.arm.first_ns = first_ns < MIN_FIRST_NS ? MIN_FIRST_NS : first_ns;
+    request.call.arm.min_altstack_bytes = altstack_bytes < ALTSTACK_AMPLE_BYTES ? altstack_bytes : ALTSTACK_AMPLE_BYTES;
+    return request;
+}
+
+static void consider(struct session *session, struct thread *thread, uint64_t now_ns)
+{
+    struct arming *arming = thread->engine_state;
+    struct observation seen;
+    if (!arming_observe(session, thread, &seen))
+        return;
+    enum loss loss = obstacle(session, thread, &seen.status);
+    if (loss) {
+        if (arming->state != THREAD_ARMED)
+            leave_out(thread, loss, now_ns);
+        return;
+    }
+    /* While a thread waits for a signal, the kernel shows that one as open. */
+    bool blocked = seen.status.blocked & signal_bit(session->choice.signal) || (arming->seen_blocked && seen.effect != STOP_RUNNING);
+    if (!blocked)
+        arming->seen_blocked = 0;
+    if (!arming_is_worthwhile(session, thread, &seen) || (blocked && !stays_blocked(session, thread, now_ns)))
+        return;
+    int slot = drain_take_slot(session, thread);
+    if (slot < 0) {
+        leave_out(thread, slot == -ENOSPC ? LOSS_THREAD_LIMIT : LOSS_MEMORY_LIMIT, now_ns);
+        return;
+    }
+    /* The stack of a thread that is newer than the list of mappings is not in that. */
+    if (session->stacks_scan != session->process->scan_count && thread->tid != session->process->pid) {
+        session->stacks_scan = session->process->scan_count;
+        session->stacks_known = process_refresh(session->process);
+    }
+    struct link_request request = arm_request(session, thread, slot);
+    request.call.arm.open_mask = blocked;
+    request.knows_stack = session->stacks_known || thread->tid == session->process->pid;
+    int result = link_request(&session->link, &request);
+    if (result == 0)
+        arming->state = THREAD_CALLING;
+    else if (result != -EAGAIN && arming->state != THREAD_ARMED)
+        leave_out(thread, LOSS_DENIED, now_ns);
+}
+
+void arming_review(struct session *session, uint64_t now_ns, bool first)
+{
+    struct process *process = session->process;
+    size_t next = session->unfinished ? session->review_cursor : 0;
+    for (; next < process->threads.count && session->phase == SESSION_ACTIVE && session->link.call_count < LINK_MAX_CALLS; next++) {
+        struct thread *thread = process->threads.items[next];
+        if (!arming_is_due(thread, first) || (!thread->engine_state && !(thread->engine_state = calloc(1, sizeof(struct arming)))))
+            continue;
+        const struct arming *arming = thread->engine_state;
+        if (arming->state == THREAD_CALLING || now_ns < arming->retry_ns || (arming->state == THREAD_ARMED && !watch_thread(session, thread)))
+            continue;
+        consider(session, thread, now_ns);
+        if (session->link.call_count)
+            tracer_poll(session->context->tracer);
+    }
+    session->unfinished = next < process->threads.count;
+    session->review_cursor = session->unfinished ? next : 0;
+    session->eager &= session->unfinished;
+}
+
+static void note_armed(struct session *session, struct thread *thread, const struct link_call *call, uint64_t now_ns)
+{
+    struct arming *arming = thread->engine_state;
+    process_read_thread(session->process, thread);
+    thread->loss = session->phase == SESSION_ACTIVE ? LOSS_NONE : thread->loss;
+    arming->state = THREAD_ARMED;
+    arming->changes = call->result;
+    arming->heard_cpu_ns = thread->cpu_ns;
+    arming->silent_user_ns = arming->seen_blocked = arming->refusals = 0;
+    if (call->request.call.arm.open_mask) {
+        arming->opened_mask = call->mask & ~signal_bit(session->choice.signal);
+        /* A thread that keeps blocking it again is stopped ever more rarely. */
+        arming->retry_ns = now_ns + (NS_PER_MS << arming->opened_count);
+        arming->opened_count += arming->opened_count < 12;
+    }
+}
+
+void arming_over(struct session *session, const struct link_call *call, uint64_t now_ns)
+{
+    struct thread *thread = process_find_thread(session->process, call->request.tid);
+    struct arming *arming = thread ? thread->engine_state : NULL;
+    if (!arming)
+        return;
+    int result = call->result;
+    arming->state = THREAD_IDLE;
+    if (call->request.call.operation == AGENT_RELEASE) {
+        arming->changes = result == -EAGAIN ? arming->changes : 0;
+    } else if (result >= 0) {
+        note_armed(session, thread, call, now_ns);
+    } else if (result == -EAGAIN || result == -EDEADLK || result == -ENOEXEC) {
+        session->process->wants_scan = true;
+        arming->refusals += arming->refusals < UINT8_MAX;
+        arming->retry_ns = arming->refusals > 8 ? now_ns + REFUSAL_RETRY_NS / 10 : 0;
+        if (result == -EDEADLK) {
+            arming->changes = 0;
+            arming->seen_blocked += !arming->seen_blocked;
+            thread->loss = LOSS_SIGNAL_BLOCKED;
+        }
+    } else if (result == -ESTALE) {
+        session_switch(session);
+    } else {
+        leave_out(thread, result == -EDQUOT ? LOSS_TIMER_LIMIT : result == -ENOMEM ? LOSS_MEMORY_LIMIT : result == -EKEYREJECTED ? LOSS_SECCOMP : LOSS_UNSUPPORTED, now_ns);
+    }
+}

@@ -1,0 +1,115 @@
+/* The collector's end of the rings. */
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "common/base/clock.h"
+#include "daemon/engine/signal/record_reader.h"
+#include "daemon/engine/signal/session.h"
+
+/* A thread cannot have run for longer than the time that has passed, give or take a tick. */
+#define CREDIT_SLACK_NS (100 * NS_PER_MS)
+#define TICK_MAX_NS (10 * NS_PER_MS)
+
+int drain_take_slot(struct session *session, struct thread *thread)
+{
+    struct arming *arming = thread->engine_state;
+    if (arming->slot_plus_1)
+        return (int)arming->slot_plus_1 - 1;
+    uint32_t index = 0;
+    while (index < session->slots.count && session->slots.items[index].thread)
+        index++;
+    if (index == AGENT_MAX_THREADS)
+        return -ENOSPC;
+    if (index == session->slots.count) {
+        struct ring *ring = ARRAY_RESERVE(&session->slots, (size_t)index + 1) < 0 ? NULL : shared_map_ring(&session->shared, index);
+        if (!ring)
+            return -ENOMEM;
+        session->slots.items[session->slots.count++] = (struct ring_slot){.ring = ring};
+    }
+    struct ring_slot *slot = &session->slots.items[index];
+    slot->thread = thread;
+    slot->drained_ns = clock_now_ns();
+    slot->credited_ns = slot->drained_ns - CREDIT_SLACK_NS - 2 * session->process->context->period_ns;
+    arming->slot_plus_1 = index + 1;
+    return (int)index;
+}
+
+void drain_free_slots(struct session *session)
+{
+    ARRAY_EACH (slot, &session->slots)
+        munmap(slot->ring, RING_MAPPING_BYTES);
+    ARRAY_FREE(&session->slots);
+}
+
+/* How much a counter of the ring's has grown. */
+static uint64_t advance(uint64_t *seen, uint64_t now)
+{
+    uint64_t grown = now > *seen ? now - *seen : 0;
+    *seen = now;
+    return grown;
+}
+
+static void read_counters(struct session *session, struct ring_slot *slot, uint64_t elapsed_periods)
+{
+    struct ring *ring = slot->ring;
+    uint64_t count = advance(&slot->dropped_count, ring->dropped_count);
+    uint64_t periods = advance(&slot->dropped_periods, ring->dropped_periods);
+    uint64_t deferred = advance(&slot->deferred_count, ring->deferred_count);
+    if (count > elapsed_periods || periods > elapsed_periods || deferred > elapsed_periods) {
+        slot->reader.damage_count++;
+    } else if (count || periods || deferred) {
+        const struct process_context *context = session->process->context;
+        books_claim(context->books, slot->thread->account, LOSS_RING_FULL, count, periods * context->period_ns);
+        ((struct arming *)slot->thread->engine_state)->heard = true;
+        session->news |= deferred && !session->backed_off;
+        session->backed_off |= deferred != 0;
+    }
+}
+
+static void drain_slot(struct session *session, struct ring_slot *slot, uint64_t now_ns, int64_t unix_offset_ns)
+{
+    struct process *process = session->process;
+    uint64_t period_ns = process->context->period_ns, damage_count = slot->reader.damage_count;
+    uint64_t earliest_ns = slot->drained_ns - TICK_MAX_NS;
+    read_counters(session, slot, (now_ns - slot->credited_ns) / period_ns);
+    const void *record;
+    uint32_t bytes;
+    /* Bounded, since the target may be writing as fast as this reads. */
+    for (size_t read = 0; read < RING_BYTES && (record = ring_peek(slot->ring, &slot->reader, &bytes)); read += bytes) {
+        struct raw_sample sample;
+        if (record_read(record, bytes, &sample) && slot->credited_ns + sample.periods * period_ns < clock_now_ns()) {
+            slot->credited_ns += sample.periods * period_ns;
+            /* The system's clock may have been set meanwhile. */
+            sample.time_ns -= unix_offset_ns;
+            if (sample.time_ns < earliest_ns || sample.time_ns > now_ns)
+                sample.time_ns = now_ns;
+            intake_add(session->context->intake, process, slot->thread, &sample);
+            ((struct arming *)slot->thread->engine_state)->heard = true;
+        } else {
+            slot->reader.damage_count++;
+        }
+        ring_consume(slot->ring, &slot->reader, bytes);
+        if (session->link.call_count)
+            tracer_poll(session->context->tracer);
+    }
+    if (slot->reader.damage_count != damage_count)
+        books_claim(process->context->books, slot->thread->account, LOSS_RING_DAMAGED, slot->reader.damage_count - damage_count, now_ns - slot->drained_ns);
+    slot->drained_ns = now_ns;
+}
+
+void drain_session(struct session *session)
+{
+    if (!session->slots.count)
+        return;
+    uint64_t now_ns = clock_now_ns();
+    int64_t unix_offset_ns = (int64_t)(clock_read_ns(CLOCK_REALTIME) - now_ns);
+    ARRAY_EACH (slot, &session->slots) {
+        if (!slot->thread)
+            continue;
+        drain_slot(session, slot, now_ns, unix_offset_ns);
+        if (slot->thread->gone) {
+            ((struct arming *)slot->thread->engine_state)->slot_plus_1 = 0;
+            slot->thread = NULL;
+        }
+    }
+}

@@ -1,0 +1,178 @@
+#include "daemon/engine/signal/hijack.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/ptrace.h>
+
+#include "common/base/clock.h"
+#include "daemon/engine/signal/transfer.h"
+#include "daemon/target/restart_x86_64.h"
+
+enum {
+    USER_CS = 0x33,
+    SYSCALL_INSTRUCTION = 0x050f,
+    SYSCALL_BYTES = 2,
+    /* Trap, direction and alignment check: compiled code needs them clear. */
+    UNUSUAL_FLAGS = 0x100 | 0x400 | 0x40000,
+    GET_RSEQ_CONFIGURATION = 0x420f,
+};
+
+extern const char stub_code[], stub_code_end[];
+
+/* The stub reads this by position, up to `call`. */
+struct stub_data {
+    uint64_t all_signals, function, address, busy_flag, mask, new_mask;
+    uint64_t flags, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11, rsp, pc;
+    uint64_t interrupted_rax, interrupted_pc;
+    uint64_t has_rest, rest[5];
+    struct agent_call call;
+    uint64_t written_ns;
+    int64_t tid;
+    char vectors[]; /* for the rest of a transfer */
+};
+_Static_assert(offsetof(struct stub_data, call) == 26 * 8, "the stub counts these words");
+
+static size_t code_bytes(void)
+{
+    return stub_code_end - stub_code;
+}
+
+size_t hijack_stub_bytes(void)
+{
+    return code_bytes() + sizeof(struct stub_data);
+}
+
+bool hijack_is_stub(const char *bytes, pid_t *tid, uint64_t *written_ns)
+{
+    if (memcmp(bytes, stub_code, code_bytes()) != 0)
+        return false;
+    struct stub_data data;
+    memcpy(&data, bytes + code_bytes(), sizeof data);
+    *tid = (pid_t)data.tid;
+    *written_ns = data.written_ns;
+    return true;
+}
+
+int hijack_inspect(struct stopped_thread *thread)
+{
+    const struct user_regs_struct *registers = thread->registers;
+    /* In ppoll, sigsuspend and their kind, this is the mask that the call will put back. */
+    if (ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof thread->mask, &thread->mask) < 0)
+        return -errno;
+    uint16_t instruction = SYSCALL_INSTRUCTION;
+    if (restart_in_syscall(registers))
+        process_peek(thread->process, registers->rip - SYSCALL_BYTES, &instruction, sizeof instruction);
+    return registers->cs == USER_CS && instruction == SYSCALL_INSTRUCTION ? 0 : -ENOEXEC;
+}
+
+uint64_t hijack_pc(const struct stopped_thread *thread)
+{
+    return thread->registers->rip;
+}
+
+uint64_t hijack_sp(const struct stopped_thread *thread)
+{
+    return thread->registers->rsp;
+}
+
+uint64_t hijack_thread_pointer(const struct stopped_thread *thread)
+{
+    return thread->registers->fs_base;
+}
+
+int hijack_write(const struct stopped_thread *thread, uint64_t address, const void *bytes, size_t count)
+{
+    ssize_t written = pwrite(thread->process->memory, bytes, count, (off_t)address);
+    if (written == (ssize_t)count)
+        return 0;
+    if (!process_image_stands(thread->process))
+        return -ESRCH;
+    /* With proc_mem.force_override=never, only ptrace writes to read-only pages. */
+    for (size_t done = 0; done < count; done += sizeof(long)) {
+        long word = 0;
+        memcpy(&word, (const char *)bytes + done, count - done < sizeof word ? count - done : sizeof word);
+        if (ptrace(PTRACE_POKETEXT, thread->tid, address + done, word) < 0)
+            return -errno;
+    }
+    return 0;
+}
+
+/* The kernel aborts a restartable sequence only if it finds the thread's pc inside it. */
+static uint64_t resume_pc(const struct stopped_thread *thread)
+{
+    struct {
+        uint64_t area;
+        uint32_t bytes, signature, flags, padding;
+    } configuration = {0};
+    struct {
+        uint32_t version, flags;
+        uint64_t start, length, abort;
+    } section;
+    uint64_t pc = thread->registers->rip, current = 0;
+    ptrace((enum __ptrace_request)GET_RSEQ_CONFIGURATION, thread->tid, sizeof configuration, &configuration);
+    bool inside = configuration.area && process_peek(thread->process, configuration.area + 8, &current, sizeof current) &&
+                  current && process_peek(thread->process, current, &section, sizeof section) && pc - section.start < section.length;
+    return inside ? section.abort : pc;
+}
+
+/* Does for the stub what the kernel would have done on the way back to user mode. */
+static void plan_return(const struct stopped_thread *thread, struct stub_data *data, uint64_t vectors, size_t vector_bytes)
+{
+    const struct user_regs_struct *registers = thread->registers;
+    long result = (long)registers->rax;
+    if (!restart_in_syscall(registers)) {
+        data->pc = resume_pc(thread);
+        return;
+    }
+    if (result == -ERESTARTSYS || result == -ERESTARTNOINTR || result == -ERESTARTNOHAND || result == -ERESTART_RESTARTBLOCK) {
+        data->pc -= SYSCALL_BYTES;
+        /* restart_syscall itself fails with EINTR after a handler. */
+        data->rax = result == -ERESTART_RESTARTBLOCK ? SYS_restart_syscall : registers->orig_rax;
+        data->interrupted_rax = -EINTR;
+        if (result == -ERESTARTSYS || result == -ERESTARTNOHAND)
+            data->call.interruption = result == -ERESTARTSYS ? INTERRUPT_UNLESS_SA_RESTART : INTERRUPT_ALWAYS;
+        return;
+    }
+    uint64_t call[5] = {registers->orig_rax, registers->rdi, registers->rsi, registers->rdx, registers->r10};
+    if (result > 0 && transfer_rest(thread->process, call, result, data->vectors, vectors, vector_bytes)) {
+        data->has_rest = true;
+        memcpy(data->rest, call, sizeof call);
+        data->call.interruption = INTERRUPT_ALWAYS;
+    }
+}
+
+int hijack_send(const struct stopped_thread *thread, const struct errand *errand)
+{
+    const struct user_regs_struct *saved = thread->registers;
+    _Alignas(struct stub_data) char stub[AGENT_STUB_BYTES] = {0};
+    size_t bytes = errand->stub_bytes < sizeof stub ? errand->stub_bytes : sizeof stub;
+    memcpy(stub, stub_code, code_bytes());
+    struct stub_data *data = (void *)(stub + code_bytes());
+    *data = (struct stub_data){
+        UINT64_MAX, errand->function, errand->address, errand->busy_flag, thread->mask, errand->new_mask,
+        saved->eflags, saved->rax, saved->rcx, saved->rdx, saved->rsi, saved->rdi, saved->r8, saved->r9, saved->r10, saved->r11, saved->rsp, saved->rip,
+        saved->rax, saved->rip,
+        .call = errand->call, .written_ns = clock_now_ns(), .tid = thread->tid,
+    };
+    data->call.mask = thread->mask;
+    data->call.sp = saved->rsp;
+    plan_return(thread, data, errand->stub + hijack_stub_bytes(), bytes - hijack_stub_bytes());
+    int result = hijack_write(thread, errand->stub, stub, bytes);
+    if (result < 0)
+        return result;
+
+    struct user_regs_struct registers = *saved;
+    registers.rip = errand->stub;
+    registers.orig_rax = -1;
+    registers.eflags &= ~(uint64_t)UNUSUAL_FLAGS;
+    registers.rax = SYS_rt_sigprocmask;
+    registers.rdi = SIG_SETMASK;
+    registers.rsi = errand->stub + code_bytes() + offsetof(struct stub_data, all_signals);
+    registers.rdx = 0;
+    registers.r10 = sizeof data->all_signals;
+    if (ptrace(PTRACE_SETREGS, thread->tid, NULL, &registers) < 0)
+        return -errno;
+    /* Only now, when the stub is sure to undo it. It keeps a handler from running before the stub. */
+    ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof data->all_signals, &data->all_signals);
+    return 0;
+}

@@ -1,0 +1,230 @@
+#include "daemon/engine/signal/link.h"
+
+#include <errno.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/clock.h"
+
+#define EAGER_NS (3 * NS_PER_MS)
+#define OVERDUE_NS (20 * NS_PER_MS)
+#define STUB_LIFE_NS (60 * NS_PER_S) /* its thread has died, or has left it by longjmp */
+
+void link_deinit(struct link *link)
+{
+    for (size_t i = 0; link->call_count && i < LINK_MAX_CALLS; i++)
+        tracer_cancel(link->tracer, &link->calls[i]);
+}
+
+bool link_filters_are_safe(const struct link *link, const struct procfs_status *thread)
+{
+    return !thread->seccomp || (thread->seccomp == SECCOMP_MODE_FILTER && thread->seccomp_filters && thread->seccomp_filters <= link->safe_filters);
+}
+
+static uint64_t reply_address(const struct link *link, uint32_t stub)
+{
+    return link->placement.base + AGENT_STATE_OFFSET + stub * sizeof(struct agent_reply);
+}
+
+static bool blocks_everything(uint64_t mask)
+{
+    return (mask | signal_bit(SIGKILL) | signal_bit(SIGSTOP)) == UINT64_MAX;
+}
+
+static int read_status(const struct link_call *call, struct procfs_status *status)
+{
+    AUTO_CLOSE int dir = procfs_open_thread(call->link->process->dir, call->request.tid);
+    return dir < 0 ? dir : procfs_status(dir, status);
+}
+
+/* The stub that was used longest ago, so that its thread is sure to have left it. */
+static int take_stub(struct link *link)
+{
+    struct agent_reply replies[AGENT_STUB_COUNT];
+    if (!process_peek(link->process, reply_address(link, 0), replies, sizeof replies))
+        return -ESRCH;
+    uint64_t now_ns = clock_now_ns();
+    for (const struct link_call *call = link->calls; call < link->calls + LINK_MAX_CALLS; call++)
+        if (call->state == CALL_RUNNING)
+            replies[call->request.call.stub] = (struct agent_reply){.in_stub = true, .launched_ns = now_ns};
+    int best = -1;
+    for (int i = 0; i < AGENT_STUB_COUNT; i++) {
+        bool better = best < 0 || replies[i].in_stub < replies[best].in_stub ||
+                      (replies[i].in_stub == replies[best].in_stub && replies[i].launched_ns < replies[best].launched_ns);
+        if (better && (!replies[i].in_stub || now_ns - replies[i].launched_ns > STUB_LIFE_NS))
+            best = i;
+    }
+    return best < 0 ? -EAGAIN : best;
+}
+
+/* Fits the call to the thread as it turned out to be. */
+static void adapt(struct link_call *call, const struct stopped_thread *thread, struct errand *errand)
+{
+    struct link_request *request = &call->request;
+    uint64_t bit = request->signal ? signal_bit(request->signal) : 0;
+    errand->new_mask = thread->mask;
+    if (request->call.operation == AGENT_ARM) {
+        struct stack_range stack = {0};
+        if (request->knows_stack)
+            stack = process_stack(thread->process, hijack_sp(thread), hijack_thread_pointer(thread));
+        request->call.arm.stack_low = stack.low;
+        request->call.arm.stack_high = stack.high;
+        /* The thread is sent somewhere all the same: only a stub mends what the stop has done. */
+        call->declined = thread->mask & bit && (!request->call.arm.open_mask || (blocks_everything(thread->mask) && !request->insist));
+        request->call.arm.open_mask = thread->mask & bit;
+        if (!call->declined)
+            errand->new_mask &= ~bit;
+    } else if (request->has_opened_mask && thread->mask == request->opened_mask) {
+        errand->new_mask |= bit;
+    }
+    errand->call = request->call;
+    if (call->declined)
+        errand->call.operation = AGENT_RELEASE;
+}
+
+static int send_call(struct link_call *call, const struct stopped_thread *thread)
+{
+    struct link *link = call->link;
+    uint64_t base = link->placement.base;
+    int result = link->placement.state == PLACEMENT_BLANK ? placement_load(&link->placement, thread) : 0;
+    int stub = result < 0 ? result : take_stub(link);
+    if (stub < 0)
+        return stub;
+    call->request.call.stub = stub;
+    struct errand errand = {
+        .stub = base + AGENT_CODE_BYTES + stub * AGENT_STUB_BYTES,
+        .stub_bytes = AGENT_STUB_BYTES,
+        .function = placement_entry(&link->placement),
+        .address = base + AGENT_BYTES - stub * AGENT_CALL_STACK_BYTES,
+        .busy_flag = reply_address(link, stub) + offsetof(struct agent_reply, in_stub),
+    };
+    adapt(call, thread, &errand);
+    struct agent_reply reply = {.state = REPLY_LAUNCHED, .in_stub = true, .launched_ns = clock_now_ns()};
+    result = hijack_write(thread, reply_address(link, stub), &reply, sizeof reply);
+    return result < 0 ? result : hijack_send(thread, &errand);
+}
+
+static int send_mapping(struct link_call *call, const struct stopped_thread *thread, const struct procfs_status *status)
+{
+    struct errand errand = {.address = call->link->placement.base};
+    int result = placement_find_padding(thread->process, thread->tid, &errand);
+    if (result < 0)
+        return result;
+    /* This stub cannot tell whether a signal should end the system call that it resumes. */
+    if (status->pending & ~status->blocked || hijack_pc(thread) - errand.stub < errand.stub_bytes)
+        return -EAGAIN;
+    call->maps = true;
+    return hijack_send(thread, &errand);
+}
+
+static int launch(struct link_call *call, const struct user_regs_struct *registers)
+{
+    struct link *link = call->link;
+    struct stopped_thread thread = {link->process, call->request.tid, registers};
+    struct procfs_status status;
+    if (!registers || read_status(call, &status) < 0 || !process_image_stands(link->process))
+        return -EAGAIN;
+    if (!link_filters_are_safe(link, &status))
+        return -EKEYREJECTED;
+    int result = hijack_inspect(&thread);
+    if (result < 0)
+        return result;
+    call->mask = thread.mask;
+    call->request.call.locked_memory = status.locked_bytes != 0;
+    if (link->placement.state == PLACEMENT_NONE)
+        return send_mapping(call, &thread, &status);
+    /* In the handler or in a stub, perhaps by way of the vDSO's clock. */
+    const struct mapping *mapping = address_space_find(link->process->space, hijack_pc(&thread));
+    bool in_vdso = mapping && mapping->image && !mapping->image->identity.inode;
+    if (hijack_pc(&thread) - link->placement.base < AGENT_TEXT_BYTES || (in_vdso && blocks_everything(thread.mask) && !call->request.insist))
+        return -EAGAIN;
+    return send_call(call, &thread);
+}
+
+static void finish(struct link_call *call, int result)
+{
+    call->state = CALL_OVER;
+    call->result = result;
+}
+
+static void visit(void *context, const struct user_regs_struct *registers)
+{
+    struct link_call *call = context;
+    int result = launch(call, registers);
+    call->state = CALL_RUNNING;
+    call->since_ns = clock_now_ns();
+    if (result < 0)
+        finish(call, result == -ESRCH ? -EAGAIN : result);
+}
+
+int link_request(struct link *link, const struct link_request *request)
+{
+    struct link_call *call = NULL;
+    for (struct link_call *each = link->calls; each < link->calls + LINK_MAX_CALLS; each++) {
+        if (each->state == CALL_FREE)
+            call = each;
+        else if (each->request.tid == request->tid)
+            return -EAGAIN;
+    }
+    int result = call ? tracer_request(link->tracer, link->process->pid, request->tid, visit, call) : -EAGAIN;
+    if (result < 0)
+        return result == -ESRCH ? -EAGAIN : result;
+    *call = (struct link_call){link, CALL_STOPPING, *request, .since_ns = clock_now_ns()};
+    link->call_count++;
+    return 0;
+}
+
+static void poll_call(struct link_call *call, uint64_t now_ns)
+{
+    struct link *link = call->link;
+    struct procfs_status status;
+    /* Looked at first: once the thread has left the stub, what it wrote is there. */
+    bool overdue = now_ns > call->since_ns + OVERDUE_NS;
+    bool gone = overdue && (read_status(call, &status) < 0 || status.state == 'Z');
+    struct agent_notice notice;
+    if (call->state == CALL_STOPPING) {
+        if (gone)
+            tracer_cancel(link->tracer, call);
+    } else if (call->maps && placement_read_notice(link->process, &link->placement, &notice)) {
+        link->placement.state = PLACEMENT_BLANK;
+        finish(call, 0);
+    } else if (call->maps && overdue && !gone && !blocks_everything(status.blocked)) {
+        finish(call, -ENOMEM);
+    } else if (!call->maps && process_peek(link->process, reply_address(link, call->request.call.stub), &call->reply, sizeof call->reply) &&
+               call->reply.state == REPLY_RETURNED) {
+        /* The result is stored before the state, but one read may have taken them in any order. */
+        process_peek(link->process, reply_address(link, call->request.call.stub), &call->reply, sizeof call->reply);
+        finish(call, call->declined ? -EDEADLK : call->reply.result);
+    }
+    if (gone && call->state != CALL_OVER)
+        finish(call, -EAGAIN);
+}
+
+uint64_t link_poll(struct link *link, uint64_t now_ns)
+{
+    uint64_t delay_ns = UINT64_MAX;
+    for (struct link_call *call = link->calls; link->call_count && call < link->calls + LINK_MAX_CALLS; call++) {
+        if (call->state == CALL_STOPPING || call->state == CALL_RUNNING)
+            poll_call(call, now_ns);
+        if (call->state != CALL_RUNNING)
+            continue;
+        /* A setup keeps its thread waiting for the daemon, whenever that thread gets to run. */
+        bool awaited = call->request.call.operation == AGENT_SETUP && now_ns < call->since_ns + NS_PER_S;
+        uint64_t wanted_ns = now_ns < call->since_ns + EAGER_NS ? 50 * NS_PER_US : awaited ? 400 * NS_PER_US : 2 * EAGER_NS;
+        delay_ns = wanted_ns < delay_ns ? wanted_ns : delay_ns;
+    }
+    return delay_ns;
+}
+
+void link_accept(struct link_call *call)
+{
+    uint64_t address = reply_address(call->link, call->request.call.stub) + offsetof(struct agent_reply, accepted);
+    call->reply.accepted = pwrite(call->link->process->memory, "\1", 1, (off_t)address) == 1;
+}
+
+void link_forget(struct link_call *call)
+{
+    call->state = CALL_FREE;
+    call->link->call_count--;
+}

@@ -1,0 +1,55 @@
+/* Calls into a process's agent. A call stops one thread, sends it through a stub, and is then
+ * watched through the agent's memory until it has returned. Nothing here waits. */
+#pragma once
+
+#include "daemon/engine/signal/placement.h"
+#include "daemon/target/tracer.h"
+
+enum { LINK_MAX_CALLS = 24 };
+
+struct link_request {
+    pid_t tid;
+    struct agent_call call;
+    int signal;
+    bool insist;          /* also on a thread that has every signal blocked, as around clone and exit */
+    uint64_t opened_mask; /* a release blocks `signal` again if the thread still has this mask */
+    bool has_opened_mask;
+    bool knows_stack; /* the mappings were read after the thread was born */
+};
+
+struct link_call {
+    struct link *link;
+    enum { CALL_FREE, CALL_STOPPING, CALL_RUNNING, CALL_OVER } state;
+    struct link_request request;
+    bool maps;     /* it makes the agent's mapping, in place of the setup that was asked for */
+    bool declined; /* a release runs in place of the arming that was asked for */
+    uint64_t since_ns;
+    uint64_t mask; /* the thread's, at the stop */
+    struct agent_reply reply;
+    /* In CALL_OVER. -EAGAIN: this was a bad moment. -EDEADLK: the thread blocks the signal.
+     * -EKEYREJECTED: it has a seccomp filter that is not known to be safe. */
+    int result;
+};
+
+struct link {
+    struct process *process;
+    struct tracer *tracer;
+    struct placement placement;
+    uint32_t safe_filters; /* a thread may have this many seccomp filters */
+    uint32_t call_count;
+    struct link_call calls[LINK_MAX_CALLS];
+};
+
+/* Calls that have begun run to their end by themselves. */
+void link_deinit(struct link *link);
+
+/* -EAGAIN if there are too many calls under way. */
+int link_request(struct link *link, const struct link_request *request);
+/* Reads the replies. Returns how soon that is worth doing again. */
+uint64_t link_poll(struct link *link, uint64_t now_ns);
+/* Tells a setup that has shown its memfd to go on. */
+void link_accept(struct link_call *call);
+/* Frees a call in CALL_OVER. */
+void link_forget(struct link_call *call);
+
+bool link_filters_are_safe(const struct link *link, const struct procfs_status *thread);

@@ -1,0 +1,218 @@
+#include "daemon/engine/signal/session.h"
+
+#include <errno.h>
+#include <sys/file.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/clock.h"
+
+#define FAILURE_RETRY_NS NS_PER_S
+#define ENDING_PATIENCE_NS (2 * NS_PER_S)
+#define ENDING_RETRY_NS (500 * NS_PER_US)
+enum { RETIRE_CANDIDATES = 64 };
+
+struct session *session_create(const struct engine_context *context, struct process *process, bool eager)
+{
+    struct session *session = calloc(1, sizeof *session);
+    if (!session)
+        return NULL;
+    session->context = context;
+    session->process = session->link.process = process;
+    session->link.tracer = context->tracer;
+    session->eager = eager;
+    session->seen_scan = process->scan_count - 1;
+    if (eager)
+        setup_check(session);
+    return session;
+}
+
+/* Back to before the setup. */
+static void leave(struct session *session, enum loss loss)
+{
+    drain_session(session);
+    drain_free_slots(session);
+    shared_close(&session->shared);
+    ARRAY_EACH (thread, &session->process->threads) {
+        free(TAKE((*thread)->engine_state));
+        (*thread)->loss = loss;
+    }
+}
+
+void session_destroy(struct session *session)
+{
+    link_deinit(&session->link);
+    leave(session, LOSS_NOT_ARMED);
+    flock(session->process->memory, LOCK_UN);
+    free(session);
+}
+
+void session_fail(struct session *session, enum loss loss, int failure)
+{
+    leave(session, loss);
+    session->phase = SESSION_WAITING;
+    session->loss = loss;
+    session->failure = failure;
+    session->retry_ns = clock_now_ns() + FAILURE_RETRY_NS;
+    session->tries = 0;
+}
+
+void session_switch(struct session *session)
+{
+    if (session->shared.control)
+        session->shared.control->paused = true;
+    if (session->phase != SESSION_ACTIVE)
+        return;
+    session->phase = SESSION_ENDING;
+    session->ending_ns = clock_now_ns();
+    session->retry_ns = session->tries = 0;
+    ARRAY_EACH (thread, &session->process->threads)
+        (*thread)->loss = session->stopping ? (*thread)->loss : LOSS_SIGNAL_TAKEN;
+}
+
+void session_stop(struct session *session)
+{
+    session->stopping = true;
+    session_switch(session);
+}
+
+static void end(struct session *session)
+{
+    leave(session, session->stopping ? LOSS_NOT_ARMED : LOSS_SIGNAL_TAKEN);
+    session->phase = session->stopping ? SESSION_ENDED : SESSION_WAITING;
+    session->eager = true;
+    session->retry_ns = session->tries = 0;
+    session->seen_scan = session->process->scan_count - 1;
+}
+
+static bool may_stop(const struct session *session, const struct thread *thread, struct observation *seen)
+{
+    return arming_observe(session, thread, seen) && seen->effect > STOP_CUTS_TRANSFER && link_filters_are_safe(&session->link, &seen->status);
+}
+
+/* Asks threads to undo what was changed for them. Returns whether one cannot be asked. */
+static bool release_threads(struct session *session)
+{
+    bool stuck = false;
+    for (uint32_t i = 0; i < session->slots.count; i++) {
+        struct thread *thread = session->slots.items[i].thread;
+        struct arming *arming = thread ? thread->engine_state : NULL;
+        struct observation seen = {0};
+        if (!arming || !arming->changes || arming->state == THREAD_CALLING)
+            continue;
+        if (session->link.call_count == LINK_MAX_CALLS)
+            break;
+        struct link_request request = {
+            .tid = thread->tid,
+            .call = {AGENT_RELEASE, .slot = i, .session = session->id},
+            .signal = session->choice.signal,
+            .opened_mask = arming->opened_mask,
+            .has_opened_mask = arming->changes & ARMED_OPENED_MASK,
+        };
+        if (may_stop(session, thread, &seen) && link_request(&session->link, &request) == 0)
+            arming->state = THREAD_CALLING;
+        else
+            stuck |= request.has_opened_mask && seen.status.state && seen.status.state != 'Z';
+    }
+    return stuck;
+}
+
+static int retire(struct session *session)
+{
+    struct link_request request = {.call = {AGENT_RETIRE, .session = session->id}, .insist = session->tries > 8};
+    enum stop_effect best = STOP_CUTS_TRANSFER;
+    /* Threads that have just run come first, and of the others only a few are looked at. */
+    for (int pass = 0, looked = 0; pass < 2; pass++) {
+        ARRAY_EACH (thread, &session->process->threads) {
+            struct observation seen;
+            if (best == STOP_RUNNING || (best >= STOP_RESUMES && looked > RETIRE_CANDIDATES))
+                break;
+            if (((*thread)->advanced_ns == 0) != pass)
+                continue;
+            looked++;
+            if (may_stop(session, *thread, &seen) && seen.effect > best) {
+                best = seen.effect;
+                request.tid = (*thread)->tid;
+            }
+        }
+    }
+    session->tries++;
+    return request.tid ? link_request(&session->link, &request) : -EBUSY;
+}
+
+/* Where no thread can be stopped without harm, closing the memfd has the agent retire by itself,
+ * at the next tick of a timer. */
+static uint64_t attend_ending(struct session *session, uint64_t now_ns)
+{
+    if (now_ns > session->ending_ns + ENDING_PATIENCE_NS && !session->link.call_count) {
+        end(session);
+        return 0;
+    }
+    if (now_ns < session->retry_ns)
+        return session->retry_ns - now_ns;
+    bool stuck = release_threads(session);
+    if (session->link.call_count)
+        return UINT64_MAX;
+    int result = stuck ? -EBUSY : retire(session);
+    if (result == -EAGAIN)
+        session->retry_ns = now_ns + ENDING_RETRY_NS;
+    else if (result < 0)
+        end(session);
+    return result < 0 ? 0 : UINT64_MAX;
+}
+
+static void call_over(struct session *session, const struct link_call *call, uint64_t now_ns)
+{
+    if (call->request.call.operation == AGENT_SETUP)
+        setup_over(session, call);
+    else if (call->request.call.operation != AGENT_RETIRE)
+        arming_over(session, call, now_ns);
+    else if (call->result != -EAGAIN)
+        end(session);
+    if (session->phase == SESSION_ENDING && call->result == -EAGAIN)
+        session->retry_ns = now_ns + ENDING_RETRY_NS;
+}
+
+static uint64_t attend_calls(struct session *session, uint64_t now_ns)
+{
+    struct link *link = &session->link;
+    uint64_t delay_ns = link_poll(link, now_ns);
+    for (struct link_call *call = link->calls; link->call_count && call < link->calls + LINK_MAX_CALLS; call++) {
+        if (call->state == CALL_RUNNING && call->reply.state == REPLY_HAS_MEMFD && !session->shared.control)
+            setup_accept(session, call);
+        if (call->state == CALL_OVER) {
+            struct link_call over = *call;
+            link_forget(call);
+            call_over(session, &over, now_ns);
+        }
+    }
+    return delay_ns;
+}
+
+uint64_t session_attend(struct session *session, uint64_t now_ns)
+{
+    uint64_t delay_ns = attend_calls(session, now_ns);
+    bool scanned = session->seen_scan != session->process->scan_count;
+    session->seen_scan = session->process->scan_count;
+    if (session->stopping && session->phase == SESSION_WAITING)
+        session->phase = SESSION_ENDED;
+    if (session->stopping && session->phase == SESSION_ACTIVE)
+        session_switch(session);
+
+    if (session->phase == SESSION_WAITING && scanned)
+        setup_begin(session, now_ns);
+    if (session->phase == SESSION_ACTIVE) {
+        shared_publish(&session->shared, session->process);
+        watch_process(session, now_ns);
+    }
+    if (session->phase == SESSION_ACTIVE && (scanned || session->unfinished))
+        arming_review(session, now_ns, session->eager);
+    if (session->phase == SESSION_ENDING) {
+        uint64_t ending_ns = attend_ending(session, now_ns);
+        delay_ns = ending_ns < delay_ns ? ending_ns : delay_ns;
+    }
+    /* A call that has been requested may be sent before the collector sleeps. */
+    for (size_t i = 0; session->link.call_count && i < LINK_MAX_CALLS; i++)
+        if (session->link.calls[i].state == CALL_STOPPING && session->link.calls[i].since_ns >= now_ns)
+            return 0;
+    return delay_ns;
+}

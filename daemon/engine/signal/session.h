@@ -1,0 +1,109 @@
+/* The signal engine in one process, from the agent's setup until its retirement or an exec. */
+#pragma once
+
+#include "daemon/engine/engine.h"
+#include "daemon/engine/signal/choice.h"
+#include "daemon/engine/signal/link.h"
+#include "daemon/engine/signal/shared.h"
+#include "daemon/engine/signal/transfer.h"
+
+enum session_phase {
+    SESSION_WAITING, /* for a thread that is worth stopping, or to try again after a failure */
+    SESSION_SETTING_UP,
+    SESSION_ACTIVE,
+    SESSION_ENDING, /* threads are released, then the agent retires */
+    SESSION_ENDED,
+};
+
+/* A thread's engine_state. */
+struct arming {
+    enum { THREAD_IDLE, THREAD_CALLING, THREAD_ARMED } state;
+    uint32_t slot_plus_1;
+    uint64_t retry_ns;
+    /* Signs of life of an armed thread. */
+    bool heard;
+    uint64_t heard_cpu_ns, silent_user_ns;
+    uint8_t seen_blocked, opened_count, refusals;
+    uint8_t changes; /* ARMED_* */
+    uint64_t opened_mask;
+};
+
+struct ring_slot {
+    struct thread *thread; /* NULL if it is free */
+    struct ring *ring;
+    struct ring_reader reader;
+    uint64_t dropped_count, dropped_periods, deferred_count;
+    uint64_t drained_ns;
+    uint64_t credited_ns; /* the time by which its samples so far could have been taken */
+};
+
+struct session {
+    const struct engine_context *context;
+    struct process *process;
+    enum session_phase phase;
+    bool eager;      /* set up also if the process is idle, to find out whether that works */
+    bool stopping;   /* for good, and not to change the signal */
+    bool filtered;   /* a seccomp filter has appeared since the setup */
+    bool backed_off; /* a thread's stacks were too costly to take at every tick */
+    bool news;       /* one of those two, or the signal, has changed */
+    struct link link;
+    struct shared shared;
+    uint64_t id;
+    struct signal_facts facts;
+    struct signal_choice choice;
+    ARRAY(struct ring_slot) slots;
+    uint32_t seen_scan, seen_space, watch_cursor, tries;
+    uint64_t found_caught; /* signals whose handler the agent found to be the program's */
+    int accept_failure;
+    uint64_t checked_ns, retry_ns, watched_ns, watched_cpu_ns, signalfds_read_ns, ending_ns;
+    bool unfinished; /* the review ran out of calls, at this thread: */
+    size_t review_cursor;
+    uint32_t stacks_scan;
+    bool stacks_known;
+    /* Why it is not sampling, if that is more than waiting. */
+    enum loss loss;
+    int failure;
+    struct error error;
+};
+
+struct observation {
+    struct procfs_status status;
+    enum stop_effect effect;
+    long syscall;
+};
+
+/* session.c */
+/* Checks that the process can be sampled; if not, `failure` says why, and it is tried again. */
+struct session *session_create(const struct engine_context *context, struct process *process, bool eager);
+void session_destroy(struct session *session);
+uint64_t session_attend(struct session *session, uint64_t now_ns);
+void session_stop(struct session *session);
+/* Ends the session, to begin another with what is now known of the program's signals. */
+void session_switch(struct session *session);
+void session_fail(struct session *session, enum loss loss, int failure);
+
+/* setup.c */
+int setup_check(struct session *session);
+void setup_begin(struct session *session, uint64_t now_ns);
+void setup_accept(struct session *session, struct link_call *call);
+void setup_over(struct session *session, const struct link_call *call);
+
+/* arming.c */
+/* False if the thread has gone, or is stopped. */
+bool arming_observe(const struct session *session, const struct thread *thread, struct observation *seen);
+/* Whether a thread that is not armed has run enough to be worth a look, and then a stop. */
+bool arming_is_due(const struct thread *thread, bool first);
+bool arming_is_worthwhile(const struct session *session, const struct thread *thread, const struct observation *seen);
+void arming_review(struct session *session, uint64_t now_ns, bool first);
+void arming_over(struct session *session, const struct link_call *call, uint64_t now_ns);
+
+/* watch.c */
+void watch_process(struct session *session, uint64_t now_ns);
+/* Whether an armed thread has gone silent, and should be armed again. */
+bool watch_thread(struct session *session, struct thread *thread);
+
+/* drain.c */
+void drain_session(struct session *session);
+/* A slot for the thread, or a negative errno. */
+int drain_take_slot(struct session *session, struct thread *thread);
+void drain_free_slots(struct session *session);
