@@ -21,16 +21,16 @@
 /* The start of the code. This much is the same in every build, so that one can replace another. */
 struct agent_header {
     uint64_t magic;
-    uint64_t build;         /* a hash of the code */
-    uint32_t evict_offset;  /* of int(void): ends a session whose daemon is dead, or -EBUSY */
-    uint32_t call_offset;   /* of uint64_t(const struct agent_call *) */
+    uint64_t build;        /* a hash of the code */
+    uint32_t evict_offset; /* of int(void): ends a session whose daemon is dead, or -EBUSY */
+    uint32_t call_offset;  /* of uint64_t(const struct agent_call *) */
 };
 
 struct agent_control {
-    _Atomic uint32_t owner;       /* a robust futex: it has a thread id while the daemon lives */
-    _Atomic uint8_t paused;       /* take no samples */
-    _Atomic uint8_t no_syscalls;  /* a seccomp filter has appeared, which might kill on any */
-    _Atomic uint32_t sequence;    /* odd while the regions are being written */
+    _Atomic uint32_t owner;      /* a robust futex: it has a thread id while the daemon lives */
+    _Atomic uint8_t paused;      /* take no samples */
+    _Atomic uint8_t no_syscalls; /* a seccomp filter has appeared, which might kill on any */
+    _Atomic uint32_t sequence;   /* odd while the regions are being written */
     _Atomic uint32_t region_count;
     struct walk_region regions[AGENT_MAX_REGIONS];
 };
@@ -43,7 +43,11 @@ enum agent_operation {
 };
 
 /* Which signal handlers would have cut short the system call that the thread was in. */
-enum agent_interruption { INTERRUPT_NEVER, INTERRUPT_ALWAYS, INTERRUPT_UNLESS_SA_RESTART };
+enum agent_interruption {
+    INTERRUPT_NEVER,
+    INTERRUPT_ALWAYS,
+    INTERRUPT_UNLESS_SA_RESTART
+};
 
 struct agent_call {
     uint8_t operation, interruption;
@@ -70,7 +74,12 @@ struct agent_call {
     };
 };
 
-enum agent_reply_state { REPLY_FREE, REPLY_LAUNCHED, REPLY_HAS_MEMFD, REPLY_RETURNED };
+enum agent_reply_state {
+    REPLY_FREE,
+    REPLY_LAUNCHED,
+    REPLY_HAS_MEMFD,
+    REPLY_RETURNED
+};
 
 struct agent_reply {
     _Atomic uint8_t state;
@@ -81,7 +90,10 @@ struct agent_reply {
     uint64_t launched_ns;
 };
 
-enum { ARMED_OPENED_MASK = 1, ARMED_REPLACED_ALTSTACK = 2 };
+enum {
+    ARMED_OPENED_MASK = 1,
+    ARMED_REPLACED_ALTSTACK = 2
+};
 
 /* The start of the lasting state. */
 struct agent_notice {

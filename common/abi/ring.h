@@ -81,11 +81,13 @@ struct ring_reader {
     uint64_t damage_count;
 };
 
-/* The oldest record, or NULL if there is none. Damage is counted, and what the ring held is lost. */
+/* The oldest record, or NULL if there is none. Damage is counted, and what the ring held is lost.
+ */
 static inline const void *ring_peek(struct ring *ring, struct ring_reader *reader, uint32_t *bytes)
 {
     uint64_t head = atomic_load_explicit(&ring->head, memory_order_acquire);
-    if (reader->tail != head && reader->tail == atomic_load_explicit(&ring->lap_end, memory_order_relaxed))
+    if (reader->tail != head &&
+        reader->tail == atomic_load_explicit(&ring->lap_end, memory_order_relaxed))
         reader->tail = ring_next_lap(reader->tail);
     if (reader->tail == head)
         return NULL;

@@ -81,7 +81,8 @@ uint32_t profile_intern_named_frame(struct profile *profile, const struct profil
 }
 
 /* The frame, or PROFILE_NONE and the key that it would get. */
-static uint32_t probe_frame(const struct profile *profile, uint32_t module, uint64_t address, uint64_t *key)
+static uint32_t probe_frame(const struct profile *profile, uint32_t module, uint64_t address,
+                            uint64_t *key)
 {
     for (*key = address + module * UINT64_C(0xd6e8feb86659fd93);; ++*key) {
         uint32_t found = map_get(&profile->frame_index, *key);
@@ -104,7 +105,8 @@ uint32_t profile_intern_frame(struct profile *profile, uint32_t module, uint64_t
     uint64_t key;
     uint32_t found = probe_frame(profile, module, address, &key);
     struct profile_frame row = {address, module, PROFILE_NONE, 0, PROFILE_NONE};
-    return found != PROFILE_NONE ? found : ADD_ROW(&profile->frames, &profile->frame_index, key, row);
+    return found != PROFILE_NONE ? found
+                                 : ADD_ROW(&profile->frames, &profile->frame_index, key, row);
 }
 
 uint32_t profile_intern_label(struct profile *profile, const char *name,

@@ -20,5 +20,6 @@ uint64_t agent_call(const struct agent_call *call)
     }
     reply->result = result;
     reply->state = REPLY_RETURNED;
-    return (result >= 0 ? CALL_NEW_MASK : 0) | (signals_would_interrupt(call) ? CALL_INTERRUPTED : 0);
+    return (result >= 0 ? CALL_NEW_MASK : 0) |
+           (signals_would_interrupt(call) ? CALL_INTERRUPTED : 0);
 }

@@ -3,7 +3,9 @@
 
 #include "daemon/agent/state.h"
 
-enum { ALTSTACK_REUSE_TRIES = 64 };
+enum {
+    ALTSTACK_REUSE_TRIES = 64
+};
 
 long memory_map(size_t bytes, int protection, int flags, int fd, bool locked)
 {
@@ -24,7 +26,8 @@ long memory_map(size_t bytes, int protection, int flags, int fd, bool locked)
 long memory_map_ring(uint32_t slot)
 {
     size_t offset = agent_state.view_bytes + slot * RING_MAPPING_BYTES;
-    long file = SYSCALL(mremap, agent_state.control, 0, offset + RING_MAPPING_BYTES, MREMAP_MAYMOVE);
+    long file =
+        SYSCALL(mremap, agent_state.control, 0, offset + RING_MAPPING_BYTES, MREMAP_MAYMOVE);
     if (file < 0)
         return file;
     long ring = file + (long)offset;

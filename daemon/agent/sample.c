@@ -56,8 +56,10 @@ static struct walk_memory readable_stack(const struct slot *slot, uint64_t sp)
 }
 
 /* Appends what the daemon needs to finish the walk. Returns the record's size, or 0. */
-static __attribute__((noinline)) size_t copy_stack(const struct slot *slot, struct sample_record *record, size_t room,
-                         struct walk_frame frame, const ucontext_t *context)
+static __attribute__((noinline)) size_t copy_stack(const struct slot *slot,
+                                                   struct sample_record *record, size_t room,
+                                                   struct walk_frame frame,
+                                                   const ucontext_t *context)
 {
     /* All registers are known only at the leaf, so start over there if the stack is small. */
     struct walk_frame leaf = context_frame(context);
@@ -84,7 +86,8 @@ static __attribute__((noinline)) size_t copy_stack(const struct slot *slot, stru
 }
 
 /* Fills in the stack. Returns the record's size, or 0 if it does not fit. */
-static size_t write_stack(const struct slot *slot, struct sample_record *record, size_t room, const ucontext_t *context)
+static size_t write_stack(const struct slot *slot, struct sample_record *record, size_t room,
+                          const ucontext_t *context)
 {
     const struct agent_control *control = agent_state.control;
     uint32_t sequence = control->sequence;
@@ -121,7 +124,8 @@ static uint64_t coarse_unix_ns(void)
     return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-__attribute__((hot)) void sample_take(struct slot *slot, uint32_t periods, const ucontext_t *context)
+__attribute__((hot)) void sample_take(struct slot *slot, uint32_t periods,
+                                      const ucontext_t *context)
 {
     struct ring *ring = slot->ring;
     periods += slot->carried_periods;

@@ -5,7 +5,9 @@
 
 #include "daemon/agent/state.h"
 
-enum { WAIT_STEP_US = 25 };
+enum {
+    WAIT_STEP_US = 25
+};
 
 bool session_is_orphan(void)
 {
@@ -110,7 +112,8 @@ static long share_memory(const struct agent_call *call, struct agent_reply *repl
     if (fd < 0)
         return fd;
     uint64_t inode = inode_of(fd);
-    long view = memory_map(call->setup.view_bytes, PROT_READ, MAP_SHARED, (int)fd, call->locked_memory);
+    long view =
+        memory_map(call->setup.view_bytes, PROT_READ, MAP_SHARED, (int)fd, call->locked_memory);
     if (view >= 0) {
         SYSCALL(madvise, view, call->setup.view_bytes, MADV_DONTFORK);
         SYSCALL(madvise, view, call->setup.view_bytes, MADV_DONTDUMP);
@@ -118,7 +121,8 @@ static long share_memory(const struct agent_call *call, struct agent_reply *repl
         reply->result = (int32_t)fd;
         reply->state = REPLY_HAS_MEMFD;
         /* Unlike nanosleep, ppoll keeps what the kernel saved to restart the thread's own call. */
-        for (uint32_t waited_us = 0; !reply->accepted && waited_us < call->setup.patience_us; waited_us += 3 * WAIT_STEP_US) {
+        for (uint32_t waited_us = 0; !reply->accepted && waited_us < call->setup.patience_us;
+             waited_us += 3 * WAIT_STEP_US) {
             struct timespec step = {0, WAIT_STEP_US * 1000L}; /* timer slack adds twice that */
             SYSCALL(ppoll, NULL, 0, &step, NULL, 8);
         }

@@ -31,7 +31,8 @@ int signals_install(int signal, bool may_chain)
     *displaced = (struct displaced){.action = old};
     struct kernel_sigaction action = {
         .handler = handler_entry,
-        .flags = SA_SIGINFO | SA_ONSTACK | KERNEL_SA_RESTORER | (is_function(&old) ? old.flags & SA_RESTART : SA_RESTART),
+        .flags = SA_SIGINFO | SA_ONSTACK | KERNEL_SA_RESTORER |
+                 (is_function(&old) ? old.flags & SA_RESTART : SA_RESTART),
         .restorer = agent_restorer,
         .mask = UINT64_MAX,
     };
@@ -128,7 +129,8 @@ bool signals_would_interrupt(const struct agent_call *call)
         SYSCALL(rt_sigpending, &pending, 8);
     for (pending &= ~call->mask; pending; pending &= pending - 1) {
         struct kernel_sigaction action = action_for(__builtin_ctzll(pending) + 1);
-        if (is_function(&action) && (call->interruption == INTERRUPT_ALWAYS || !(action.flags & SA_RESTART)))
+        if (is_function(&action) &&
+            (call->interruption == INTERRUPT_ALWAYS || !(action.flags & SA_RESTART)))
             return true;
     }
     return false;

@@ -79,7 +79,8 @@ bool signals_would_interrupt(const struct agent_call *call);
 static inline struct slot *slot_of(const siginfo_t *info)
 {
     uintptr_t offset = (uintptr_t)info->si_value.sival_ptr - (uintptr_t)agent_state.slots;
-    return info->si_code == SI_TIMER && offset < sizeof agent_state.slots ? info->si_value.sival_ptr : NULL;
+    return info->si_code == SI_TIMER && offset < sizeof agent_state.slots ? info->si_value.sival_ptr
+                                                                          : NULL;
 }
 
 /* memory.c: each mapping function returns an address or a negative errno */

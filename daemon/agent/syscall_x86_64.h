@@ -26,7 +26,7 @@ static inline long raw_syscall(long number, long a, long b, long c, long d, long
     return number;
 }
 
-#define SYSCALL_PADDED(name, a, b, c, d, e, f, ...) \
+#define SYSCALL_PADDED(name, a, b, c, d, e, f, ...)                                                \
     raw_syscall(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 /* Keep the list in daemon/target/seccomp.c in step with the calls that are made. */
 #define SYSCALL(...) SYSCALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)

@@ -3,7 +3,9 @@
 
 #include "daemon/agent/state.h"
 
-enum { NS_PER_SECOND = 1000000000 };
+enum {
+    NS_PER_SECOND = 1000000000
+};
 
 void thread_delete_timer(struct slot *slot)
 {

@@ -15,7 +15,13 @@ struct engine_context {
     struct tracer *tracer;
 };
 
-enum engine_phase { ENGINE_STARTING, ENGINE_FAILED, ENGINE_RUNNING, ENGINE_STOPPING, ENGINE_STOPPED };
+enum engine_phase {
+    ENGINE_STARTING,
+    ENGINE_FAILED,
+    ENGINE_RUNNING,
+    ENGINE_STOPPING,
+    ENGINE_STOPPED
+};
 
 struct engine {
     const struct engine_operations *operations;
@@ -40,4 +46,5 @@ struct engine_operations {
 
 /* Picks an engine and checks that it can sample the roster's target. Nothing is done to the
  * target before the first `attend`. */
-int engine_create(const struct engine_context *context, struct engine **engine, struct error *error);
+int engine_create(const struct engine_context *context, struct engine **engine,
+                  struct error *error);

@@ -36,10 +36,12 @@ struct mapping *address_space_find(const struct address_space *space, uint64_t a
     return NULL;
 }
 
-int address_space_add(struct address_space *space, int dir, const struct maps_entry *entry, const struct address_space *previous)
+int address_space_add(struct address_space *space, int dir, const struct maps_entry *entry,
+                      const struct address_space *previous)
 {
     /* A list that is read while it changes can repeat a range. */
-    if (space->mappings.count && entry->start < space->mappings.items[space->mappings.count - 1].end)
+    if (space->mappings.count &&
+        entry->start < space->mappings.items[space->mappings.count - 1].end)
         return 0;
     if (ARRAY_RESERVE(&space->mappings, space->mappings.count + 1) < 0 ||
         ARRAY_RESERVE(&space->regions, space->mappings.count + 1) < 0)
@@ -59,7 +61,8 @@ int address_space_add(struct address_space *space, int dir, const struct maps_en
         mapping.used = old && old->image == mapping.image && old->used;
     }
     if (mapping.image) {
-        mapping.has_elf = mapping.image->module && module_bias(mapping.image->module, entry->start, entry->offset, &mapping.bias);
+        mapping.has_elf = mapping.image->module && module_bias(mapping.image->module, entry->start,
+                                                               entry->offset, &mapping.bias);
         if (!mapping.has_elf)
             mapping.bias = entry->start - entry->offset;
         mapping.pinned = !entry->inode;
@@ -70,9 +73,10 @@ int address_space_add(struct address_space *space, int dir, const struct maps_en
 static bool provides(const struct mapping *mapping, const char *needed)
 {
     /* musl's loader is its libc, under another name. */
-    return mapping->has_elf && (!strcmp(module_soname(mapping->image->module), needed) ||
-                                !strcmp(basename(mapping->image->path), basename(needed)) ||
-                                (!strncmp(needed, "libc.", 5) && strstr(mapping->image->path, "musl")));
+    return mapping->has_elf &&
+           (!strcmp(module_soname(mapping->image->module), needed) ||
+            !strcmp(basename(mapping->image->path), basename(needed)) ||
+            (!strncmp(needed, "libc.", 5) && strstr(mapping->image->path, "musl")));
 }
 
 /* Pins an image and all that it needs. */
@@ -136,9 +140,11 @@ bool address_space_update(struct address_space *space)
     space->regions.count = 0;
     space->awaits_rows = false;
     ARRAY_EACH (mapping, &space->mappings) {
-        const struct unwind_table *table = mapping->used && mapping->has_elf ? module_rows(mapping->image->module) : NULL;
+        const struct unwind_table *table =
+            mapping->used && mapping->has_elf ? module_rows(mapping->image->module) : NULL;
         if (table || !mapping->has_elf)
-            space->regions.items[space->regions.count++] = (struct walk_region){mapping->start, mapping->end, mapping->bias, table};
+            space->regions.items[space->regions.count++] =
+                (struct walk_region){mapping->start, mapping->end, mapping->bias, table};
         else
             space->awaits_rows |= mapping->used;
     }

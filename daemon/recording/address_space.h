@@ -19,7 +19,7 @@ struct mapping {
 struct address_space {
     uint32_t references;
     struct module_cache *cache;
-    ARRAY(struct mapping) mappings;   /* sorted */
+    ARRAY(struct mapping) mappings;    /* sorted */
     ARRAY(struct walk_region) regions; /* of generated code, and of used mappings with rows */
     uint32_t regions_version;
     bool awaits_rows;
@@ -29,7 +29,8 @@ struct address_space {
 struct address_space *address_space_create(struct module_cache *cache);
 /* Adds an executable mapping of the process in `dir`, in address order. `previous`, which may be
  * NULL, spares opening what it has already. 0 or -ENOMEM. */
-int address_space_add(struct address_space *space, int dir, const struct maps_entry *entry, const struct address_space *previous);
+int address_space_add(struct address_space *space, int dir, const struct maps_entry *entry,
+                      const struct address_space *previous);
 /* After the last addition. `entry_point` is in the program's executable. */
 void address_space_seal(struct address_space *space, uint64_t entry_point);
 void address_space_release(struct address_space *space);

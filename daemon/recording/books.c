@@ -43,14 +43,16 @@ void books_add_sample(struct books *books, uint32_t account, uint64_t time_ns)
     books->sampled_ns += time_ns;
 }
 
-void books_claim(struct books *books, uint32_t account, enum loss loss, uint64_t count, uint64_t time_ns)
+void books_claim(struct books *books, uint32_t account, enum loss loss, uint64_t count,
+                 uint64_t time_ns)
 {
     if (loss == LOSS_NONE || (!count && !time_ns))
         return;
     uint32_t index = map_get(&books->claim_index, map_key(account, loss));
     if (index == MAP_ABSENT) {
         index = books->claims.count;
-        if (ARRAY_RESERVE(&books->claims, (size_t)index + 1) < 0 || map_put(&books->claim_index, map_key(account, loss), index) < 0)
+        if (ARRAY_RESERVE(&books->claims, (size_t)index + 1) < 0 ||
+            map_put(&books->claim_index, map_key(account, loss), index) < 0)
             return; /* the time is still reported, under a more general reason */
         books->claims.items[books->claims.count++] = (struct books_claim){account, loss};
     }

@@ -80,7 +80,8 @@ uint32_t books_others(struct books *books, uint32_t process);
 
 void books_add_sample(struct books *books, uint32_t account, uint64_t time_ns);
 /* Gives a reason for some of an account's time. A claim on unsampled time is an upper bound. */
-void books_claim(struct books *books, uint32_t account, enum loss loss, uint64_t count, uint64_t time_ns);
+void books_claim(struct books *books, uint32_t account, enum loss loss, uint64_t count,
+                 uint64_t time_ns);
 
 /* What the kernel has charged so far. */
 uint64_t books_kernel_ns(const struct books *books);

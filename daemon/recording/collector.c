@@ -10,8 +10,8 @@
 
 enum {
     IDLE_IMAGES_KEPT = 64,
-    SAMPLES_SHARE = 32,   /* one recording's timestamps take at most this part of the cap */
-    TREE_PERCENT = 35,    /* of the cap; the rest is for tables that double, and for a snapshot */
+    SAMPLES_SHARE = 32, /* one recording's timestamps take at most this part of the cap */
+    TREE_PERCENT = 35,  /* of the cap; the rest is for tables that double, and for a snapshot */
     LEAVES_PERCENT = 42,
 };
 
@@ -26,7 +26,8 @@ static void ask_for_short_slice(void)
         uint32_t priority;
         uint64_t runtime_ns, deadline_ns, period_ns;
     } attributes = {0};
-    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) < 0 || attributes.policy != SCHED_OTHER)
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) < 0 ||
+        attributes.policy != SCHED_OTHER)
         return;
     attributes.runtime_ns = 200 * NS_PER_US;
     syscall(SYS_sched_setattr, 0, &attributes, 0);
@@ -106,7 +107,8 @@ static void *run(void *argument)
         bool changed = run_jobs(collector);
         share_memory(collector);
         module_cache_trim(collector->services.modules, IDLE_IMAGES_KEPT);
-        uint64_t now_ns = clock_now_ns(), timeout_ns = changed || wake_ns < now_ns ? 0 : wake_ns - now_ns;
+        uint64_t now_ns = clock_now_ns(),
+                 timeout_ns = changed || wake_ns < now_ns ? 0 : wake_ns - now_ns;
         /* A waiting job may have opened a recording that has not been attended yet. */
         if (collector->jobs && timeout_ns > NS_PER_MS)
             timeout_ns = NS_PER_MS;

@@ -5,7 +5,10 @@
 #include "daemon/recording/roster.h"
 
 #define SEARCH_DELAY_NS (100 * NS_PER_MS)
-enum { SEARCH_SHARE = 50, NEW_PIDS_MAX = 256 };
+enum {
+    SEARCH_SHARE = 50,
+    NEW_PIDS_MAX = 256
+};
 
 void roster_search(struct roster *roster, bool from_birth)
 {
@@ -16,7 +19,8 @@ void roster_search(struct roster *roster, bool from_birth)
             continue;
         procfs_children(parent->dir, &children);
         ARRAY_EACH (pid, &children) {
-            AUTO_CLOSE int dir = roster_find(roster, *pid) || *pid == getpid() ? -1 : procfs_open(*pid);
+            AUTO_CLOSE int dir =
+                roster_find(roster, *pid) || *pid == getpid() ? -1 : procfs_open(*pid);
             struct procfs_stat stat;
             /* One that has exited is counted through its parent, and may have been buried here. */
             if (dir >= 0 && procfs_stat(dir, &stat) == 0 && (stat.state != 'Z' || stat.threads > 1))
@@ -45,7 +49,8 @@ static bool is_orphaned_fork(const struct roster *roster, const struct procfs_st
 static void consider(struct roster *roster, pid_t pid)
 {
     clockid_t clock; /* a thread's id has none */
-    AUTO_CLOSE int dir = clock_getcpuclockid(pid, &clock) || roster_find(roster, pid) ? -1 : procfs_open(pid);
+    AUTO_CLOSE int dir =
+        clock_getcpuclockid(pid, &clock) || roster_find(roster, pid) ? -1 : procfs_open(pid);
     struct procfs_stat stat;
     if (dir < 0 || procfs_stat(dir, &stat) < 0 || stat.state == 'Z')
         return;
@@ -64,12 +69,14 @@ void roster_discover(struct roster *roster, uint64_t now_ns)
     /* A pid is given out a moment before its process can be seen, so a full search follows. */
     if (last != first - 1 && !roster->search_due_ns)
         roster->search_due_ns = now_ns + SEARCH_DELAY_NS;
-    if (now_ns < roster->next_search_ns || (few && (!roster->search_due_ns || now_ns < roster->search_due_ns)))
+    if (now_ns < roster->next_search_ns ||
+        (few && (!roster->search_due_ns || now_ns < roster->search_due_ns)))
         return;
     uint64_t before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     roster_search(roster, true);
     roster->search_due_ns = 0;
-    roster->next_search_ns = now_ns + (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * SEARCH_SHARE;
+    roster->next_search_ns =
+        now_ns + (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * SEARCH_SHARE;
 }
 
 /* Over their lives, both of the live ones and of those that have been waited for. */

@@ -4,7 +4,9 @@
 
 /* Rows restore only the frame pointer. Before a complex rule, libunwind goes over this many of
  * the frames below it again, for the other registers that they saved. */
-enum { REPLAY_FRAMES = 64 };
+enum {
+    REPLAY_FRAMES = 64
+};
 
 struct finisher {
     struct complex_stepper *stepper;
@@ -23,7 +25,10 @@ static int step_with_libunwind(struct finisher *finisher, struct walk_frame *fra
     registers.value[REGISTER_PC] = frame->pc;
     registers.value[REGISTER_SP] = frame->sp;
     registers.value[REGISTER_FP] = frame->fp;
-    int result = mapping && mapping->has_elf ? complex_step(finisher->stepper, mapping->image->module, mapping->bias, finisher->walk.memory, &registers, &frame->interrupted) : -1;
+    int result = mapping && mapping->has_elf
+                     ? complex_step(finisher->stepper, mapping->image->module, mapping->bias,
+                                    finisher->walk.memory, &registers, &frame->interrupted)
+                     : -1;
     if (result <= 0)
         return result;
     finisher->registers = registers;
@@ -51,7 +56,10 @@ static int step_complex(struct finisher *finisher)
     int result = step_with_libunwind(finisher, &walk->frame);
     finisher->anchor = walk->frame;
     finisher->anchor_count = walk->count;
-    return result > 0 && walk->frame.sp == sp && walk_frame_address(&walk->frame) == walk->addresses[walk->count - 1] ? -1 : result;
+    return result > 0 && walk->frame.sp == sp &&
+                   walk_frame_address(&walk->frame) == walk->addresses[walk->count - 1]
+               ? -1
+               : result;
 }
 
 static enum loss cut_for(enum walk_end end, bool capped)
@@ -97,7 +105,8 @@ static enum loss run(struct finisher *finisher, bool capped)
     }
 }
 
-void finish_stack(struct complex_stepper *stepper, struct address_space *space, const struct raw_sample *sample, struct stack *stack)
+void finish_stack(struct complex_stepper *stepper, struct address_space *space,
+                  const struct raw_sample *sample, struct stack *stack)
 {
     stack->count = sample->address_count;
     if (stack->count)
@@ -108,12 +117,18 @@ void finish_stack(struct complex_stepper *stepper, struct address_space *space, 
     }
     const struct stack_copy *copy = &sample->copy;
     const uint64_t *value = copy->registers.value;
-    struct walk_memory memory = {copy->address, copy->address + copy->bytes, (uintptr_t)sample->stack - copy->address};
-    struct walk_frame frame = {value[REGISTER_PC], value[REGISTER_SP], value[REGISTER_FP], copy->interrupted != 0};
+    struct walk_memory memory = {copy->address, copy->address + copy->bytes,
+                                 (uintptr_t)sample->stack - copy->address};
+    struct walk_frame frame = {value[REGISTER_PC], value[REGISTER_SP], value[REGISTER_FP],
+                               copy->interrupted != 0};
     struct finisher finisher = {
         .stepper = stepper,
         .space = space,
-        .walk = {.memory = &memory, .frame = frame, .addresses = stack->addresses, .count = stack->count, .capacity = STACK_MAX_FRAMES},
+        .walk = {.memory = &memory,
+                 .frame = frame,
+                 .addresses = stack->addresses,
+                 .count = stack->count,
+                 .capacity = STACK_MAX_FRAMES},
         .registers = copy->registers,
         .anchor = frame,
         .anchor_count = stack->count,

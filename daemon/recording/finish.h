@@ -7,4 +7,5 @@
 
 /* Fills `stack` as far as it can. A cut of LOSS_ROWS_LATE may be cured by waiting for the rows,
  * which have been asked for, and one of LOSS_UNKNOWN_CODE by a newer address space. */
-void finish_stack(struct complex_stepper *stepper, struct address_space *space, const struct raw_sample *sample, struct stack *stack);
+void finish_stack(struct complex_stepper *stepper, struct address_space *space,
+                  const struct raw_sample *sample, struct stack *stack);

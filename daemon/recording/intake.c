@@ -5,7 +5,9 @@
 
 #include "common/base/cleanup.h"
 
-enum { WAITING_MAX_BYTES = 16 << 20 };
+enum {
+    WAITING_MAX_BYTES = 16 << 20
+};
 
 struct waiting_sample {
     struct address_space *space;
@@ -31,9 +33,12 @@ void intake_deinit(struct intake *intake)
     free(TAKE(intake->stack));
 }
 
-static void commit(struct intake *intake, uint32_t account, const struct address_space *space, struct stack_memo *memo, const struct raw_sample *raw)
+static void commit(struct intake *intake, uint32_t account, const struct address_space *space,
+                   struct stack_memo *memo, const struct raw_sample *raw)
 {
-    struct profile_sample sample = {raw->time_ns > intake->start_ns ? raw->time_ns - intake->start_ns : 0, .periods = raw->periods};
+    struct profile_sample sample = {
+        raw->time_ns > intake->start_ns ? raw->time_ns - intake->start_ns : 0,
+        .periods = raw->periods};
     if (!intake->stack->count && intake->stack->cut == LOSS_NONE)
         intake->stack->cut = LOSS_BAD_STACK;
     int cut = store_add(intake->store, account, space, intake->stack, memo, sample);
@@ -44,18 +49,21 @@ static void commit(struct intake *intake, uint32_t account, const struct address
     books_claim(intake->books, account, cut, 1, time_ns);
 }
 
-static bool defer(struct intake *intake, uint32_t account, struct address_space *space, const struct raw_sample *sample)
+static bool defer(struct intake *intake, uint32_t account, struct address_space *space,
+                  const struct raw_sample *sample)
 {
     size_t address_bytes = sample->address_count * sizeof(uint64_t);
     size_t bytes = sizeof(struct waiting_sample) + address_bytes + sample->copy.bytes;
-    struct waiting_sample *waiting = intake->waiting_bytes + bytes > WAITING_MAX_BYTES ? NULL : malloc(bytes);
+    struct waiting_sample *waiting =
+        intake->waiting_bytes + bytes > WAITING_MAX_BYTES ? NULL : malloc(bytes);
     if (!waiting || ARRAY_PUSH(&intake->waiting, waiting) < 0) {
         free(waiting);
         return false;
     }
     *waiting = (struct waiting_sample){space, account, bytes, *sample};
     waiting->sample.addresses = memcpy(waiting->words, intake->stack->addresses, address_bytes);
-    waiting->sample.stack = memcpy(waiting->words + sample->address_count, sample->stack, sample->copy.bytes);
+    waiting->sample.stack =
+        memcpy(waiting->words + sample->address_count, sample->stack, sample->copy.bytes);
     space->references++;
     intake->waiting_bytes += bytes;
     return true;
@@ -91,7 +99,8 @@ static bool looks_stale(const struct intake *intake, struct process *process, ui
         if (mapping && stack->addresses[i] - mapping->start < mapping->end - mapping->start)
             continue;
         mapping = address_space_find(process->space, stack->addresses[i]);
-        if (!mapping || !mapping->image || mapping->pinned || mapping->verified_ns == intake->drain_ns)
+        if (!mapping || !mapping->image || mapping->pinned ||
+            mapping->verified_ns == intake->drain_ns)
             continue;
         mapping->verified_ns = intake->drain_ns;
         if (!process_mapping_stands(process, mapping))
@@ -102,14 +111,16 @@ static bool looks_stale(const struct intake *intake, struct process *process, ui
 
 /* The mappings changed at some time before they were read again, so an older sample may belong to
  * either list. Where the two give an address to different files, its stack ends there. */
-static struct address_space *settle_doubt(struct intake *intake, struct process *process, const struct raw_sample *sample)
+static struct address_space *settle_doubt(struct intake *intake, struct process *process,
+                                          const struct raw_sample *sample)
 {
     struct stack *stack = intake->stack;
     struct address_space *space = process->space;
     for (int pass = 0; pass < 2; pass++) {
         bool unloaded = false;
         for (uint32_t i = 0; i < stack->count; i++) {
-            const struct mapping *then = address_space_find(process->previous_space, stack->addresses[i]);
+            const struct mapping *then =
+                address_space_find(process->previous_space, stack->addresses[i]);
             const struct mapping *now = address_space_find(process->space, stack->addresses[i]);
             unloaded |= then && !now;
             if (then && now && !mapping_same(then, now)) {
@@ -129,7 +140,8 @@ static struct address_space *settle_doubt(struct intake *intake, struct process 
     return space;
 }
 
-void intake_add(struct intake *intake, struct process *process, struct thread *thread, const struct raw_sample *sample)
+void intake_add(struct intake *intake, struct process *process, struct thread *thread,
+                const struct raw_sample *sample)
 {
     struct stack *stack = intake->stack;
     struct stack_memo *memo = &thread->memo;
@@ -151,5 +163,7 @@ void intake_add(struct intake *intake, struct process *process, struct thread *t
         space = settle_doubt(intake, process, sample);
     if (stack->cut == LOSS_ROWS_LATE && defer(intake, thread->account, space, sample))
         return;
-    commit(intake, thread->account, space, space == process->space && memo->space_serial == process->space_serial ? memo : NULL, sample);
+    commit(intake, thread->account, space,
+           space == process->space && memo->space_serial == process->space_serial ? memo : NULL,
+           sample);
 }

@@ -19,6 +19,7 @@ struct intake {
 int intake_init(struct intake *intake, struct store *store, struct books *books, uint64_t start_ns);
 void intake_deinit(struct intake *intake);
 
-void intake_add(struct intake *intake, struct process *process, struct thread *thread, const struct raw_sample *sample);
+void intake_add(struct intake *intake, struct process *process, struct thread *thread,
+                const struct raw_sample *sample);
 /* Stores the waiting samples whose rows have come; with `now`, the others too, cut short. */
 void intake_retry(struct intake *intake, bool now);

@@ -94,7 +94,8 @@ static int locate_file(int dir, const struct maps_entry *entry, struct stat *sta
     const char *names[] = {mapped, rooted, "exe", entry->path};
     for (size_t i = 0; i < LENGTH(names); i++) {
         AUTO_CLOSE int fd = openat(dir, names[i], O_PATH | O_CLOEXEC);
-        if (fd < 0 || fstat(fd, status) < 0 || !S_ISREG(status->st_mode) || status->st_ino != entry->inode)
+        if (fd < 0 || fstat(fd, status) < 0 || !S_ISREG(status->st_mode) ||
+            status->st_ino != entry->inode)
             continue;
         /* Overlay file systems and btrfs show another device in maps than in stat. */
         if (names[i] != entry->path || status->st_dev == entry->device)
@@ -116,7 +117,9 @@ static void open_file(struct image *image, int located)
 static void open_vdso(struct image *image)
 {
     const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR);
-    if (!header || module_open_memory(header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize, image->path, &image->module, NULL) < 0)
+    if (!header ||
+        module_open_memory(header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize,
+                           image->path, &image->module, NULL) < 0)
         image->module = NULL;
 }
 
@@ -126,10 +129,12 @@ struct image *module_cache_get(struct module_cache *cache, int dir, const struct
     AUTO_CLOSE int located = entry->inode ? locate_file(dir, entry, &status) : -1;
     struct image_identity identity = {.device = entry->device, .inode = entry->inode};
     if (located >= 0)
-        identity = (struct image_identity){status.st_dev, status.st_ino, status.st_size,
-                                           status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec};
+        identity =
+            (struct image_identity){status.st_dev, status.st_ino, status.st_size,
+                                    status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec};
     ARRAY_EACH (known, &cache->images)
-        if (!memcmp(&(*known)->identity, &identity, sizeof identity) && !strcmp((*known)->path, entry->path))
+        if (!memcmp(&(*known)->identity, &identity, sizeof identity) &&
+            !strcmp((*known)->path, entry->path))
             return image_hold(*known);
 
     struct image *image = calloc(1, sizeof *image);

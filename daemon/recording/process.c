@@ -6,7 +6,9 @@
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 
-enum { COMMAND_BYTES = 1024 };
+enum {
+    COMMAND_BYTES = 1024
+};
 
 static struct books_process *record_of(const struct process *process)
 {
@@ -29,17 +31,20 @@ static void write_name(struct process *process)
         record_of(process)->command = string_pool_intern(process->context->strings, command);
 }
 
-int process_create(struct process_context *context, pid_t pid, struct process *parent, bool from_birth, struct process **result)
+int process_create(struct process_context *context, pid_t pid, struct process *parent,
+                   bool from_birth, struct process **result)
 {
     AUTO_CLOSE int dir = procfs_open(pid);
     AUTO_FREE struct process *process = calloc(1, sizeof *process);
     if (dir < 0 || !process)
         return dir < 0 ? dir : -ENOMEM;
-    *process = (struct process){.context = context, .parent = parent, .pid = pid, .memory = -1, .view = -1};
+    *process = (struct process){
+        .context = context, .parent = parent, .pid = pid, .memory = -1, .view = -1};
     if (clock_getcpuclockid(pid, &process->clock) || procfs_stat(dir, &process->stat) < 0)
         return -ESRCH;
     bool shares = context->full && context->books->processes.count;
-    process->record = shares ? (parent ? parent->record : 0) : books_add_process(context->books, pid, process->stat.parent);
+    process->record = shares ? (parent ? parent->record : 0)
+                             : books_add_process(context->books, pid, process->stat.parent);
     if (process->record == PROFILE_NONE)
         return -ENOMEM;
     process->dir = take_fd(&dir);
@@ -73,7 +78,8 @@ int process_read_stat(struct process *process)
     int result = procfs_stat(process->dir, &stat);
     if (result < 0)
         return result;
-    bool renamed = strcmp(stat.name, process->stat.name) != 0 || stat.stack_start != process->stat.stack_start;
+    bool renamed =
+        strcmp(stat.name, process->stat.name) != 0 || stat.stack_start != process->stat.stack_start;
     process->stat = stat;
     if (renamed)
         write_name(process);
@@ -93,7 +99,8 @@ void process_poll(struct process *process)
     /* The clock goes by pid, so a reading counts only if the process is seen to be there after. */
     if (!process_image_stands(process)) {
         int result = process_read_stat(process);
-        if (result == -ESRCH || (result == 0 && process->stat.state == 'Z' && process->stat.threads <= 1))
+        if (result == -ESRCH ||
+            (result == 0 && process->stat.state == 'Z' && process->stat.threads <= 1))
             process->fate = PROCESS_GONE;
         else if (process->memory >= 0)
             process->fate = PROCESS_EXECED; /* or it is about to be gone */

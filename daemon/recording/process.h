@@ -15,7 +15,7 @@ struct process_context {
     struct string_pool *strings;
     uint64_t period_ns;
     bool children; /* descendants are covered */
-    bool full; /* at the memory cap: new threads and processes share accounts */
+    bool full;     /* at the memory cap: new threads and processes share accounts */
 };
 
 /* A thread's last stack, root first, which the next one mostly repeats. */
@@ -43,7 +43,11 @@ struct stack_range {
     uint64_t low, high;
 };
 
-enum process_fate { PROCESS_LIVE, PROCESS_EXECED, PROCESS_GONE };
+enum process_fate {
+    PROCESS_LIVE,
+    PROCESS_EXECED,
+    PROCESS_GONE
+};
 
 struct process {
     struct process_context *context;
@@ -53,10 +57,10 @@ struct process {
     enum process_fate fate;
     int dir;
     clockid_t clock;
-    struct procfs_stat stat;          /* as last read */
-    uint64_t cpu_ns, reaped_ns;       /* over its life, as last read */
-    uint64_t known_reaped_ns;         /* what reaped_ns is at least going to be */
-    bool ran;                         /* between the last two polls */
+    struct procfs_stat stat;    /* as last read */
+    uint64_t cpu_ns, reaped_ns; /* over its life, as last read */
+    uint64_t known_reaped_ns;   /* what reaped_ns is at least going to be */
+    bool ran;                   /* between the last two polls */
 
     ARRAY(struct thread *) threads;
     struct map thread_index;
@@ -84,7 +88,8 @@ struct process {
 };
 
 /* `from_birth` counts all of its CPU time, and not only what is yet to come. */
-int process_create(struct process_context *context, pid_t pid, struct process *parent, bool from_birth, struct process **process);
+int process_create(struct process_context *context, pid_t pid, struct process *parent,
+                   bool from_birth, struct process **process);
 void process_destroy(struct process *process);
 
 /* Reads its CPU clock, and sets `fate`. Cheap enough for every tick. */
@@ -114,4 +119,5 @@ bool process_refresh(struct process *process);
 /* Whether a file is still mapped where it was. */
 bool process_mapping_stands(const struct process *process, const struct mapping *mapping);
 /* The part of a thread's stack that will stay mapped while it lives; empty if that is unknown. */
-struct stack_range process_stack(const struct process *process, uint64_t sp, uint64_t thread_pointer);
+struct stack_range process_stack(const struct process *process, uint64_t sp,
+                                 uint64_t thread_pointer);

@@ -31,7 +31,8 @@ static void choose_view(struct process *process)
     if (process->stat.state == 'Z')
         procfs_threads(process->dir, &tids);
     ARRAY_EACH (tid, &tids) {
-        /* Only /proc/TID has map_files. The second look shows that the id was still this process's. */
+        /* Only /proc/TID has map_files. The second look shows that the id was still this process's.
+         */
         AUTO_CLOSE int view = procfs_open(*tid), same = procfs_open_thread(process->dir, *tid);
         if (process->view < 0 && view >= 0 && same >= 0 && has_memory(view))
             process->view = take_fd(&view);
@@ -69,10 +70,13 @@ static void note_main_stack(struct process *process, const struct maps_entry *en
     /* It grows on demand, down to its limit. Above stack_start lie arguments and environment. */
     struct rlimit limit = {0};
     prlimit(process->pid, RLIMIT_STACK, NULL, &limit);
-    uint64_t low = entry->end - (limit.rlim_cur < MAIN_STACK_MAX_BYTES ? limit.rlim_cur : MAIN_STACK_MAX_BYTES) + STACK_MARGIN_BYTES;
+    uint64_t low = entry->end -
+                   (limit.rlim_cur < MAIN_STACK_MAX_BYTES ? limit.rlim_cur : MAIN_STACK_MAX_BYTES) +
+                   STACK_MARGIN_BYTES;
     uint64_t start = process->stat.stack_start;
     process->main_stack.low = low < entry->start && low > below + (2 << 20) ? low : entry->start;
-    process->main_stack.high = start > entry->start && start + 16 < entry->end ? start + 16 : entry->end;
+    process->main_stack.high =
+        start > entry->start && start + 16 < entry->end ? start + 16 : entry->end;
 }
 
 static int parse_maps(struct process *process, char *text, struct address_space *space)
@@ -84,7 +88,8 @@ static int parse_maps(struct process *process, char *text, struct address_space 
         if (!strcmp(entry.path, "[stack]"))
             note_main_stack(process, &entry, below.end);
         else if (entry.access[1] == 'w' && !entry.inode && guarded)
-            result = ARRAY_PUSH(&process->thread_stacks, (struct stack_range){entry.start, entry.end});
+            result =
+                ARRAY_PUSH(&process->thread_stacks, (struct stack_range){entry.start, entry.end});
         if (result == 0 && entry.access[2] == 'x')
             result = address_space_add(space, process->view, &entry, process->space);
         if (result < 0)
@@ -101,7 +106,8 @@ static int read_space(struct process *process)
         return result;
     struct address_space *space = address_space_create(process->context->modules);
     result = space ? parse_maps(process, text.items, space) : -ENOMEM;
-    if (result < 0 || address_space_equal(space, process->space) || !process_image_stands(process)) {
+    if (result < 0 || address_space_equal(space, process->space) ||
+        !process_image_stands(process)) {
         address_space_release(space);
         return result;
     }
@@ -122,7 +128,9 @@ bool process_refresh(struct process *process)
     uint64_t before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     int result = read_space(process);
     uint64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
-    process->refresh_debt_ns = (process->refresh_debt_ns > now_ns ? process->refresh_debt_ns : now_ns) + cost_ns * REFRESH_SHARE;
+    process->refresh_debt_ns =
+        (process->refresh_debt_ns > now_ns ? process->refresh_debt_ns : now_ns) +
+        cost_ns * REFRESH_SHARE;
     return result == 0;
 }
 
@@ -137,7 +145,8 @@ bool process_mapping_stands(const struct process *process, const struct mapping 
     return !strcmp(path, mapping->image->path);
 }
 
-struct stack_range process_stack(const struct process *process, uint64_t sp, uint64_t thread_pointer)
+struct stack_range process_stack(const struct process *process, uint64_t sp,
+                                 uint64_t thread_pointer)
 {
     if (sp >= process->main_stack.low && sp < process->main_stack.high)
         return process->main_stack;
@@ -147,7 +156,9 @@ struct stack_range process_stack(const struct process *process, uint64_t sp, uin
             continue;
         /* A runtime may yet put guard pages of its own at the far end. */
         uint64_t margin = (thread_pointer - stack->low) / 4;
-        return (struct stack_range){stack->low + (margin < STACK_MARGIN_BYTES ? margin : STACK_MARGIN_BYTES), thread_pointer};
+        return (struct stack_range){stack->low +
+                                        (margin < STACK_MARGIN_BYTES ? margin : STACK_MARGIN_BYTES),
+                                    thread_pointer};
     }
     return (struct stack_range){0};
 }
@@ -156,7 +167,8 @@ static bool is_32_bit(int view)
 {
     unsigned char identity[EI_NIDENT];
     AUTO_CLOSE int fd = openat(view, "exe", O_RDONLY | O_CLOEXEC);
-    return fd >= 0 && read(fd, identity, sizeof identity) == sizeof identity && identity[EI_CLASS] == ELFCLASS32;
+    return fd >= 0 && read(fd, identity, sizeof identity) == sizeof identity &&
+           identity[EI_CLASS] == ELFCLASS32;
 }
 
 static int open_image(struct process *process, struct error *error)
@@ -166,9 +178,13 @@ static int open_image(struct process *process, struct error *error)
     if (process_read_stat(process) < 0)
         return error_set(error, -ESRCH, "process %d has exited", pid);
     if (stat->kernel_thread)
-        return error_set(error, -ENOEXEC, "%d is a kernel thread: it has no user code to sample", pid);
+        return error_set(error, -ENOEXEC, "%d is a kernel thread: it has no user code to sample",
+                         pid);
     if (stat->state == 'Z' && stat->threads <= 1)
-        return error_set(error, -ESRCH, "process %d is a zombie: it has exited, and its parent %d has yet to wait for it", pid, stat->parent);
+        return error_set(
+            error, -ESRCH,
+            "process %d is a zombie: it has exited, and its parent %d has yet to wait for it", pid,
+            stat->parent);
     choose_view(process);
     /* The check comes after the open and the mappings after both, so all are of one image. */
     process->memory = openat(process->view, "mem", O_RDWR | O_CLOEXEC);
@@ -179,14 +195,17 @@ static int open_image(struct process *process, struct error *error)
     if (failure)
         return error_system(error, failure, "cannot open the memory of process %d", pid);
     if (is_32_bit(process->view))
-        return error_set(error, -ENOEXEC, "process %d is a 32-bit program; profd samples only 64-bit ones", pid);
+        return error_set(error, -ENOEXEC,
+                         "process %d is a 32-bit program; profd samples only 64-bit ones", pid);
     process->entry_point = procfs_auxv(process->view, AT_ENTRY);
     if (!process->entry_point)
         return error_set(error, -EAGAIN, "process %d is in the middle of an exec; try again", pid);
     result = read_space(process);
     if (result == 0 && !process->space)
         result = -ESRCH;
-    return result < 0 ? error_system(error, result == -ESRCH ? -EAGAIN : result, "cannot read the mappings of process %d", pid) : 0;
+    return result < 0 ? error_system(error, result == -ESRCH ? -EAGAIN : result,
+                                     "cannot read the mappings of process %d", pid)
+                      : 0;
 }
 
 int process_open(struct process *process, struct error *error)

@@ -11,7 +11,10 @@
 
 #define START_PATIENCE_NS NS_PER_S
 #define ROWS_PATIENCE_NS (5 * NS_PER_S)
-enum { MAX_TARGETS = 1000, MAX_RECORDINGS = 4000 };
+enum {
+    MAX_TARGETS = 1000,
+    MAX_RECORDINGS = 4000
+};
 
 struct target {
     struct target_info info;
@@ -26,7 +29,13 @@ struct profiler {
     uint32_t last_id;
 };
 
-enum action { ACTION_ATTACH, ACTION_START, ACTION_STOP, ACTION_DETACH, ACTION_RESET };
+enum action {
+    ACTION_ATTACH,
+    ACTION_START,
+    ACTION_STOP,
+    ACTION_DETACH,
+    ACTION_RESET
+};
 
 struct task {
     struct job job;
@@ -57,7 +66,8 @@ static struct target *find_target(struct profiler *profiler, uint32_t id)
 
 static int no_target(const struct task *task)
 {
-    return error_set(task->error, -ENOENT, "that target has been reset; `profctl list` shows the others");
+    return error_set(task->error, -ENOENT,
+                     "that target has been reset; `profctl list` shows the others");
 }
 
 static struct recording *find_recording(struct profiler *profiler, uint32_t target, const char *uid)
@@ -79,7 +89,8 @@ static void update_state(struct profiler *profiler, struct target *target)
         memcpy(target->info.name, stat.name, sizeof target->info.name);
     if (result == -ESRCH || (stat.state == 'Z' && stat.threads <= 1))
         cleanup_close(&target->dir);
-    if (recording && recording->phase == RECORDING_RUNNING && (target->dir >= 0 || recording->roster.context.children))
+    if (recording && recording->phase == RECORDING_RUNNING &&
+        (target->dir >= 0 || recording->roster.context.children))
         target->info.state = TARGET_SAMPLING;
     else if (target->dir < 0)
         target->info.state = TARGET_EXITED;
@@ -106,9 +117,12 @@ static int add_target(struct task *task)
     if (result < 0)
         return error_system(task->error, result, "cannot read /proc/%d", pid);
     if (status.tgid != pid)
-        return error_set(task->error, -EINVAL, "%d is a thread; attach to its process, %d", pid, status.tgid);
+        return error_set(task->error, -EINVAL, "%d is a thread; attach to its process, %d", pid,
+                         status.tgid);
     if (pid == getpid())
-        return error_set(task->error, -EINVAL, "%d is this profd, which cannot stop its own threads; use `profd attach -d`", pid);
+        return error_set(
+            task->error, -EINVAL,
+            "%d is this profd, which cannot stop its own threads; use `profd attach -d`", pid);
     ARRAY_EACH (target, &profiler->targets) {
         if (target->info.pid != pid)
             continue;
@@ -116,15 +130,22 @@ static int add_target(struct task *task)
             return JOB_AGAIN;
         update_state(profiler, target);
         if (target->dir >= 0 && target->info.state != TARGET_DETACHED)
-            return error_set(task->error, -EEXIST, "process %d is attached already; `profctl start` begins a new recording", pid);
+            return error_set(
+                task->error, -EEXIST,
+                "process %d is attached already; `profctl start` begins a new recording", pid);
         if (target->dir >= 0 && target->owner.uid == task->request.owner.uid)
             task->target = target->info.id;
     }
     if (task->target)
         return 0;
     if (profiler->targets.count == MAX_TARGETS)
-        return error_set(task->error, -ENOSPC, "the daemon holds %d targets, its limit; `profctl reset` forgets those that are done", MAX_TARGETS);
-    struct target target = {.info = {++profiler->last_id, pid, task->request.owner.uid, .state = TARGET_DETACHED}, .dir = dir};
+        return error_set(
+            task->error, -ENOSPC,
+            "the daemon holds %d targets, its limit; `profctl reset` forgets those that are done",
+            MAX_TARGETS);
+    struct target target = {
+        .info = {++profiler->last_id, pid, task->request.owner.uid, .state = TARGET_DETACHED},
+        .dir = dir};
     if (ARRAY_PUSH(&profiler->targets, target) < 0)
         return error_system(task->error, -ENOMEM, "cannot add a target");
     take_fd(&dir);
@@ -139,16 +160,21 @@ static int plan(struct task *task, struct target *target)
     struct recording *last = find_recording(task->profiler, task->target, NULL);
     update_state(task->profiler, target);
     if (task->action == ACTION_START && target->dir < 0)
-        return error_set(task->error, -ESRCH, "process %d has exited; its recordings can still be read", target->info.pid);
+        return error_set(task->error, -ESRCH,
+                         "process %d has exited; its recordings can still be read",
+                         target->info.pid);
     if (task->action == ACTION_START && target->info.state == TARGET_DETACHED)
-        return error_set(task->error, -ENOTCONN, "process %d is detached; use `profd attach %d`", target->info.pid, target->info.pid);
+        return error_set(task->error, -ENOTCONN, "process %d is detached; use `profd attach %d`",
+                         target->info.pid, target->info.pid);
     if (task->action == ACTION_ATTACH) {
         target->owner = task->request.owner;
         target->info.defaults = task->request.sampling;
     }
     task->begins = task->action == ACTION_ATTACH || task->action == ACTION_START;
     if (task->begins && task->profiler->collector.recordings.count >= MAX_RECORDINGS)
-        return error_set(task->error, -ENOSPC, "the daemon holds %d recordings, its limit; `profctl reset` discards them", MAX_RECORDINGS);
+        return error_set(task->error, -ENOSPC,
+                         "the daemon holds %d recordings, its limit; `profctl reset` discards them",
+                         MAX_RECORDINGS);
     if (task->action == ACTION_RESET && target->info.state == TARGET_SAMPLING && target->dir >= 0) {
         task->begins = true;
         task->request.sampling = last->engine_context.sampling;
@@ -193,7 +219,9 @@ static int await_start(struct task *task)
         recording_stop(recording);
     }
     if (!task->failure)
-        return engine && engine->phase == ENGINE_STARTING && clock_now_ns() < task->deadline_ns ? JOB_AGAIN : 0;
+        return engine && engine->phase == ENGINE_STARTING && clock_now_ns() < task->deadline_ns
+                   ? JOB_AGAIN
+                   : 0;
     if (recording->phase != RECORDING_CLOSED)
         return JOB_AGAIN;
     collector_discard(&task->profiler->collector, recording);
@@ -207,7 +235,8 @@ static int carry_out(struct task *task, struct target *target)
     struct recording *last = find_recording(task->profiler, task->target, NULL);
     if (last && last->phase != RECORDING_CLOSED)
         return JOB_AGAIN;
-    for (; last && task->action == ACTION_RESET; last = find_recording(task->profiler, task->target, NULL))
+    for (; last && task->action == ACTION_RESET;
+         last = find_recording(task->profiler, task->target, NULL))
         collector_discard(&task->profiler->collector, last);
     return task->begins ? begin_recording(task, target) : 0;
 }
@@ -237,12 +266,14 @@ static int change(struct collector *collector, struct job *job)
         target->info.state = task->action == ACTION_ATTACH ? TARGET_STOPPED : TARGET_DETACHED;
     update_state(task->profiler, target);
     bool done = target->info.state == TARGET_DETACHED || target->info.state == TARGET_EXITED;
-    if ((result < 0 && task->is_new) || (done && !find_recording(task->profiler, task->target, NULL)))
+    if ((result < 0 && task->is_new) ||
+        (done && !find_recording(task->profiler, task->target, NULL)))
         remove_target(task->profiler, target);
     return result;
 }
 
-static int submit(struct profiler *profiler, struct task *task, int (*run)(struct collector *, struct job *), struct error *error)
+static int submit(struct profiler *profiler, struct task *task,
+                  int (*run)(struct collector *, struct job *), struct error *error)
 {
     task->job.run = run;
     task->profiler = profiler;
@@ -250,7 +281,8 @@ static int submit(struct profiler *profiler, struct task *task, int (*run)(struc
     return collector_submit(&profiler->collector, &task->job);
 }
 
-int profiler_attach(struct profiler *profiler, const struct attach_request *request, uint32_t *target, struct error *error)
+int profiler_attach(struct profiler *profiler, const struct attach_request *request,
+                    uint32_t *target, struct error *error)
 {
     struct task task = {.action = ACTION_ATTACH, .request = *request};
     int result = submit(profiler, &task, change, error);
@@ -258,9 +290,12 @@ int profiler_attach(struct profiler *profiler, const struct attach_request *requ
     return result;
 }
 
-int profiler_start(struct profiler *profiler, uint32_t target, const struct sampling *sampling, const char *title, struct error *error)
+int profiler_start(struct profiler *profiler, uint32_t target, const struct sampling *sampling,
+                   const char *title, struct error *error)
 {
-    struct task task = {.action = ACTION_START, .target = target, .request = {.sampling = *sampling, .title = title}};
+    struct task task = {.action = ACTION_START,
+                        .target = target,
+                        .request = {.sampling = *sampling, .title = title}};
     return submit(profiler, &task, change, error);
 }
 
@@ -271,12 +306,14 @@ int profiler_stop(struct profiler *profiler, uint32_t target, struct error *erro
 
 int profiler_detach(struct profiler *profiler, uint32_t target, struct error *error)
 {
-    return submit(profiler, &(struct task){.action = ACTION_DETACH, .target = target}, change, error);
+    return submit(profiler, &(struct task){.action = ACTION_DETACH, .target = target}, change,
+                  error);
 }
 
 int profiler_reset(struct profiler *profiler, uint32_t target, struct error *error)
 {
-    return submit(profiler, &(struct task){.action = ACTION_RESET, .target = target}, change, error);
+    return submit(profiler, &(struct task){.action = ACTION_RESET, .target = target}, change,
+                  error);
 }
 
 static int list(struct collector *collector, struct job *job)
@@ -289,7 +326,8 @@ static int list(struct collector *collector, struct job *job)
     ARRAY_EACH (each, &collector->recordings) {
         struct recording *recording = *each;
         recording_settle(recording);
-        struct recording_info info = {.target = recording->target, .sampled_ns = recording->books.sampled_ns};
+        struct recording_info info = {.target = recording->target,
+                                      .sampled_ns = recording->books.sampled_ns};
         memcpy(info.uid, recording->uid, sizeof info.uid);
         if (recording_copy(recording, false, &info.ledger) < 0)
             return -ENOMEM;
@@ -329,15 +367,18 @@ static int copy(struct collector *collector, struct job *job)
         return no_target(task);
     struct recording *recording = find_recording(task->profiler, task->target, task->uid);
     if (!recording && task->uid)
-        return error_set(task->error, -ENOENT, "no recording has that uid; `profctl list` shows them");
+        return error_set(task->error, -ENOENT,
+                         "no recording has that uid; `profctl list` shows them");
     if (!recording)
-        return error_set(task->error, -ENOENT, "nothing has been recorded yet; `profctl start` begins a recording");
+        return error_set(task->error, -ENOENT,
+                         "nothing has been recorded yet; `profctl start` begins a recording");
     bool patient = clock_now_ns() < task->deadline_ns;
     if (!recording->intake.waiting.count || !patient)
         recording_settle(recording);
     if (recording->intake.waiting.count && patient)
         return JOB_AGAIN;
-    if (image_list_copy(&task->images, &recording->store.images) < 0 || recording_copy(recording, true, task->profile) < 0)
+    if (image_list_copy(&task->images, &recording->store.images) < 0 ||
+        recording_copy(recording, true, task->profile) < 0)
         return error_system(task->error, -ENOMEM, "cannot copy the recording");
     return 0;
 }
@@ -352,10 +393,14 @@ static int name_frames(struct profile *profile, const image_list *images)
     return naming_apply(profile, modules);
 }
 
-int profiler_snapshot(struct profiler *profiler, uint32_t target, const char *uid, struct profile *profile, struct error *error)
+int profiler_snapshot(struct profiler *profiler, uint32_t target, const char *uid,
+                      struct profile *profile, struct error *error)
 {
     *profile = (struct profile){0};
-    struct task task = {.target = target, .uid = uid, .profile = profile, .deadline_ns = clock_now_ns() + ROWS_PATIENCE_NS};
+    struct task task = {.target = target,
+                        .uid = uid,
+                        .profile = profile,
+                        .deadline_ns = clock_now_ns() + ROWS_PATIENCE_NS};
     int result = submit(profiler, &task, copy, error);
     if (result == 0 && name_frames(profile, &task.images) < 0) {
         profile_deinit(profile);
@@ -366,10 +411,12 @@ int profiler_snapshot(struct profiler *profiler, uint32_t target, const char *ui
     return result;
 }
 
-int profiler_create(const struct profiler_options *options, struct profiler **result, struct error *error)
+int profiler_create(const struct profiler_options *options, struct profiler **result,
+                    struct error *error)
 {
     AUTO_FREE struct profiler *profiler = calloc(1, sizeof *profiler);
-    size_t memory_bytes = options && options->memory_bytes ? options->memory_bytes : PROFILER_DEFAULT_MEMORY_BYTES;
+    size_t memory_bytes =
+        options && options->memory_bytes ? options->memory_bytes : PROFILER_DEFAULT_MEMORY_BYTES;
     int failure = profiler ? collector_start(&profiler->collector, memory_bytes) : -ENOMEM;
     if (failure < 0)
         return error_system(error, failure, "cannot start the collector");

@@ -16,20 +16,35 @@ static const struct {
     const char *remedy; /* given when it is at least 5% of the time */
 } LOSSES[LOSS_COUNT] = {
     [LOSS_NOT_ARMED] = {"before the thread was armed"},
-    [LOSS_SIGNAL_BLOCKED] = {"signal blocked", "A thread kept blocking the sampling signal. " USE_BPF},
-    [LOSS_SIGNAL_TAKEN] = {"signal taken over by the program", "The program took over the sampling signal. " USE_BPF},
-    [LOSS_TIMER_LIMIT] = {"limit on pending signals", "Each sampled thread needs a timer. Raise the target's limit: prlimit --pid PID --sigpending=10000"},
-    [LOSS_MEMORY_LIMIT] = {"target's memory limit", "The target could not map the agent's memory. Raise its limit on address space or locked memory with prlimit."},
-    [LOSS_DESCRIPTOR_LIMIT] = {"no free descriptor", "The agent needs one descriptor for a moment. Raise the target's limit: prlimit --pid PID --nofile=4096"},
-    [LOSS_THREAD_LIMIT] = {"more threads than the agent serves", "The agent serves 4096 threads at a time. " USE_BPF},
-    [LOSS_SECCOMP] = {"seccomp filter", "A seccomp filter might kill the target for the agent's system calls. " USE_BPF},
-    [LOSS_TRACED] = {"traced by another program", "Another tracer held the target. Detach that first. " USE_BPF},
-    [LOSS_DENIED] = {"no permission", "A process could not be traced, as after a set-uid program or a change of user. `profd doctor PID` says why."},
+    [LOSS_SIGNAL_BLOCKED] = {"signal blocked",
+                             "A thread kept blocking the sampling signal. " USE_BPF},
+    [LOSS_SIGNAL_TAKEN] = {"signal taken over by the program",
+                           "The program took over the sampling signal. " USE_BPF},
+    [LOSS_TIMER_LIMIT] = {"limit on pending signals",
+                          "Each sampled thread needs a timer. Raise the target's limit: prlimit "
+                          "--pid PID --sigpending=10000"},
+    [LOSS_MEMORY_LIMIT] = {"target's memory limit",
+                           "The target could not map the agent's memory. Raise its limit on "
+                           "address space or locked memory with prlimit."},
+    [LOSS_DESCRIPTOR_LIMIT] = {"no free descriptor",
+                               "The agent needs one descriptor for a moment. Raise the target's "
+                               "limit: prlimit --pid PID --nofile=4096"},
+    [LOSS_THREAD_LIMIT] = {"more threads than the agent serves",
+                           "The agent serves 4096 threads at a time. " USE_BPF},
+    [LOSS_SECCOMP] =
+        {"seccomp filter",
+         "A seccomp filter might kill the target for the agent's system calls. " USE_BPF},
+    [LOSS_TRACED] = {"traced by another program",
+                     "Another tracer held the target. Detach that first. " USE_BPF},
+    [LOSS_DENIED] = {"no permission", "A process could not be traced, as after a set-uid program "
+                                      "or a change of user. `profd doctor PID` says why."},
     [LOSS_UNSUPPORTED] = {"cannot run the agent"},
     [LOSS_RING_FULL] = {"ring full", "profd could not keep up. Lower --rate, or give it more CPU."},
     [LOSS_RING_DAMAGED] = {"ring damaged by the target"},
-    [LOSS_SHORT_THREADS] = {"threads that ended before they were armed", "Much of the time went to very short threads. " USE_BPF},
-    [LOSS_SHORT_CHILDREN] = {"children that ended before they were armed", "Much of the time went to very short processes. " USE_BPF},
+    [LOSS_SHORT_THREADS] = {"threads that ended before they were armed",
+                            "Much of the time went to very short threads. " USE_BPF},
+    [LOSS_SHORT_CHILDREN] = {"children that ended before they were armed",
+                             "Much of the time went to very short processes. " USE_BPF},
     [LOSS_BETWEEN_SAMPLES] = {"after a thread's last sample"},
     [LOSS_NO_UNWIND_DATA] = {"no unwind data"},
     [LOSS_BAD_STACK] = {"unwind data leads off the stack"},
@@ -38,7 +53,9 @@ static const struct {
     [LOSS_TOO_DEEP] = {"deeper than 16384 frames"},
     [LOSS_COPY_LIMIT] = {"stack larger than its copy"},
     [LOSS_ROWS_LATE] = {"unwind data not loaded in time"},
-    [LOSS_MEMORY_CAP] = {"memory cap", "Recordings reached the memory cap, so new stacks keep only their last function. Use `profctl reset`, or raise --max-memory."},
+    [LOSS_MEMORY_CAP] = {"memory cap",
+                         "Recordings reached the memory cap, so new stacks keep only their last "
+                         "function. Use `profctl reset`, or raise --max-memory."},
 };
 
 struct closing {
@@ -67,10 +84,12 @@ static void add_line(struct closing *closing, struct books_claim line)
         closing->failure = -ENOMEM;
 }
 
-static void add_unseen(struct closing *closing, uint32_t process, const char *name, enum loss loss, uint64_t time_ns)
+static void add_unseen(struct closing *closing, uint32_t process, const char *name, enum loss loss,
+                       uint64_t time_ns)
 {
     struct profile *profile = closing->profile;
-    struct profile_thread thread = {process, 0, string_pool_intern(&profile->strings, name), time_ns};
+    struct profile_thread thread = {process, 0, string_pool_intern(&profile->strings, name),
+                                    time_ns};
     if (!time_ns)
         return;
     if (ARRAY_PUSH(&profile->threads, thread) < 0)
@@ -87,18 +106,22 @@ static void list_candidates(struct closing *closing, uint64_t *slack_ns, uint64_
     struct profile *profile = closing->profile;
     ARRAY_EACH (process, &books->processes) {
         slack_ns[profile->processes.count] = process->kernel_ns;
-        profile->processes.items[profile->processes.count++] = (struct profile_process){process->pid, process->parent_pid, process->name, process->command};
+        profile->processes.items[profile->processes.count++] = (struct profile_process){
+            process->pid, process->parent_pid, process->name, process->command};
     }
     ARRAY_EACH (account, &books->accounts) {
-        uint32_t name = account->tid ? account->name : string_pool_intern(&profile->strings, "[other threads]");
-        profile->threads.items[profile->threads.count++] = (struct profile_thread){
-            account->process, account->tid, name, draw(&slack_ns[account->process], account->kernel_ns)};
+        uint32_t name =
+            account->tid ? account->name : string_pool_intern(&profile->strings, "[other threads]");
+        profile->threads.items[profile->threads.count++] =
+            (struct profile_thread){account->process, account->tid, name,
+                                    draw(&slack_ns[account->process], account->kernel_ns)};
     }
     /* A thread that has exited went on after its last reading, as its samples show. */
     for (size_t i = 0; i < books->accounts.count; i++) {
         struct profile_thread *thread = &profile->threads.items[i];
         uint64_t sampled_ns = books->accounts.items[i].sampled_ns;
-        thread->kernel_ns += draw(&slack_ns[thread->process], excess(sampled_ns, thread->kernel_ns));
+        thread->kernel_ns +=
+            draw(&slack_ns[thread->process], excess(sampled_ns, thread->kernel_ns));
         gap_ns[i] = excess(thread->kernel_ns, sampled_ns);
     }
     ARRAY_EACH (claim, &books->claims) {
@@ -110,7 +133,8 @@ static void list_candidates(struct closing *closing, uint64_t *slack_ns, uint64_
     for (uint32_t i = 0; i < books->processes.count; i++) {
         const struct books_process *process = &books->processes.items[i];
         add_unseen(closing, i, "[exited threads]", LOSS_SHORT_THREADS, slack_ns[i]);
-        add_unseen(closing, i, "[exited children]", LOSS_SHORT_CHILDREN, excess(process->reaped_ns, process->known_reaped_ns));
+        add_unseen(closing, i, "[exited children]", LOSS_SHORT_CHILDREN,
+                   excess(process->reaped_ns, process->known_reaped_ns));
     }
     for (uint32_t i = 0; i < books->accounts.count; i++)
         add_line(closing, (struct books_claim){i, LOSS_BETWEEN_SAMPLES, 0, gap_ns[i]});
@@ -144,18 +168,22 @@ static int write_lines(struct closing *closing, uint32_t unsampled_frame, uint64
         if (!line->time_ns && !line->count)
             continue;
         bool cut = line->loss >= LOSS_FIRST_CUT;
-        profile->losses.items[profile->losses.count++] = (struct profile_loss){
-            cut ? LOSS_TRUNCATED : LOSS_UNSAMPLED, line->account,
-            string_pool_intern(&profile->strings, LOSSES[line->loss].reason), line->count, line->time_ns};
+        profile->losses.items[profile->losses.count++] =
+            (struct profile_loss){cut ? LOSS_TRUNCATED : LOSS_UNSAMPLED, line->account,
+                                  string_pool_intern(&profile->strings, LOSSES[line->loss].reason),
+                                  line->count, line->time_ns};
         unsampled_ns[line->account] += cut ? 0 : line->time_ns;
         lost_ns[line->loss] += line->time_ns;
     }
     for (uint32_t i = 0; unsampled_frame != PROFILE_NONE && i < profile->threads.count; i++)
-        if (unsampled_ns[i] && ARRAY_PUSH(&profile->nodes, (struct profile_node){PROFILE_NONE, unsampled_frame, i, unsampled_ns[i]}) < 0)
+        if (unsampled_ns[i] &&
+            ARRAY_PUSH(&profile->nodes, (struct profile_node){PROFILE_NONE, unsampled_frame, i,
+                                                              unsampled_ns[i]}) < 0)
             return -ENOMEM;
     uint64_t notable_ns = kernel_ns / 20 + 5 * profile->recording.period_ns;
     for (int loss = 0; loss < LOSS_COUNT; loss++)
-        if (LOSSES[loss].remedy && lost_ns[loss] > notable_ns && profile_add_note(profile, "%s", LOSSES[loss].remedy) < 0)
+        if (LOSSES[loss].remedy && lost_ns[loss] > notable_ns &&
+            profile_add_note(profile, "%s", LOSSES[loss].remedy) < 0)
             return -ENOMEM;
     return profile->strings.failure;
 }
@@ -173,7 +201,8 @@ int books_reconcile(const struct books *books, struct profile *profile, uint32_t
     share_out(&closing, &pool_ns, LOSS_NOT_ARMED, LOSS_RING_DAMAGED);
     share_out(&closing, &pool_ns, LOSS_SHORT_THREADS, LOSS_SHORT_CHILDREN);
     share_out(&closing, &pool_ns, LOSS_BETWEEN_SAMPLES, LOSS_BETWEEN_SAMPLES);
-    int result = closing.failure ? closing.failure : write_lines(&closing, unsampled_frame, kernel_ns);
+    int result =
+        closing.failure ? closing.failure : write_lines(&closing, unsampled_frame, kernel_ns);
     ARRAY_FREE(&closing.lines);
     return result;
 }

@@ -36,13 +36,15 @@ static int describe(struct recording *recording, const struct attach_request *re
     return profile->strings.failure;
 }
 
-static int begin(struct recording *recording, const struct recording_services *services, const struct attach_request *request, struct error *error)
+static int begin(struct recording *recording, const struct recording_services *services,
+                 const struct attach_request *request, struct error *error)
 {
     int result = store_init(&recording->store, services->sample_limit);
     if (result == 0)
         result = describe(recording, request);
     if (result == 0)
-        result = intake_init(&recording->intake, &recording->store, &recording->books, recording->start_ns);
+        result = intake_init(&recording->intake, &recording->store, &recording->books,
+                             recording->start_ns);
     if (result < 0)
         return error_system(error, result, "cannot begin a recording");
     recording->roster.context = (struct process_context){
@@ -56,12 +58,15 @@ static int begin(struct recording *recording, const struct recording_services *s
     result = roster_start(&recording->roster, request->pid, request->from_birth, error);
     if (result < 0)
         return result;
-    recording->engine_context = (struct engine_context){request->sampling, &recording->roster, &recording->intake, services->tracer};
+    recording->engine_context = (struct engine_context){request->sampling, &recording->roster,
+                                                        &recording->intake, services->tracer};
     recording->next_tick_ns = recording->start_ns + ALERT_TICK_NS;
     return engine_create(&recording->engine_context, &recording->engine, error);
 }
 
-int recording_create(const struct recording_services *services, const struct attach_request *request, struct recording **result, struct error *error)
+int recording_create(const struct recording_services *services,
+                     const struct attach_request *request, struct recording **result,
+                     struct error *error)
 {
     struct recording *recording = calloc(1, sizeof *recording);
     if (!recording)
@@ -111,7 +116,8 @@ void recording_settle(struct recording *recording)
     profile->recording.duration_ns = now_ns - recording->start_ns;
     profile->recording.children_ns = recording->roster.outside_ns;
     profile->recording.engine = string_pool_intern(&profile->strings, recording->engine->name);
-    profile->recording.engine_reason = string_pool_intern(&profile->strings, recording->engine->reason);
+    profile->recording.engine_reason =
+        string_pool_intern(&profile->strings, recording->engine->reason);
 }
 
 void recording_stop(struct recording *recording)
@@ -163,7 +169,8 @@ uint64_t recording_attend(struct recording *recording)
         tick(recording, clock_now_ns());
     uint64_t now_ns = clock_now_ns();
     if (recording->phase != RECORDING_RUNNING)
-        return recording->phase == RECORDING_CLOSED ? UINT64_MAX : attend_closing(recording, now_ns);
+        return recording->phase == RECORDING_CLOSED ? UINT64_MAX
+                                                    : attend_closing(recording, now_ns);
     uint64_t delay_ns = recording->engine->operations->attend(recording->engine, now_ns);
     uint64_t tick_ns = recording->next_tick_ns > now_ns ? recording->next_tick_ns - now_ns : 0;
     return delay_ns < tick_ns ? delay_ns : tick_ns;
@@ -171,7 +178,8 @@ uint64_t recording_attend(struct recording *recording)
 
 size_t recording_bytes(const struct recording *recording)
 {
-    return sizeof *recording + profile_bytes(&recording->store.profile) + books_bytes(&recording->books);
+    return sizeof *recording + profile_bytes(&recording->store.profile) +
+           books_bytes(&recording->books);
 }
 
 void recording_set_room(struct recording *recording, enum store_room room)
@@ -187,7 +195,8 @@ int recording_copy(struct recording *recording, bool stacks, struct profile *cop
     outline.notes = profile->notes;
     int result = profile_copy(copy, stacks ? profile : &outline);
     if (result == 0)
-        result = books_reconcile(&recording->books, copy, stacks ? recording->store.unsampled_frame : PROFILE_NONE);
+        result = books_reconcile(&recording->books, copy,
+                                 stacks ? recording->store.unsampled_frame : PROFILE_NONE);
     if (result < 0)
         profile_deinit(copy);
     return result;

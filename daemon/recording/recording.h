@@ -4,7 +4,11 @@
 #include "daemon/engine/engine.h"
 #include "daemon/recording/profiler.h"
 
-enum recording_phase { RECORDING_RUNNING, RECORDING_CLOSING, RECORDING_CLOSED };
+enum recording_phase {
+    RECORDING_RUNNING,
+    RECORDING_CLOSING,
+    RECORDING_CLOSED
+};
 
 struct recording {
     char uid[PROFILER_UID_BYTES];
@@ -28,7 +32,9 @@ struct recording_services {
 };
 
 /* Sampling begins with the first recording_attend. */
-int recording_create(const struct recording_services *services, const struct attach_request *request, struct recording **recording, struct error *error);
+int recording_create(const struct recording_services *services,
+                     const struct attach_request *request, struct recording **recording,
+                     struct error *error);
 void recording_destroy(struct recording *recording);
 
 /* Does what is due. Returns how soon it wants to be called again; UINT64_MAX once closed. */

@@ -21,7 +21,8 @@ struct process *roster_find(const struct roster *roster, pid_t pid)
     return NULL;
 }
 
-struct process *roster_add(struct roster *roster, pid_t pid, struct process *parent, bool from_birth)
+struct process *roster_add(struct roster *roster, pid_t pid, struct process *parent,
+                           bool from_birth)
 {
     struct process *process = NULL;
     if (ARRAY_RESERVE(&roster->processes, roster->processes.count + 1) < 0 ||
@@ -67,7 +68,8 @@ void roster_poll(struct roster *roster)
         process_poll(process);
         /* Under another user's name, look again now and then: a program can shut its user out. */
         if (process->ran && process->memory >= 0 && roster->context.owner.uid != geteuid() &&
-            process->fate == PROCESS_LIVE && clock_now_ns() - process->checked_ns > SCAN_INTERVAL_NS / 5) {
+            process->fate == PROCESS_LIVE &&
+            clock_now_ns() - process->checked_ns > SCAN_INTERVAL_NS / 5) {
             process->checked_ns = clock_now_ns();
             if (access_check(&roster->context.owner, process->pid, NULL) == -EPERM)
                 process->fate = PROCESS_EXECED; /* closed like one, and then refused */
@@ -81,7 +83,9 @@ static void bury(struct roster *roster, struct process *process)
     process_scan(process, clock_now_ns());
     struct books *books = roster->context.books;
     if (process->parent) {
-        uint64_t total_ns = process->cpu_ns + (process->reaped_ns > process->known_reaped_ns ? process->reaped_ns : process->known_reaped_ns);
+        uint64_t total_ns = process->cpu_ns + (process->reaped_ns > process->known_reaped_ns
+                                                   ? process->reaped_ns
+                                                   : process->known_reaped_ns);
         process->parent->known_reaped_ns += total_ns;
         books->processes.items[process->parent->record].known_reaped_ns += total_ns;
     }
@@ -111,7 +115,8 @@ void roster_sweep(struct roster *roster)
         }
         process_sweep_threads(process);
         /* Samples are stamped at most a tick before they are taken, and this drain was later. */
-        if (process->previous_space && clock_now_ns() - process->refreshed_ns > SCAN_INTERVAL_NS / 10)
+        if (process->previous_space &&
+            clock_now_ns() - process->refreshed_ns > SCAN_INTERVAL_NS / 10)
             address_space_release(TAKE(process->previous_space));
     }
 }
@@ -119,7 +124,8 @@ void roster_sweep(struct roster *roster)
 /* The child of a vfork runs in its parent's memory. */
 static bool borrows_memory(const struct process *process)
 {
-    return process->stat.forked_only && syscall(SYS_kcmp, process->pid, process->stat.parent, KCMP_VM, 0, 0) == 0;
+    return process->stat.forked_only &&
+           syscall(SYS_kcmp, process->pid, process->stat.parent, KCMP_VM, 0, 0) == 0;
 }
 
 static bool scan_is_due(struct process *process, uint64_t now_ns)
@@ -142,7 +148,8 @@ void roster_scan(struct roster *roster, uint64_t now_ns)
     ARRAY_EACH (each, &roster->processes) {
         struct process *process = *each;
         if (process->memory < 0 && process->ran && process->cpu_ns >= RIPE_CPU_NS &&
-            (!process->refused || now_ns > process->checked_ns + SCAN_INTERVAL_NS) && !borrows_memory(process))
+            (!process->refused || now_ns > process->checked_ns + SCAN_INTERVAL_NS) &&
+            !borrows_memory(process))
             process->wants_scan = process_open(process, NULL) == 0;
         if (!scan_is_due(process, now_ns))
             continue;
@@ -152,7 +159,8 @@ void roster_scan(struct roster *roster, uint64_t now_ns)
             roster->changed_ns = now_ns;
         if (process->named_ns == now_ns)
             process_read_stat(process);
-        process->next_scan_ns = now_ns + (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * SCAN_SHARE;
+        process->next_scan_ns =
+            now_ns + (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * SCAN_SHARE;
     }
 }
 

@@ -21,7 +21,8 @@ void roster_deinit(struct roster *roster);
 
 struct process *roster_find(const struct roster *roster, pid_t pid);
 /* NULL if it has gone already. */
-struct process *roster_add(struct roster *roster, pid_t pid, struct process *parent, bool from_birth);
+struct process *roster_add(struct roster *roster, pid_t pid, struct process *parent,
+                           bool from_birth);
 
 void roster_poll(struct roster *roster);
 void roster_sweep(struct roster *roster);

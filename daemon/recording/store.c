@@ -5,9 +5,13 @@
 int store_init(struct store *store, size_t sample_limit)
 {
     *store = (struct store){.sample_limit = sample_limit};
-    store->unsampled_frame = profile_intern_label(&store->profile, PROFILE_UNSAMPLED, FUNCTION_SYNTHETIC);
-    store->truncated_frame = profile_intern_label(&store->profile, PROFILE_TRUNCATED, FUNCTION_SYNTHETIC);
-    return store->unsampled_frame == PROFILE_NONE || store->truncated_frame == PROFILE_NONE ? -ENOMEM : 0;
+    store->unsampled_frame =
+        profile_intern_label(&store->profile, PROFILE_UNSAMPLED, FUNCTION_SYNTHETIC);
+    store->truncated_frame =
+        profile_intern_label(&store->profile, PROFILE_TRUNCATED, FUNCTION_SYNTHETIC);
+    return store->unsampled_frame == PROFILE_NONE || store->truncated_frame == PROFILE_NONE
+               ? -ENOMEM
+               : 0;
 }
 
 void store_freeze(struct store *store)
@@ -47,7 +51,8 @@ static uint32_t module_of(struct store *store, struct image *image)
     if (index != MAP_ABSENT)
         return index;
     index = profile->modules.count;
-    if (ARRAY_RESERVE(&store->images, (size_t)index + 1) < 0 || ARRAY_RESERVE(&profile->modules, (size_t)index + 1) < 0 ||
+    if (ARRAY_RESERVE(&store->images, (size_t)index + 1) < 0 ||
+        ARRAY_RESERVE(&profile->modules, (size_t)index + 1) < 0 ||
         map_put(&store->module_index, (uintptr_t)image, index) < 0)
         return PROFILE_NONE;
     store->images.items[store->images.count++] = image_hold(image);
@@ -67,7 +72,8 @@ static uint32_t frame_of(struct store *store, const struct address_space *space,
                                     : profile_intern_frame(&store->profile, module, address);
 }
 
-static uint32_t child_of(struct store *store, uint32_t thread, uint32_t parent, uint32_t frame, bool may_add)
+static uint32_t child_of(struct store *store, uint32_t thread, uint32_t parent, uint32_t frame,
+                         bool may_add)
 {
     if (frame == PROFILE_NONE)
         return PROFILE_NONE;
@@ -86,7 +92,8 @@ uint32_t store_shared_frames(const struct stack *stack, const struct stack_memo 
 }
 
 /* The node of a stack's leaf, or PROFILE_NONE if there is no room for it. */
-static uint32_t descend(struct store *store, uint32_t thread, const struct address_space *space, const struct stack *stack, struct stack_memo *memo)
+static uint32_t descend(struct store *store, uint32_t thread, const struct address_space *space,
+                        const struct stack *stack, struct stack_memo *memo)
 {
     uint32_t depth = store_shared_frames(stack, memo);
     uint32_t node = depth ? memo->entries.items[depth - 1].node : PROFILE_NONE;
@@ -99,7 +106,8 @@ static uint32_t descend(struct store *store, uint32_t thread, const struct addre
         memo = NULL;
     for (; depth < stack->count; depth++) {
         uint64_t address = stack->addresses[stack->count - 1 - depth];
-        node = child_of(store, thread, node, frame_of(store, space, address), store->room == ROOM_PLENTY);
+        node = child_of(store, thread, node, frame_of(store, space, address),
+                        store->room == ROOM_PLENTY);
         if (node == PROFILE_NONE)
             break;
         if (memo)
@@ -115,7 +123,8 @@ static void keep_sample(struct store *store, struct profile_sample sample)
     struct profile *profile = &store->profile;
     size_t count = profile->samples.count;
     bool may_grow = count < profile->samples.capacity || store->room == ROOM_PLENTY;
-    if (count < store->sample_limit && may_grow && !store->oldest_sample && ARRAY_PUSH(&profile->samples, sample) == 0)
+    if (count < store->sample_limit && may_grow && !store->oldest_sample &&
+        ARRAY_PUSH(&profile->samples, sample) == 0)
         return;
     if (!count)
         return;
@@ -123,8 +132,8 @@ static void keep_sample(struct store *store, struct profile_sample sample)
     store->oldest_sample = (store->oldest_sample + 1) % count;
 }
 
-int store_add(struct store *store, uint32_t thread, const struct address_space *space, const struct stack *stack,
-              struct stack_memo *memo, struct profile_sample sample)
+int store_add(struct store *store, uint32_t thread, const struct address_space *space,
+              const struct stack *stack, struct stack_memo *memo, struct profile_sample sample)
 {
     enum loss cut = stack->cut;
     sample.node = descend(store, thread, space, stack, memo);
@@ -134,11 +143,13 @@ int store_add(struct store *store, uint32_t thread, const struct address_space *
         if (root == PROFILE_NONE)
             return -ENOMEM;
         if (stack->count)
-            sample.node = child_of(store, thread, root, frame_of(store, space, stack->addresses[0]), store->room != ROOM_NONE);
+            sample.node = child_of(store, thread, root, frame_of(store, space, stack->addresses[0]),
+                                   store->room != ROOM_NONE);
         if (sample.node == PROFILE_NONE)
             sample.node = root;
     }
-    store->profile.nodes.items[sample.node].self_ns += sample.periods * store->profile.recording.period_ns;
+    store->profile.nodes.items[sample.node].self_ns +=
+        sample.periods * store->profile.recording.period_ns;
     store->profile.recording.sample_count++;
     keep_sample(store, sample);
     return (int)cut;

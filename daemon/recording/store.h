@@ -29,8 +29,8 @@ void store_freeze(struct store *store);
 
 /* `memo` may be NULL; otherwise it is of this thread and this address space. Returns the cut
  * that the stack was stored with, or a negative errno. */
-int store_add(struct store *store, uint32_t thread, const struct address_space *space, const struct stack *stack,
-              struct stack_memo *memo, struct profile_sample sample);
+int store_add(struct store *store, uint32_t thread, const struct address_space *space,
+              const struct stack *stack, struct stack_memo *memo, struct profile_sample sample);
 
 /* How many frames, from the root, a stack shares with the memo. */
 uint32_t store_shared_frames(const struct stack *stack, const struct stack_memo *memo);

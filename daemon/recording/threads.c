@@ -24,7 +24,8 @@ static void read_name(struct process *process, const struct thread *thread)
     if (!account->tid || (account->name && process->context->full))
         return;
     if (procfs_read(process->dir, path, &text) == 0 && text.count)
-        account->name = string_pool_intern_bytes(process->context->strings, text.items, text.count - 1);
+        account->name =
+            string_pool_intern_bytes(process->context->strings, text.items, text.count - 1);
     else if (!account->name)
         account->name = string_pool_intern(process->context->strings, process->stat.name);
 }
@@ -35,9 +36,11 @@ struct thread *process_add_thread(struct process *process, pid_t tid)
     if (thread)
         return thread;
     struct books *books = process->context->books;
-    uint32_t account = process->context->full ? books_others(books, process->record) : books_add_account(books, process->record, tid);
+    uint32_t account = process->context->full ? books_others(books, process->record)
+                                              : books_add_account(books, process->record, tid);
     thread = calloc(1, sizeof *thread);
-    if (!thread || account == PROFILE_NONE || ARRAY_RESERVE(&process->threads, process->threads.count + 1) < 0 ||
+    if (!thread || account == PROFILE_NONE ||
+        ARRAY_RESERVE(&process->threads, process->threads.count + 1) < 0 ||
         map_put(&process->thread_index, tid, process->threads.count) < 0) {
         free(thread);
         return NULL;
@@ -58,7 +61,8 @@ void process_read_thread(struct process *process, struct thread *thread)
         return;
     struct books *books = process->context->books;
     books->accounts.items[thread->account].kernel_ns += cpu_ns - thread->cpu_ns;
-    books_claim(books, thread->account, process->refused ? process->refused : thread->loss, 0, cpu_ns - thread->cpu_ns);
+    books_claim(books, thread->account, process->refused ? process->refused : thread->loss, 0,
+                cpu_ns - thread->cpu_ns);
     thread->cpu_ns = cpu_ns;
 }
 
@@ -114,7 +118,8 @@ void process_sweep_threads(struct process *process)
         return;
     process->threads.count = count;
     /* Refilled in place, with fewer keys, so this cannot fail. */
-    memset(process->thread_index.slots, 0, process->thread_index.capacity * sizeof(struct map_slot));
+    memset(process->thread_index.slots, 0,
+           process->thread_index.capacity * sizeof(struct map_slot));
     process->thread_index.count = 0;
     for (size_t i = 0; i < count; i++)
         map_put(&process->thread_index, process->threads.items[i]->tid, i);

@@ -25,7 +25,7 @@ struct procfs_stat {
     bool kernel_thread, exiting, forked_only; /* the last: it has not called exec */
     uint32_t threads;
     uint64_t user_ns;
-    uint64_t stack_start, heap_start; /* 0 unless the caller may trace it */
+    uint64_t stack_start, heap_start;              /* 0 unless the caller may trace it */
     uint64_t cpu_ns, reaped_children_ns, start_ns; /* at the resolution of USER_HZ */
 };
 

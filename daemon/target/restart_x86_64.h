@@ -23,7 +23,8 @@ static inline bool restart_in_syscall(const struct user_regs_struct *registers)
  * leaves them that result only if a handler runs. close has freed its descriptor by then. */
 static inline bool restart_cure_eintr(struct user_regs_struct *registers)
 {
-    if (!restart_in_syscall(registers) || (long)registers->rax != -EINTR || registers->orig_rax == SYS_close)
+    if (!restart_in_syscall(registers) || (long)registers->rax != -EINTR ||
+        registers->orig_rax == SYS_close)
         return false;
     registers->rax = -ERESTARTNOHAND;
     return true;

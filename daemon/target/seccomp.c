@@ -21,7 +21,9 @@ static int status_of(pid_t pid, struct procfs_status *status)
 static pid_t filter_origin(pid_t pid, uint32_t filters)
 {
     pid_t origin = 0;
-    for (struct procfs_status status; pid > 0 && status_of(pid, &status) == 0 && status.seccomp_filters >= filters; pid = status.parent)
+    for (struct procfs_status status;
+         pid > 0 && status_of(pid, &status) == 0 && status.seccomp_filters >= filters;
+         pid = status.parent)
         if (status.seccomp_filters == filters)
             origin = pid;
     return origin;
@@ -85,6 +87,8 @@ bool seccomp_allows_agent(const struct procfs_status *thread, pid_t requester)
         return false;
     /* A background daemon has lost its ancestors, but has the filters of whoever started it. */
     pid_t origin = filter_origin(thread->tgid, filters);
-    return origin && (origin == filter_origin(getpid(), filters) || origin == filter_origin(requester, filters)) &&
+    return origin &&
+           (origin == filter_origin(getpid(), filters) ||
+            origin == filter_origin(requester, filters)) &&
            own_filters_allow_agent();
 }

@@ -67,7 +67,8 @@ int tracer_create(struct tracer **tracer)
         return -ENOMEM;
     pthread_sigmask(SIG_SETMASK, NULL, &(*tracer)->open_mask);
     sigdelset(&(*tracer)->open_mask, SIGCHLD);
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = reap_exited, .sa_flags = SA_RESTART}, NULL);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = reap_exited, .sa_flags = SA_RESTART},
+              NULL);
     return 0;
 }
 
@@ -124,7 +125,8 @@ static bool follow_exec(struct request *request)
 {
     AUTO_CLOSE int dir = procfs_open(request->pid);
     struct procfs_status status;
-    if (request->tid == request->pid || dir < 0 || procfs_status(dir, &status) < 0 || status.tracer != gettid())
+    if (request->tid == request->pid || dir < 0 || procfs_status(dir, &status) < 0 ||
+        status.tracer != gettid())
         return false;
     request->tid = request->pid;
     request->own_child = status.parent == getpid();
@@ -169,13 +171,15 @@ bool tracer_wait(struct tracer *tracer, int fd, uint64_t timeout_ns)
 {
     struct timespec timeout = clock_timespec(tracer->signalled ? 0 : timeout_ns);
     bool forever = timeout_ns == UINT64_MAX && !tracer->signalled;
-    int ready = ppoll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, forever ? NULL : &timeout, &tracer->open_mask);
+    int ready = ppoll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, forever ? NULL : &timeout,
+                      &tracer->open_mask);
     tracer_poll(tracer);
     return ready > 0;
 }
 
 void tracer_linger(struct tracer *tracer)
 {
-    for (uint64_t waited_ns; tracer->requests.count && (waited_ns = clock_now_ns() - tracer->requested_ns) < LINGER_NS;)
+    for (uint64_t waited_ns;
+         tracer->requests.count && (waited_ns = clock_now_ns() - tracer->requested_ns) < LINGER_NS;)
         tracer_wait(tracer, -1, LINGER_NS - waited_ns);
 }

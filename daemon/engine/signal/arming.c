@@ -16,9 +16,14 @@
 /* A tick in the last instructions of the stub would end the system call that it resumes. */
 #define MIN_FIRST_NS (150 * NS_PER_US)
 #define REFUSAL_RETRY_NS NS_PER_S
-enum { ALTSTACK_SPARE_BYTES = 8 << 10, ALTSTACK_AMPLE_BYTES = 32 << 10, SIGNAL_FRAME_BYTES = 4 << 10 };
+enum {
+    ALTSTACK_SPARE_BYTES = 8 << 10,
+    ALTSTACK_AMPLE_BYTES = 32 << 10,
+    SIGNAL_FRAME_BYTES = 4 << 10
+};
 
-bool arming_observe(const struct session *session, const struct thread *thread, struct observation *seen)
+bool arming_observe(const struct session *session, const struct thread *thread,
+                    struct observation *seen)
 {
     AUTO_CLOSE int dir = thread->gone ? -1 : procfs_open_thread(session->process->dir, thread->tid);
     struct procfs_syscall call;
@@ -29,7 +34,8 @@ bool arming_observe(const struct session *session, const struct thread *thread, 
         call.running = true;
     seen->effect = transfer_stop_effect(&call);
     seen->syscall = call.number;
-    return seen->status.state == 'R' || seen->status.state == 'S' || (seen->status.state == 'D' && call.running);
+    return seen->status.state == 'R' || seen->status.state == 'S' ||
+           (seen->status.state == 'D' && call.running);
 }
 
 bool arming_is_due(const struct thread *thread, bool first)
@@ -37,12 +43,16 @@ bool arming_is_due(const struct thread *thread, bool first)
     return !thread->gone && (thread->advanced_ns || (first && thread->cpu_ns));
 }
 
-bool arming_is_worthwhile(const struct session *session, const struct thread *thread, const struct observation *seen)
+bool arming_is_worthwhile(const struct session *session, const struct thread *thread,
+                          const struct observation *seen)
 {
-    uint64_t missed_ns = session->context->roster->context.books->accounts.items[thread->account].kernel_ns;
+    uint64_t missed_ns =
+        session->context->roster->context.books->accounts.items[thread->account].kernel_ns;
     if (seen->effect == STOP_RESUMES)
-        return missed_ns >= MISSED_CPU_NS / 4 || thread->cpu_ns >= PROVEN_CPU_NS || session->phase == SESSION_WAITING;
-    return seen->effect == STOP_RUNNING || (seen->effect == STOP_RESTARTS_TIMEOUT && missed_ns >= MISSED_CPU_NS);
+        return missed_ns >= MISSED_CPU_NS / 4 || thread->cpu_ns >= PROVEN_CPU_NS ||
+               session->phase == SESSION_WAITING;
+    return seen->effect == STOP_RUNNING ||
+           (seen->effect == STOP_RESTARTS_TIMEOUT && missed_ns >= MISSED_CPU_NS);
 }
 
 static void leave_out(struct thread *thread, enum loss loss, uint64_t now_ns)
@@ -60,18 +70,23 @@ static bool is_kernel_worker(const struct session *session, const struct thread 
     return dir >= 0 && procfs_stat(dir, &stat) == 0 && stat.kernel_thread;
 }
 
-static enum loss obstacle(const struct session *session, const struct thread *thread, const struct procfs_status *status)
+static enum loss obstacle(const struct session *session, const struct thread *thread,
+                          const struct procfs_status *status)
 {
     const struct arming *arming = thread->engine_state;
-    /* Timers count against a limit on the user's queued signals. A quarter stays for the program. */
+    /* Timers count against a limit on the user's queued signals. A quarter stays for the program.
+     */
     uint64_t timers = status->queued_signals + session->link.call_count + 1;
     if (!link_filters_are_safe(&session->link, status))
         return LOSS_SECCOMP;
     if (status->tracer && status->tracer != gettid())
         return LOSS_TRACED;
-    if (arming->state != THREAD_ARMED && timers + status->queued_signals_limit / 4 >= status->queued_signals_limit)
+    if (arming->state != THREAD_ARMED &&
+        timers + status->queued_signals_limit / 4 >= status->queued_signals_limit)
         return LOSS_TIMER_LIMIT;
-    return status->blocked & signal_bit(session->choice.signal) && is_kernel_worker(session, thread) ? LOSS_UNSUPPORTED : LOSS_NONE;
+    return status->blocked & signal_bit(session->choice.signal) && is_kernel_worker(session, thread)
+               ? LOSS_UNSUPPORTED
+               : LOSS_NONE;
 }
 
 /* Whether a thread that blocks the signal has done so for long enough to have its mask opened. */
@@ -94,14 +109,16 @@ static bool stays_blocked(struct session *session, struct thread *thread, uint64
     return session->phase == SESSION_ACTIVE;
 }
 
-static struct link_request arm_request(const struct session *session, const struct thread *thread, uint32_t slot)
+static struct link_request arm_request(const struct session *session, const struct thread *thread,
+                                       uint32_t slot)
 {
     const struct arming *arming = thread->engine_state;
     uint64_t period_ns = session->context->roster->context.period_ns;
     /* A random phase makes a thread's expected weight equal to its CPU time, however short. */
     uint64_t first_ns = (uint64_t)((double)period_ns * (double)random() / RAND_MAX);
     /* Room for this signal's frame on top of a handler of the program's. */
-    uint64_t frame_bytes = getauxval(AT_MINSIGSTKSZ) ? getauxval(AT_MINSIGSTKSZ) : SIGNAL_FRAME_BYTES;
+    uint64_t frame_bytes =
+        getauxval(AT_MINSIGSTKSZ) ? getauxval(AT_MINSIGSTKSZ) : SIGNAL_FRAME_BYTES;
     uint64_t altstack_bytes = 2 * frame_bytes + ALTSTACK_SPARE_BYTES;
     struct link_request request = {
         .tid = thread->tid,
@@ -111,7 +128,8 @@ static struct link_request arm_request(const struct session *session, const stru
     };
     request.call.arm.period_ns = period_ns;
     request.call.arm.first_ns = first_ns < MIN_FIRST_NS ? MIN_FIRST_NS : first_ns;
-    request.call.arm.min_altstack_bytes = altstack_bytes < ALTSTACK_AMPLE_BYTES ? altstack_bytes : ALTSTACK_AMPLE_BYTES;
+    request.call.arm.min_altstack_bytes =
+        altstack_bytes < ALTSTACK_AMPLE_BYTES ? altstack_bytes : ALTSTACK_AMPLE_BYTES;
     return request;
 }
 
@@ -128,10 +146,12 @@ static void consider(struct session *session, struct thread *thread, uint64_t no
         return;
     }
     /* While a thread waits for a signal, the kernel shows that one as open. */
-    bool blocked = seen.status.blocked & signal_bit(session->choice.signal) || (arming->seen_blocked && seen.effect != STOP_RUNNING);
+    bool blocked = seen.status.blocked & signal_bit(session->choice.signal) ||
+                   (arming->seen_blocked && seen.effect != STOP_RUNNING);
     if (!blocked)
         arming->seen_blocked = 0;
-    if (!arming_is_worthwhile(session, thread, &seen) || (blocked && !stays_blocked(session, thread, now_ns)))
+    if (!arming_is_worthwhile(session, thread, &seen) ||
+        (blocked && !stays_blocked(session, thread, now_ns)))
         return;
     int slot = drain_take_slot(session, thread);
     if (slot < 0) {
@@ -139,7 +159,8 @@ static void consider(struct session *session, struct thread *thread, uint64_t no
         return;
     }
     /* The stack of a thread that is newer than the list of mappings is not in that. */
-    if (session->stacks_scan != session->process->scan_count && thread->tid != session->process->pid) {
+    if (session->stacks_scan != session->process->scan_count &&
+        thread->tid != session->process->pid) {
         session->stacks_scan = session->process->scan_count;
         session->stacks_known = process_refresh(session->process);
     }
@@ -157,12 +178,16 @@ void arming_review(struct session *session, uint64_t now_ns, bool first)
 {
     struct process *process = session->process;
     size_t next = session->unfinished ? session->review_cursor : 0;
-    for (; next < process->threads.count && session->phase == SESSION_ACTIVE && session->link.call_count < LINK_MAX_CALLS; next++) {
+    for (; next < process->threads.count && session->phase == SESSION_ACTIVE &&
+           session->link.call_count < LINK_MAX_CALLS;
+         next++) {
         struct thread *thread = process->threads.items[next];
-        if (!arming_is_due(thread, first) || (!thread->engine_state && !(thread->engine_state = calloc(1, sizeof(struct arming)))))
+        if (!arming_is_due(thread, first) ||
+            (!thread->engine_state && !(thread->engine_state = calloc(1, sizeof(struct arming)))))
             continue;
         const struct arming *arming = thread->engine_state;
-        if (arming->state == THREAD_CALLING || now_ns < arming->retry_ns || (arming->state == THREAD_ARMED && !watch_thread(session, thread)))
+        if (arming->state == THREAD_CALLING || now_ns < arming->retry_ns ||
+            (arming->state == THREAD_ARMED && !watch_thread(session, thread)))
             continue;
         consider(session, thread, now_ns);
         if (session->link.call_count)
@@ -173,7 +198,8 @@ void arming_review(struct session *session, uint64_t now_ns, bool first)
     session->eager &= session->unfinished;
 }
 
-static void note_armed(struct session *session, struct thread *thread, const struct link_call *call, uint64_t now_ns)
+static void note_armed(struct session *session, struct thread *thread, const struct link_call *call,
+                       uint64_t now_ns)
 {
     struct arming *arming = thread->engine_state;
     process_read_thread(session->process, thread);
@@ -214,6 +240,11 @@ void arming_over(struct session *session, const struct link_call *call, uint64_t
     } else if (result == -ESTALE) {
         session_switch(session);
     } else {
-        leave_out(thread, result == -EDQUOT ? LOSS_TIMER_LIMIT : result == -ENOMEM ? LOSS_MEMORY_LIMIT : result == -EKEYREJECTED ? LOSS_SECCOMP : LOSS_UNSUPPORTED, now_ns);
+        leave_out(thread,
+                  result == -EDQUOT         ? LOSS_TIMER_LIMIT
+                  : result == -ENOMEM       ? LOSS_MEMORY_LIMIT
+                  : result == -EKEYREJECTED ? LOSS_SECCOMP
+                                            : LOSS_UNSUPPORTED,
+                  now_ns);
     }
 }

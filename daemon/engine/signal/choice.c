@@ -16,25 +16,33 @@ struct signal_choice choice_make(enum sampling_signal wanted, const struct signa
     uint64_t used = barred | facts->caught | (facts->is_go ? urg : 0);
     struct signal_choice choice = {0};
     if (wanted != SIGNAL_AUTO)
-        choice = (struct signal_choice){wanted == SIGNAL_PROF ? SIGPROF : SIGURG, .reason = "as asked"};
+        choice =
+            (struct signal_choice){wanted == SIGNAL_PROF ? SIGPROF : SIGURG, .reason = "as asked"};
     else if (!(used & prof) && !facts->may_take_over)
         choice = (struct signal_choice){SIGPROF, .reason = "the program leaves signals alone"};
     else if (!(used & urg))
-        choice = (struct signal_choice){SIGURG, .reason = used & prof ? "the program handles SIGPROF" : "the program could reset SIGPROF, which would kill it"};
+        choice = (struct signal_choice){
+            SIGURG, .reason = used & prof ? "the program handles SIGPROF"
+                                          : "the program could reset SIGPROF, which would kill it"};
     else if (!(used & prof) || (facts->is_go && !(barred & prof)) || barred & urg)
-        choice = (struct signal_choice){SIGPROF, .contested = true, .reason = "the program uses SIGURG"};
+        choice =
+            (struct signal_choice){SIGPROF, .contested = true, .reason = "the program uses SIGURG"};
     else
-        choice = (struct signal_choice){SIGURG, .contested = true, .reason = "the program handles both SIGPROF and SIGURG"};
+        choice = (struct signal_choice){SIGURG, .contested = true,
+                                        .reason = "the program handles both SIGPROF and SIGURG"};
     choice.chains = facts->caught & signal_bit(choice.signal);
     if (barred & signal_bit(choice.signal))
-        return (struct signal_choice){.contested = true, .reason = "the program has taken over the signal"};
+        return (struct signal_choice){.contested = true,
+                                      .reason = "the program has taken over the signal"};
     return choice;
 }
 
 static bool is_c_library(const struct module *module)
 {
-    static const char *const prefixes[] = {"libc.so", "libc.musl", "ld-linux", "ld-musl", "libpthread.so"};
-    const char *name = module_soname(module)[0] ? module_soname(module) : basename(module_path(module));
+    static const char *const prefixes[] = {"libc.so", "libc.musl", "ld-linux", "ld-musl",
+                                           "libpthread.so"};
+    const char *name =
+        module_soname(module)[0] ? module_soname(module) : basename(module_path(module));
     for (size_t i = 0; i < LENGTH(prefixes); i++)
         if (!strncmp(name, prefixes[i], strlen(prefixes[i])))
             return true;
@@ -44,7 +52,9 @@ static bool is_c_library(const struct module *module)
 void choice_read_code(const struct address_space *space, struct signal_facts *facts)
 {
     /* With dlopen it can load code that imports the others. */
-    static const char *const takers[] = {"sigaction", "__sigaction", "signal", "bsd_signal", "sysv_signal", "__sysv_signal", "ssignal", "sigset", "sigvec", "dlopen", "dlmopen", NULL};
+    static const char *const takers[] = {"sigaction",   "__sigaction",   "signal",  "bsd_signal",
+                                         "sysv_signal", "__sysv_signal", "ssignal", "sigset",
+                                         "sigvec",      "dlopen",        "dlmopen", NULL};
     facts->may_take_over = !space->complete;
     facts->is_go = false;
     ARRAY_EACH (mapping, &space->mappings) {
@@ -53,7 +63,9 @@ void choice_read_code(const struct address_space *space, struct signal_facts *fa
         struct module *module = mapping->image->module;
         facts->is_go |= module && module_is_go(module);
         if (!facts->may_take_over)
-            facts->may_take_over = !module || (!is_c_library(module) && (module_is_static(module) || module_imports(module, takers)));
+            facts->may_take_over =
+                !module || (!is_c_library(module) &&
+                            (module_is_static(module) || module_imports(module, takers)));
     }
 }
 
@@ -68,10 +80,12 @@ uint64_t choice_read_signalfds(const struct process *process)
     take_fd(&fd);
     for (const struct dirent *entry; (entry = readdir(descriptors));) {
         char link[32] = "", name[sizeof entry->d_name + 8];
-        if (readlinkat(dirfd(descriptors), entry->d_name, link, sizeof link - 1) < 0 || strcmp(link, "anon_inode:[signalfd]") != 0)
+        if (readlinkat(dirfd(descriptors), entry->d_name, link, sizeof link - 1) < 0 ||
+            strcmp(link, "anon_inode:[signalfd]") != 0)
             continue;
         snprintf(name, sizeof name, "fdinfo/%s", entry->d_name);
-        const char *line = procfs_read(process->view, name, &text) == 0 ? strstr(text.items, "sigmask:") : NULL;
+        const char *line =
+            procfs_read(process->view, name, &text) == 0 ? strstr(text.items, "sigmask:") : NULL;
         uint64_t mask = line ? strtoull(line + strlen("sigmask:"), NULL, 16) & both : 0;
         awaited |= mask == both ? 0 : mask;
     }

@@ -21,7 +21,9 @@ int drain_take_slot(struct session *session, struct thread *thread)
     if (index == AGENT_MAX_THREADS)
         return -ENOSPC;
     if (index == session->slots.count) {
-        struct ring *ring = ARRAY_RESERVE(&session->slots, (size_t)index + 1) < 0 ? NULL : shared_map_ring(&session->shared, index);
+        struct ring *ring = ARRAY_RESERVE(&session->slots, (size_t)index + 1) < 0
+                                ? NULL
+                                : shared_map_ring(&session->shared, index);
         if (!ring)
             return -ENOMEM;
         session->slots.items[session->slots.count++] = (struct ring_slot){.ring = ring};
@@ -29,7 +31,8 @@ int drain_take_slot(struct session *session, struct thread *thread)
     struct ring_slot *slot = &session->slots.items[index];
     slot->thread = thread;
     slot->drained_ns = clock_now_ns();
-    slot->credited_ns = slot->drained_ns - CREDIT_SLACK_NS - 2 * session->process->context->period_ns;
+    slot->credited_ns =
+        slot->drained_ns - CREDIT_SLACK_NS - 2 * session->process->context->period_ns;
     arming->slot_plus_1 = index + 1;
     return (int)index;
 }
@@ -59,14 +62,16 @@ static void read_counters(struct session *session, struct ring_slot *slot, uint6
         slot->reader.damage_count++;
     } else if (count || periods || deferred) {
         const struct process_context *context = session->process->context;
-        books_claim(context->books, slot->thread->account, LOSS_RING_FULL, count, periods * context->period_ns);
+        books_claim(context->books, slot->thread->account, LOSS_RING_FULL, count,
+                    periods * context->period_ns);
         ((struct arming *)slot->thread->engine_state)->heard = true;
         session->news |= deferred && !session->backed_off;
         session->backed_off |= deferred != 0;
     }
 }
 
-static void drain_slot(struct session *session, struct ring_slot *slot, uint64_t now_ns, int64_t unix_offset_ns)
+static void drain_slot(struct session *session, struct ring_slot *slot, uint64_t now_ns,
+                       int64_t unix_offset_ns)
 {
     struct process *process = session->process;
     uint64_t period_ns = process->context->period_ns, damage_count = slot->reader.damage_count;
@@ -75,9 +80,12 @@ static void drain_slot(struct session *session, struct ring_slot *slot, uint64_t
     const void *record;
     uint32_t bytes;
     /* Bounded, since the target may be writing as fast as this reads. */
-    for (size_t read = 0; read < RING_BYTES && (record = ring_peek(slot->ring, &slot->reader, &bytes)); read += bytes) {
+    for (size_t read = 0;
+         read < RING_BYTES && (record = ring_peek(slot->ring, &slot->reader, &bytes));
+         read += bytes) {
         struct raw_sample sample;
-        if (record_read(record, bytes, &sample) && slot->credited_ns + sample.periods * period_ns < clock_now_ns()) {
+        if (record_read(record, bytes, &sample) &&
+            slot->credited_ns + sample.periods * period_ns < clock_now_ns()) {
             slot->credited_ns += sample.periods * period_ns;
             /* The system's clock may have been set meanwhile. */
             sample.time_ns -= unix_offset_ns;
@@ -93,7 +101,8 @@ static void drain_slot(struct session *session, struct ring_slot *slot, uint64_t
             tracer_poll(session->context->tracer);
     }
     if (slot->reader.damage_count != damage_count)
-        books_claim(process->context->books, slot->thread->account, LOSS_RING_DAMAGED, slot->reader.damage_count - damage_count, now_ns - slot->drained_ns);
+        books_claim(process->context->books, slot->thread->account, LOSS_RING_DAMAGED,
+                    slot->reader.damage_count - damage_count, now_ns - slot->drained_ns);
     slot->drained_ns = now_ns;
 }
 

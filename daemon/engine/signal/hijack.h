@@ -34,7 +34,8 @@ uint64_t hijack_sp(const struct stopped_thread *thread);
 uint64_t hijack_thread_pointer(const struct stopped_thread *thread);
 
 /* Writes to memory that may be read-only. */
-int hijack_write(const struct stopped_thread *thread, uint64_t address, const void *bytes, size_t count);
+int hijack_write(const struct stopped_thread *thread, uint64_t address, const void *bytes,
+                 size_t count);
 
 /* On success the errand is run as soon as the thread is let go. */
 int hijack_send(const struct stopped_thread *thread, const struct errand *errand);

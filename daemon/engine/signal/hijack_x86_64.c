@@ -61,7 +61,8 @@ int hijack_inspect(struct stopped_thread *thread)
         return -errno;
     uint16_t instruction = SYSCALL_INSTRUCTION;
     if (restart_in_syscall(registers))
-        process_peek(thread->process, registers->rip - SYSCALL_BYTES, &instruction, sizeof instruction);
+        process_peek(thread->process, registers->rip - SYSCALL_BYTES, &instruction,
+                     sizeof instruction);
     return registers->cs == USER_CS && instruction == SYSCALL_INSTRUCTION ? 0 : -ENOEXEC;
 }
 
@@ -80,7 +81,8 @@ uint64_t hijack_thread_pointer(const struct stopped_thread *thread)
     return thread->registers->fs_base;
 }
 
-int hijack_write(const struct stopped_thread *thread, uint64_t address, const void *bytes, size_t count)
+int hijack_write(const struct stopped_thread *thread, uint64_t address, const void *bytes,
+                 size_t count)
 {
     ssize_t written = pwrite(thread->process->memory, bytes, count, (off_t)address);
     if (written == (ssize_t)count)
@@ -90,7 +92,8 @@ int hijack_write(const struct stopped_thread *thread, uint64_t address, const vo
     /* With proc_mem.force_override=never, only ptrace writes to read-only pages. */
     for (size_t done = 0; done < count; done += sizeof(long)) {
         long word = 0;
-        memcpy(&word, (const char *)bytes + done, count - done < sizeof word ? count - done : sizeof word);
+        memcpy(&word, (const char *)bytes + done,
+               count - done < sizeof word ? count - done : sizeof word);
         if (ptrace(PTRACE_POKETEXT, thread->tid, address + done, word) < 0)
             return -errno;
     }
@@ -109,14 +112,18 @@ static uint64_t resume_pc(const struct stopped_thread *thread)
         uint64_t start, length, abort;
     } section;
     uint64_t pc = thread->registers->rip, current = 0;
-    ptrace((enum __ptrace_request)GET_RSEQ_CONFIGURATION, thread->tid, sizeof configuration, &configuration);
-    bool inside = configuration.area && process_peek(thread->process, configuration.area + 8, &current, sizeof current) &&
-                  current && process_peek(thread->process, current, &section, sizeof section) && pc - section.start < section.length;
+    ptrace((enum __ptrace_request)GET_RSEQ_CONFIGURATION, thread->tid, sizeof configuration,
+           &configuration);
+    bool inside = configuration.area &&
+                  process_peek(thread->process, configuration.area + 8, &current, sizeof current) &&
+                  current && process_peek(thread->process, current, &section, sizeof section) &&
+                  pc - section.start < section.length;
     return inside ? section.abort : pc;
 }
 
 /* Does for the stub what the kernel would have done on the way back to user mode. */
-static void plan_return(const struct stopped_thread *thread, struct stub_data *data, uint64_t vectors, size_t vector_bytes)
+static void plan_return(const struct stopped_thread *thread, struct stub_data *data,
+                        uint64_t vectors, size_t vector_bytes)
 {
     const struct user_regs_struct *registers = thread->registers;
     long result = (long)registers->rax;
@@ -124,17 +131,21 @@ static void plan_return(const struct stopped_thread *thread, struct stub_data *d
         data->pc = resume_pc(thread);
         return;
     }
-    if (result == -ERESTARTSYS || result == -ERESTARTNOINTR || result == -ERESTARTNOHAND || result == -ERESTART_RESTARTBLOCK) {
+    if (result == -ERESTARTSYS || result == -ERESTARTNOINTR || result == -ERESTARTNOHAND ||
+        result == -ERESTART_RESTARTBLOCK) {
         data->pc -= SYSCALL_BYTES;
         /* restart_syscall itself fails with EINTR after a handler. */
         data->rax = result == -ERESTART_RESTARTBLOCK ? SYS_restart_syscall : registers->orig_rax;
         data->interrupted_rax = -EINTR;
         if (result == -ERESTARTSYS || result == -ERESTARTNOHAND)
-            data->call.interruption = result == -ERESTARTSYS ? INTERRUPT_UNLESS_SA_RESTART : INTERRUPT_ALWAYS;
+            data->call.interruption =
+                result == -ERESTARTSYS ? INTERRUPT_UNLESS_SA_RESTART : INTERRUPT_ALWAYS;
         return;
     }
-    uint64_t call[5] = {registers->orig_rax, registers->rdi, registers->rsi, registers->rdx, registers->r10};
-    if (result > 0 && transfer_rest(thread->process, call, result, data->vectors, vectors, vector_bytes)) {
+    uint64_t call[5] = {registers->orig_rax, registers->rdi, registers->rsi, registers->rdx,
+                        registers->r10};
+    if (result > 0 &&
+        transfer_rest(thread->process, call, result, data->vectors, vectors, vector_bytes)) {
         data->has_rest = true;
         memcpy(data->rest, call, sizeof call);
         data->call.interruption = INTERRUPT_ALWAYS;
@@ -149,10 +160,29 @@ int hijack_send(const struct stopped_thread *thread, const struct errand *errand
     memcpy(stub, stub_code, code_bytes());
     struct stub_data *data = (void *)(stub + code_bytes());
     *data = (struct stub_data){
-        UINT64_MAX, errand->function, errand->address, errand->busy_flag, thread->mask, errand->new_mask,
-        saved->eflags, saved->rax, saved->rcx, saved->rdx, saved->rsi, saved->rdi, saved->r8, saved->r9, saved->r10, saved->r11, saved->rsp, saved->rip,
-        saved->rax, saved->rip,
-        .call = errand->call, .written_ns = clock_now_ns(), .tid = thread->tid,
+        UINT64_MAX,
+        errand->function,
+        errand->address,
+        errand->busy_flag,
+        thread->mask,
+        errand->new_mask,
+        saved->eflags,
+        saved->rax,
+        saved->rcx,
+        saved->rdx,
+        saved->rsi,
+        saved->rdi,
+        saved->r8,
+        saved->r9,
+        saved->r10,
+        saved->r11,
+        saved->rsp,
+        saved->rip,
+        saved->rax,
+        saved->rip,
+        .call = errand->call,
+        .written_ns = clock_now_ns(),
+        .tid = thread->tid,
     };
     data->call.mask = thread->mask;
     data->call.sp = saved->rsp;
@@ -172,7 +202,8 @@ int hijack_send(const struct stopped_thread *thread, const struct errand *errand
     registers.r10 = sizeof data->all_signals;
     if (ptrace(PTRACE_SETREGS, thread->tid, NULL, &registers) < 0)
         return -errno;
-    /* Only now, when the stub is sure to undo it. It keeps a handler from running before the stub. */
+    /* Only now, when the stub is sure to undo it. It keeps a handler from running before the stub.
+     */
     ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof data->all_signals, &data->all_signals);
     return 0;
 }

@@ -36,7 +36,8 @@ int lifeline_hold(_Atomic uint32_t *word)
 void lifeline_drop(_Atomic uint32_t *word)
 {
     atomic_store(word, 0);
-    for (struct robust_list *link = &head.list; link->next && link->next != &head.list; link = link->next) {
+    for (struct robust_list *link = &head.list; link->next && link->next != &head.list;
+         link = link->next) {
         if (link->next == entry_of(word)) {
             link->next = link->next->next;
             count--;

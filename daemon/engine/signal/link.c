@@ -19,7 +19,8 @@ void link_deinit(struct link *link)
 
 bool link_filters_are_safe(const struct link *link, const struct procfs_status *thread)
 {
-    return !thread->seccomp || (thread->seccomp == SECCOMP_MODE_FILTER && thread->seccomp_filters && thread->seccomp_filters <= link->safe_filters);
+    return !thread->seccomp || (thread->seccomp == SECCOMP_MODE_FILTER && thread->seccomp_filters &&
+                                thread->seccomp_filters <= link->safe_filters);
 }
 
 static uint64_t reply_address(const struct link *link, uint32_t stub)
@@ -47,11 +48,13 @@ static int take_stub(struct link *link)
     uint64_t now_ns = clock_now_ns();
     for (const struct link_call *call = link->calls; call < link->calls + LINK_MAX_CALLS; call++)
         if (call->state == CALL_RUNNING)
-            replies[call->request.call.stub] = (struct agent_reply){.in_stub = true, .launched_ns = now_ns};
+            replies[call->request.call.stub] =
+                (struct agent_reply){.in_stub = true, .launched_ns = now_ns};
     int best = -1;
     for (int i = 0; i < AGENT_STUB_COUNT; i++) {
         bool better = best < 0 || replies[i].in_stub < replies[best].in_stub ||
-                      (replies[i].in_stub == replies[best].in_stub && replies[i].launched_ns < replies[best].launched_ns);
+                      (replies[i].in_stub == replies[best].in_stub &&
+                       replies[i].launched_ns < replies[best].launched_ns);
         if (better && (!replies[i].in_stub || now_ns - replies[i].launched_ns > STUB_LIFE_NS))
             best = i;
     }
@@ -59,7 +62,8 @@ static int take_stub(struct link *link)
 }
 
 /* Fits the call to the thread as it turned out to be. */
-static void adapt(struct link_call *call, const struct stopped_thread *thread, struct errand *errand)
+static void adapt(struct link_call *call, const struct stopped_thread *thread,
+                  struct errand *errand)
 {
     struct link_request *request = &call->request;
     uint64_t bit = request->signal ? signal_bit(request->signal) : 0;
@@ -67,11 +71,14 @@ static void adapt(struct link_call *call, const struct stopped_thread *thread, s
     if (request->call.operation == AGENT_ARM) {
         struct stack_range stack = {0};
         if (request->knows_stack)
-            stack = process_stack(thread->process, hijack_sp(thread), hijack_thread_pointer(thread));
+            stack =
+                process_stack(thread->process, hijack_sp(thread), hijack_thread_pointer(thread));
         request->call.arm.stack_low = stack.low;
         request->call.arm.stack_high = stack.high;
         /* The thread is sent somewhere all the same: only a stub mends what the stop has done. */
-        call->declined = thread->mask & bit && (!request->call.arm.open_mask || (blocks_everything(thread->mask) && !request->insist));
+        call->declined =
+            thread->mask & bit &&
+            (!request->call.arm.open_mask || (blocks_everything(thread->mask) && !request->insist));
         request->call.arm.open_mask = thread->mask & bit;
         if (!call->declined)
             errand->new_mask &= ~bit;
@@ -87,7 +94,8 @@ static int send_call(struct link_call *call, const struct stopped_thread *thread
 {
     struct link *link = call->link;
     uint64_t base = link->placement.base;
-    int result = link->placement.state == PLACEMENT_BLANK ? placement_load(&link->placement, thread) : 0;
+    int result =
+        link->placement.state == PLACEMENT_BLANK ? placement_load(&link->placement, thread) : 0;
     int stub = result < 0 ? result : take_stub(link);
     if (stub < 0)
         return stub;
@@ -100,12 +108,14 @@ static int send_call(struct link_call *call, const struct stopped_thread *thread
         .busy_flag = reply_address(link, stub) + offsetof(struct agent_reply, in_stub),
     };
     adapt(call, thread, &errand);
-    struct agent_reply reply = {.state = REPLY_LAUNCHED, .in_stub = true, .launched_ns = clock_now_ns()};
+    struct agent_reply reply = {
+        .state = REPLY_LAUNCHED, .in_stub = true, .launched_ns = clock_now_ns()};
     result = hijack_write(thread, reply_address(link, stub), &reply, sizeof reply);
     return result < 0 ? result : hijack_send(thread, &errand);
 }
 
-static int send_mapping(struct link_call *call, const struct stopped_thread *thread, const struct procfs_status *status)
+static int send_mapping(struct link_call *call, const struct stopped_thread *thread,
+                        const struct procfs_status *status)
 {
     struct errand errand = {.address = call->link->placement.base};
     int result = placement_find_padding(thread->process, thread->tid, &errand);
@@ -137,7 +147,8 @@ static int launch(struct link_call *call, const struct user_regs_struct *registe
     /* In the handler or in a stub, perhaps by way of the vDSO's clock. */
     const struct mapping *mapping = address_space_find(link->process->space, hijack_pc(&thread));
     bool in_vdso = mapping && mapping->image && !mapping->image->identity.inode;
-    if (hijack_pc(&thread) - link->placement.base < AGENT_TEXT_BYTES || (in_vdso && blocks_everything(thread.mask) && !call->request.insist))
+    if (hijack_pc(&thread) - link->placement.base < AGENT_TEXT_BYTES ||
+        (in_vdso && blocks_everything(thread.mask) && !call->request.insist))
         return -EAGAIN;
     return send_call(call, &thread);
 }
@@ -167,7 +178,8 @@ int link_request(struct link *link, const struct link_request *request)
         else if (each->request.tid == request->tid)
             return -EAGAIN;
     }
-    int result = call ? tracer_request(link->tracer, link->process->pid, request->tid, visit, call) : -EAGAIN;
+    int result = call ? tracer_request(link->tracer, link->process->pid, request->tid, visit, call)
+                      : -EAGAIN;
     if (result < 0)
         return result == -ESRCH ? -EAGAIN : result;
     *call = (struct link_call){link, CALL_STOPPING, *request, .since_ns = clock_now_ns()};
@@ -191,10 +203,13 @@ static void poll_call(struct link_call *call, uint64_t now_ns)
         finish(call, 0);
     } else if (call->maps && overdue && !gone && !blocks_everything(status.blocked)) {
         finish(call, -ENOMEM);
-    } else if (!call->maps && process_peek(link->process, reply_address(link, call->request.call.stub), &call->reply, sizeof call->reply) &&
+    } else if (!call->maps &&
+               process_peek(link->process, reply_address(link, call->request.call.stub),
+                            &call->reply, sizeof call->reply) &&
                call->reply.state == REPLY_RETURNED) {
         /* The result is stored before the state, but one read may have taken them in any order. */
-        process_peek(link->process, reply_address(link, call->request.call.stub), &call->reply, sizeof call->reply);
+        process_peek(link->process, reply_address(link, call->request.call.stub), &call->reply,
+                     sizeof call->reply);
         finish(call, call->declined ? -EDEADLK : call->reply.result);
     }
     if (gone && call->state != CALL_OVER)
@@ -204,14 +219,18 @@ static void poll_call(struct link_call *call, uint64_t now_ns)
 uint64_t link_poll(struct link *link, uint64_t now_ns)
 {
     uint64_t delay_ns = UINT64_MAX;
-    for (struct link_call *call = link->calls; link->call_count && call < link->calls + LINK_MAX_CALLS; call++) {
+    for (struct link_call *call = link->calls;
+         link->call_count && call < link->calls + LINK_MAX_CALLS; call++) {
         if (call->state == CALL_STOPPING || call->state == CALL_RUNNING)
             poll_call(call, now_ns);
         if (call->state != CALL_RUNNING)
             continue;
         /* A setup keeps its thread waiting for the daemon, whenever that thread gets to run. */
-        bool awaited = call->request.call.operation == AGENT_SETUP && now_ns < call->since_ns + NS_PER_S;
-        uint64_t wanted_ns = now_ns < call->since_ns + EAGER_NS ? 50 * NS_PER_US : awaited ? 400 * NS_PER_US : 2 * EAGER_NS;
+        bool awaited =
+            call->request.call.operation == AGENT_SETUP && now_ns < call->since_ns + NS_PER_S;
+        uint64_t wanted_ns = now_ns < call->since_ns + EAGER_NS ? 50 * NS_PER_US
+                             : awaited                          ? 400 * NS_PER_US
+                                                                : 2 * EAGER_NS;
         delay_ns = wanted_ns < delay_ns ? wanted_ns : delay_ns;
     }
     return delay_ns;
@@ -219,7 +238,8 @@ uint64_t link_poll(struct link *link, uint64_t now_ns)
 
 void link_accept(struct link_call *call)
 {
-    uint64_t address = reply_address(call->link, call->request.call.stub) + offsetof(struct agent_reply, accepted);
+    uint64_t address =
+        reply_address(call->link, call->request.call.stub) + offsetof(struct agent_reply, accepted);
     call->reply.accepted = pwrite(call->link->process->memory, "\1", 1, (off_t)address) == 1;
 }
 

@@ -5,13 +5,15 @@
 #include "daemon/engine/signal/placement.h"
 #include "daemon/target/tracer.h"
 
-enum { LINK_MAX_CALLS = 24 };
+enum {
+    LINK_MAX_CALLS = 24
+};
 
 struct link_request {
     pid_t tid;
     struct agent_call call;
     int signal;
-    bool insist;          /* also on a thread that has every signal blocked, as around clone and exit */
+    bool insist; /* also on a thread that has every signal blocked, as around clone and exit */
     uint64_t opened_mask; /* a release blocks `signal` again if the thread still has this mask */
     bool has_opened_mask;
     bool knows_stack; /* the mappings were read after the thread was born */
@@ -19,7 +21,12 @@ struct link_request {
 
 struct link_call {
     struct link *link;
-    enum { CALL_FREE, CALL_STOPPING, CALL_RUNNING, CALL_OVER } state;
+    enum {
+        CALL_FREE,
+        CALL_STOPPING,
+        CALL_RUNNING,
+        CALL_OVER
+    } state;
     struct link_request request;
     bool maps;     /* it makes the agent's mapping, in place of the setup that was asked for */
     bool declined; /* a release runs in place of the arming that was asked for */

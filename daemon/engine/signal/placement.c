@@ -11,7 +11,10 @@
 #include "common/base/clock.h"
 #include "common/base/hash.h"
 
-enum { PAGE_BYTES = 4096, PROGRAM_HEADERS_MAX = 32 };
+enum {
+    PAGE_BYTES = 4096,
+    PROGRAM_HEADERS_MAX = 32
+};
 /* A stub that a killed profd left may not have run yet. */
 #define STUB_LIFE_NS (5 * NS_PER_S)
 #define USER_SPACE_END (UINT64_C(1) << 47)
@@ -26,25 +29,30 @@ static struct agent_header own_header(void)
     return header;
 }
 
-bool placement_read_notice(const struct process *process, const struct placement *placement, struct agent_notice *notice)
+bool placement_read_notice(const struct process *process, const struct placement *placement,
+                           struct agent_notice *notice)
 {
-    return process_peek(process, placement->base + AGENT_TEXT_BYTES, notice, sizeof *notice) && notice->mapped == 1;
+    return process_peek(process, placement->base + AGENT_TEXT_BYTES, notice, sizeof *notice) &&
+           notice->mapped == 1;
 }
 
-static void consider_agent(const struct process *process, const struct maps_entry *entry, struct placement *placement)
+static void consider_agent(const struct process *process, const struct maps_entry *entry,
+                           struct placement *placement)
 {
     struct agent_header header;
     struct agent_notice notice;
     struct placement found = {.base = entry->start};
     if (!process_peek(process, entry->start, &header, sizeof header))
         return;
-    bool has_state = entry->end - entry->start == AGENT_TEXT_BYTES && placement_read_notice(process, &found, &notice);
+    bool has_state = entry->end - entry->start == AGENT_TEXT_BYTES &&
+                     placement_read_notice(process, &found, &notice);
     bool active = has_state && notice.signal;
     if (header.magic == AGENT_MAGIC && header.build != own_header().build) {
         /* Each agent evicts the one before, so at most one is active. */
         if (!placement->other_evict || active)
             placement->other_evict = entry->start + header.evict_offset;
-    } else if (has_state && placement->state != PLACEMENT_LOADED && (header.magic == AGENT_MAGIC || !header.magic)) {
+    } else if (has_state && placement->state != PLACEMENT_LOADED &&
+               (header.magic == AGENT_MAGIC || !header.magic)) {
         placement->state = header.magic ? PLACEMENT_LOADED : PLACEMENT_BLANK;
         placement->base = entry->start;
     }
@@ -66,7 +74,8 @@ int placement_survey(struct process *process, struct placement *placement)
         return result < 0 ? result : -errno;
     *placement = (struct placement){0};
     struct maps_entry entry;
-    for (char *cursor = text.items; maps_next(&cursor, &entry) && entry.start < USER_SPACE_END; previous_end = entry.end) {
+    for (char *cursor = text.items; maps_next(&cursor, &entry) && entry.start < USER_SPACE_END;
+         previous_end = entry.end) {
         if (!strcmp(entry.path, "[vdso]") && vdso_clock_offset())
             placement->clock_gettime = entry.start + vdso_clock_offset();
         else if (!strcmp(entry.access, "r-xp") && !entry.path[0])
@@ -100,21 +109,26 @@ static size_t fit_stub(pid_t tid, const char *spare, size_t spare_bytes)
 }
 
 /* The rest of the last page of an image's code. The vDSO has its section headers there. */
-static bool find_in_image(const struct process *process, pid_t tid, uint64_t image, struct errand *errand)
+static bool find_in_image(const struct process *process, pid_t tid, uint64_t image,
+                          struct errand *errand)
 {
     Elf64_Ehdr header;
     Elf64_Phdr segments[PROGRAM_HEADERS_MAX];
-    if (!image || !process_peek(process, image, &header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
-        header.e_phnum > PROGRAM_HEADERS_MAX || !process_peek(process, image + header.e_phoff, segments, header.e_phnum * sizeof *segments))
+    if (!image || !process_peek(process, image, &header, sizeof header) ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_phnum > PROGRAM_HEADERS_MAX ||
+        !process_peek(process, image + header.e_phoff, segments, header.e_phnum * sizeof *segments))
         return false;
     for (const Elf64_Phdr *segment = segments; segment < segments + header.e_phnum; segment++) {
         uint64_t end = (header.e_type == ET_DYN ? image : 0) + segment->p_vaddr + segment->p_memsz;
         const struct mapping *mapping = address_space_find(process->space, end - 1);
-        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) || !mapping || mapping->end - end >= 2 * PAGE_BYTES)
+        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) || !mapping ||
+            mapping->end - end >= 2 * PAGE_BYTES)
             continue;
         char spare[AGENT_STUB_BYTES];
         size_t bytes = mapping->end - end < sizeof spare ? mapping->end - end : sizeof spare;
-        errand->stub_bytes = process_peek(process, mapping->end - bytes, spare, bytes) ? fit_stub(tid, spare, bytes) : 0;
+        errand->stub_bytes = process_peek(process, mapping->end - bytes, spare, bytes)
+                                 ? fit_stub(tid, spare, bytes)
+                                 : 0;
         errand->stub = mapping->end - errand->stub_bytes;
         if (errand->stub_bytes)
             return true;
@@ -127,7 +141,8 @@ int placement_find_padding(const struct process *process, pid_t tid, struct erra
     /* None of these can be unloaded. */
     static const uint64_t images[] = {AT_SYSINFO_EHDR, AT_BASE, AT_PHDR};
     for (size_t i = 0; i < LENGTH(images); i++)
-        if (find_in_image(process, tid, procfs_auxv(process->view, images[i]) & -PAGE_BYTES, errand))
+        if (find_in_image(process, tid, procfs_auxv(process->view, images[i]) & -PAGE_BYTES,
+                          errand))
             return 0;
     return -ENOSPC;
 }
@@ -136,7 +151,8 @@ int placement_load(struct placement *placement, const struct stopped_thread *thr
 {
     struct agent_header header = own_header();
     /* The header last, since it says that the rest is there. */
-    int result = hijack_write(thread, placement->base + sizeof header, agent_image + sizeof header, agent_image_end - agent_image - sizeof header);
+    int result = hijack_write(thread, placement->base + sizeof header, agent_image + sizeof header,
+                              agent_image_end - agent_image - sizeof header);
     if (result == 0)
         result = hijack_write(thread, placement->base, &header, sizeof header);
     if (result == 0)

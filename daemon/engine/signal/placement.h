@@ -4,8 +4,8 @@
 #include "daemon/engine/signal/hijack.h"
 
 enum placement_state {
-    PLACEMENT_NONE,   /* `base` is a free address */
-    PLACEMENT_BLANK,  /* the mapping is there, without its code */
+    PLACEMENT_NONE,  /* `base` is a free address */
+    PLACEMENT_BLANK, /* the mapping is there, without its code */
     PLACEMENT_LOADED,
 };
 
@@ -25,4 +25,5 @@ int placement_find_padding(const struct process *process, pid_t tid, struct erra
 int placement_load(struct placement *placement, const struct stopped_thread *thread);
 
 uint64_t placement_entry(const struct placement *placement);
-bool placement_read_notice(const struct process *process, const struct placement *placement, struct agent_notice *notice);
+bool placement_read_notice(const struct process *process, const struct placement *placement,
+                           struct agent_notice *notice);

@@ -9,9 +9,12 @@
 #define FAILURE_RETRY_NS NS_PER_S
 #define ENDING_PATIENCE_NS (2 * NS_PER_S)
 #define ENDING_RETRY_NS (500 * NS_PER_US)
-enum { RETIRE_CANDIDATES = 64 };
+enum {
+    RETIRE_CANDIDATES = 64
+};
 
-struct session *session_create(const struct engine_context *context, struct process *process, bool eager)
+struct session *session_create(const struct engine_context *context, struct process *process,
+                               bool eager)
 {
     struct session *session = calloc(1, sizeof *session);
     if (!session)
@@ -84,9 +87,11 @@ static void end(struct session *session)
     session->seen_scan = session->process->scan_count - 1;
 }
 
-static bool may_stop(const struct session *session, const struct thread *thread, struct observation *seen)
+static bool may_stop(const struct session *session, const struct thread *thread,
+                     struct observation *seen)
 {
-    return arming_observe(session, thread, seen) && seen->effect > STOP_CUTS_TRANSFER && link_filters_are_safe(&session->link, &seen->status);
+    return arming_observe(session, thread, seen) && seen->effect > STOP_CUTS_TRANSFER &&
+           link_filters_are_safe(&session->link, &seen->status);
 }
 
 /* Asks threads to undo what was changed for them. Returns whether one cannot be asked. */
@@ -118,7 +123,8 @@ static bool release_threads(struct session *session)
 
 static int retire(struct session *session)
 {
-    struct link_request request = {.call = {AGENT_RETIRE, .session = session->id}, .insist = session->tries > 8};
+    struct link_request request = {.call = {AGENT_RETIRE, .session = session->id},
+                                   .insist = session->tries > 8};
     enum stop_effect best = STOP_CUTS_TRANSFER;
     /* Threads that have just run come first, and of the others only a few are looked at. */
     for (int pass = 0, looked = 0; pass < 2; pass++) {
@@ -176,8 +182,10 @@ static uint64_t attend_calls(struct session *session, uint64_t now_ns)
 {
     struct link *link = &session->link;
     uint64_t delay_ns = link_poll(link, now_ns);
-    for (struct link_call *call = link->calls; link->call_count && call < link->calls + LINK_MAX_CALLS; call++) {
-        if (call->state == CALL_RUNNING && call->reply.state == REPLY_HAS_MEMFD && !session->shared.control)
+    for (struct link_call *call = link->calls;
+         link->call_count && call < link->calls + LINK_MAX_CALLS; call++) {
+        if (call->state == CALL_RUNNING && call->reply.state == REPLY_HAS_MEMFD &&
+            !session->shared.control)
             setup_accept(session, call);
         if (call->state == CALL_OVER) {
             struct link_call over = *call;
@@ -212,7 +220,8 @@ uint64_t session_attend(struct session *session, uint64_t now_ns)
     }
     /* A call that has been requested may be sent before the collector sleeps. */
     for (size_t i = 0; session->link.call_count && i < LINK_MAX_CALLS; i++)
-        if (session->link.calls[i].state == CALL_STOPPING && session->link.calls[i].since_ns >= now_ns)
+        if (session->link.calls[i].state == CALL_STOPPING &&
+            session->link.calls[i].since_ns >= now_ns)
             return 0;
     return delay_ns;
 }

@@ -17,7 +17,11 @@ enum session_phase {
 
 /* A thread's engine_state. */
 struct arming {
-    enum { THREAD_IDLE, THREAD_CALLING, THREAD_ARMED } state;
+    enum {
+        THREAD_IDLE,
+        THREAD_CALLING,
+        THREAD_ARMED
+    } state;
     uint32_t slot_plus_1;
     uint64_t retry_ns;
     /* Signs of life of an armed thread. */
@@ -74,7 +78,8 @@ struct observation {
 
 /* session.c */
 /* Checks that the process can be sampled; if not, `failure` says why, and it is tried again. */
-struct session *session_create(const struct engine_context *context, struct process *process, bool eager);
+struct session *session_create(const struct engine_context *context, struct process *process,
+                               bool eager);
 void session_destroy(struct session *session);
 uint64_t session_attend(struct session *session, uint64_t now_ns);
 void session_stop(struct session *session);
@@ -90,10 +95,12 @@ void setup_over(struct session *session, const struct link_call *call);
 
 /* arming.c */
 /* False if the thread has gone, or is stopped. */
-bool arming_observe(const struct session *session, const struct thread *thread, struct observation *seen);
+bool arming_observe(const struct session *session, const struct thread *thread,
+                    struct observation *seen);
 /* Whether a thread that is not armed has run enough to be worth a look, and then a stop. */
 bool arming_is_due(const struct thread *thread, bool first);
-bool arming_is_worthwhile(const struct session *session, const struct thread *thread, const struct observation *seen);
+bool arming_is_worthwhile(const struct session *session, const struct thread *thread,
+                          const struct observation *seen);
 void arming_review(struct session *session, uint64_t now_ns, bool first);
 void arming_over(struct session *session, const struct link_call *call, uint64_t now_ns);
 

@@ -29,28 +29,54 @@ static int fail(struct session *session, int failure)
         struct procfs_stat tracer = {.name = "unknown"};
         procfs_stat(dir, &tracer);
         loss = LOSS_TRACED;
-        error_set(error, failure, "process %d is being traced by process %d (%s), and can have only one tracer; detach that one first", pid, status.tracer, tracer.name);
+        error_set(error, failure,
+                  "process %d is being traced by process %d (%s), and can have only one tracer; "
+                  "detach that one first",
+                  pid, status.tracer, tracer.name);
     } else if (failure == -EPERM || failure == -EACCES) {
         loss = LOSS_DENIED;
         if (access_check(&session->process->context->owner, pid, error) == 0)
-            error_set(error, failure, "ptrace of process %d was denied, by a seccomp filter on profd or by a security module; `profd doctor %d` says more", pid, pid);
+            error_set(error, failure,
+                      "ptrace of process %d was denied, by a seccomp filter on profd or by a "
+                      "security module; `profd doctor %d` says more",
+                      pid, pid);
     } else if (failure == -EBUSY) {
         loss = LOSS_TRACED;
-        error_set(error, failure, "process %d is already being profiled by another recording or another profd; stop that one first", pid);
+        error_set(error, failure,
+                  "process %d is already being profiled by another recording or another profd; "
+                  "stop that one first",
+                  pid);
     } else if (failure == -EKEYREJECTED) {
         loss = LOSS_SECCOMP;
-        error_set(error, failure, "process %d has a seccomp filter, which might kill it for the agent's system calls; it can be sampled with --engine bpf, which needs root or CAP_BPF and CAP_PERFMON", pid);
+        error_set(
+            error, failure,
+            "process %d has a seccomp filter, which might kill it for the agent's system calls; it "
+            "can be sampled with --engine bpf, which needs root or CAP_BPF and CAP_PERFMON",
+            pid);
     } else if (failure == -EMFILE || failure == -ENFILE) {
         loss = LOSS_DESCRIPTOR_LIMIT;
-        error_set(error, failure, "no descriptor is free in process %d or in profd, and the agent needs one for a moment; raise the limit: prlimit --pid %d --nofile=4096", pid, pid);
+        error_set(error, failure,
+                  "no descriptor is free in process %d or in profd, and the agent needs one for a "
+                  "moment; raise the limit: prlimit --pid %d --nofile=4096",
+                  pid, pid);
     } else if (failure == -ENOMEM) {
         loss = LOSS_MEMORY_LIMIT;
-        error_set(error, failure, "process %d cannot map the agent, which needs about 20 MB of address space and, after mlockall, 1 MB of locked memory; raise its limits with prlimit --pid %d --as or --memlock", pid, pid);
+        error_set(error, failure,
+                  "process %d cannot map the agent, which needs about 20 MB of address space and, "
+                  "after mlockall, 1 MB of locked memory; raise its limits with prlimit --pid %d "
+                  "--as or --memlock",
+                  pid, pid);
     } else if (failure == -EADDRINUSE) {
         loss = LOSS_SIGNAL_TAKEN;
-        error_set(error, failure, "process %d has taken over the signal that would sample it; try another --signal, or --engine bpf", pid);
+        error_set(error, failure,
+                  "process %d has taken over the signal that would sample it; try another "
+                  "--signal, or --engine bpf",
+                  pid);
     } else if (failure == -ENOSPC) {
-        error_set(error, failure, "process %d has no spare executable bytes to start the agent from; use --engine bpf", pid);
+        error_set(
+            error, failure,
+            "process %d has no spare executable bytes to start the agent from; use --engine bpf",
+            pid);
     } else {
         error_system(error, failure, "cannot start the agent in process %d", pid);
     }
@@ -67,7 +93,8 @@ static int choose_signal(struct session *session, const struct procfs_status *st
         placement_read_notice(process, &session->link.placement, &notice);
     /* A handler of the agent's may be left from a parent, or from a profd that was killed. If the
      * program has replaced it since, the agent will say so. */
-    uint64_t own = notice.signal == SIGPROF || notice.signal == SIGURG ? signal_bit(notice.signal) : 0;
+    uint64_t own =
+        notice.signal == SIGPROF || notice.signal == SIGURG ? signal_bit(notice.signal) : 0;
     facts->caught = (status->caught & ~own) | session->found_caught;
     if (status->blocked & (signal_bit(SIGPROF) | signal_bit(SIGURG)))
         facts->awaited |= choice_read_signalfds(process);
@@ -86,11 +113,13 @@ int setup_check(struct session *session)
     /* Two daemons must not write stubs at once. The lock goes when its holder dies. */
     if (flock(process->memory, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
         return fail(session, -EBUSY);
-    if (placement_survey(process, &session->link.placement) < 0 || procfs_status(process->view, &status) < 0)
+    if (placement_survey(process, &session->link.placement) < 0 ||
+        procfs_status(process->view, &status) < 0)
         return -EAGAIN;
     if (status.tracer && status.tracer != gettid())
         return fail(session, -EPERM);
-    if (!link_filters_are_safe(&session->link, &status) && !seccomp_allows_agent(&status, process->context->owner.pid))
+    if (!link_filters_are_safe(&session->link, &status) &&
+        !seccomp_allows_agent(&status, process->context->owner.pid))
         return fail(session, -EKEYREJECTED);
     session->link.safe_filters = status.seccomp_filters;
     process_refresh(process);
@@ -108,9 +137,11 @@ static pid_t pick_thread(struct session *session)
         const struct thread *thread = *each;
         struct observation seen;
         bool due = arming_is_due(thread, session->eager);
-        if ((!due && (!session->eager || idle++ >= IDLE_CANDIDATES)) || !arming_observe(session, thread, &seen))
+        if ((!due && (!session->eager || idle++ >= IDLE_CANDIDATES)) ||
+            !arming_observe(session, thread, &seen))
             continue;
-        bool suits = arming_is_worthwhile(session, thread, &seen) && (session->link.safe_filters >= seen.status.seccomp_filters || !tid);
+        bool suits = arming_is_worthwhile(session, thread, &seen) &&
+                     (session->link.safe_filters >= seen.status.seccomp_filters || !tid);
         if (suits && seen.effect > best) {
             best = seen.effect;
             tid = thread->tid;
@@ -127,7 +158,8 @@ static void request_setup(struct session *session, pid_t tid)
     if (getrandom(&session->id, sizeof session->id, 0) < 0)
         session->id = clock_now_ns();
     session->id |= 1;
-    struct link_request request = {.tid = tid, .call = {AGENT_SETUP, .session = session->id}, .insist = session->tries > 3};
+    struct link_request request = {
+        .tid = tid, .call = {AGENT_SETUP, .session = session->id}, .insist = session->tries > 3};
     request.call.setup.signal = session->choice.signal;
     request.call.setup.may_chain = session->choice.chains;
     request.call.setup.patience_us = PATIENCE_US << (session->tries > 4 ? session->tries - 4 : 0);
@@ -149,7 +181,8 @@ void setup_begin(struct session *session, uint64_t now_ns)
     if (now_ns < session->retry_ns)
         return;
     process->wants_scan = true;
-    bool young = process->cpu_ns < MIN_CPU_NS && clock_read_ns(CLOCK_BOOTTIME) < process->stat.start_ns + 30 * NS_PER_MS;
+    bool young = process->cpu_ns < MIN_CPU_NS &&
+                 clock_read_ns(CLOCK_BOOTTIME) < process->stat.start_ns + 30 * NS_PER_MS;
     pid_t tid = young ? 0 : pick_thread(session);
     if (tid && (now_ns < session->checked_ns + NS_PER_MS || setup_check(session) == 0))
         request_setup(session, tid);
@@ -158,7 +191,8 @@ void setup_begin(struct session *session, uint64_t now_ns)
 void setup_accept(struct session *session, struct link_call *call)
 {
     const struct agent_call *setup = &call->request.call;
-    session->accept_failure = shared_open(&session->shared, session->process, call->request.tid, call->reply.result, setup->setup.view_bytes);
+    session->accept_failure = shared_open(&session->shared, session->process, call->request.tid,
+                                          call->reply.result, setup->setup.view_bytes);
     if (session->accept_failure == 0)
         link_accept(call);
 }
@@ -185,9 +219,12 @@ void setup_over(struct session *session, const struct link_call *call)
         session->found_caught |= signal_bit(session->choice.signal);
     if (result == -ELOOP)
         session->facts.unusable |= signal_bit(session->choice.signal);
-    bool passing = result == 0 || result == -EAGAIN || result == -ETIMEDOUT || result == -EEXIST || result == -ELOOP || result == -ENOEXEC;
+    bool passing = result == 0 || result == -EAGAIN || result == -ETIMEDOUT || result == -EEXIST ||
+                   result == -ELOOP || result == -ENOEXEC;
     if (!passing || ++session->tries > MAX_TRIES) {
-        fail(session, result == -ETIMEDOUT && accept_failure ? accept_failure : result ? result : -EPROTO);
+        fail(session, result == -ETIMEDOUT && accept_failure ? accept_failure
+                      : result                               ? result
+                                                             : -EPROTO);
         return;
     }
     /* After a bad moment, wait for the next scan; otherwise go straight on. */

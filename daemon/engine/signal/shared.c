@@ -10,7 +10,11 @@
 #include "common/base/cleanup.h"
 #include "daemon/engine/signal/lifeline.h"
 
-enum { SPARE_TABLE_BYTES = 16 << 20, MAX_VIEW_BYTES = 512 << 20, MEGABYTE = 1 << 20 };
+enum {
+    SPARE_TABLE_BYTES = 16 << 20,
+    MAX_VIEW_BYTES = 512 << 20,
+    MEGABYTE = 1 << 20
+};
 
 size_t shared_view_bytes(const struct address_space *space)
 {
@@ -30,7 +34,8 @@ static int open_memfd(const struct process *process, pid_t tid, int target_fd)
     struct stat status;
     if (located < 0 || fstat(located, &status) < 0 || readlink(name, link, sizeof link - 1) < 0)
         return -errno;
-    if (!S_ISREG(status.st_mode) || status.st_size || status.st_nlink || strcmp(link, "/memfd:" AGENT_MEMFD_NAME " (deleted)") != 0)
+    if (!S_ISREG(status.st_mode) || status.st_size || status.st_nlink ||
+        strcmp(link, "/memfd:" AGENT_MEMFD_NAME " (deleted)") != 0)
         return -EBADF;
     AUTO_CLOSE int fd = open(name, O_RDWR | O_CLOEXEC | O_NONBLOCK);
     /* Only a memfd can be sealed. A file that shrank would give the daemon SIGBUS. */
@@ -39,21 +44,25 @@ static int open_memfd(const struct process *process, pid_t tid, int target_fd)
     return take_fd(&fd);
 }
 
-int shared_open(struct shared *shared, const struct process *process, pid_t tid, int target_fd, size_t view_bytes)
+int shared_open(struct shared *shared, const struct process *process, pid_t tid, int target_fd,
+                size_t view_bytes)
 {
     AUTO_CLOSE int fd = open_memfd(process, tid, target_fd);
     if (fd < 0 || ftruncate(fd, (off_t)view_bytes) < 0)
         return fd < 0 ? fd : -errno;
-    char *entry = mmap(NULL, LIFELINE_ENTRY_BYTES + AGENT_CONTROL_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *entry = mmap(NULL, LIFELINE_ENTRY_BYTES + AGENT_CONTROL_BYTES, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (entry == MAP_FAILED)
         return -errno;
-    struct agent_control *control = mmap(entry + LIFELINE_ENTRY_BYTES, AGENT_CONTROL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0);
+    struct agent_control *control = mmap(entry + LIFELINE_ENTRY_BYTES, AGENT_CONTROL_BYTES,
+                                         PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0);
     int result = control == MAP_FAILED ? -errno : lifeline_hold(&control->owner);
     if (result < 0) {
         munmap(entry, LIFELINE_ENTRY_BYTES + AGENT_CONTROL_BYTES);
         return result;
     }
-    *shared = (struct shared){control, take_fd(&fd), .view_bytes = view_bytes, .used_bytes = AGENT_CONTROL_BYTES};
+    *shared = (struct shared){control, take_fd(&fd), .view_bytes = view_bytes,
+                              .used_bytes = AGENT_CONTROL_BYTES};
     return 0;
 }
 
@@ -62,7 +71,8 @@ void shared_close(struct shared *shared)
     if (!shared->control)
         return;
     lifeline_drop(&shared->control->owner);
-    munmap((char *)shared->control - LIFELINE_ENTRY_BYTES, LIFELINE_ENTRY_BYTES + AGENT_CONTROL_BYTES);
+    munmap((char *)shared->control - LIFELINE_ENTRY_BYTES,
+           LIFELINE_ENTRY_BYTES + AGENT_CONTROL_BYTES);
     close(shared->fd);
     ARRAY_EACH (table, &shared->tables)
         image_release(table->image);
@@ -71,14 +81,16 @@ void shared_close(struct shared *shared)
 }
 
 /* Tables are only ever added, since a handler may be reading any. Returns its offset, or 0. */
-static uint64_t share_table(struct shared *shared, struct image *image, const struct unwind_table *table)
+static uint64_t share_table(struct shared *shared, struct image *image,
+                            const struct unwind_table *table)
 {
     ARRAY_EACH (known, &shared->tables)
         if (known->image == image)
             return known->offset;
     size_t bytes = unwind_table_bytes(table);
     struct shared_table added = {image, shared->used_bytes};
-    if (bytes > shared->view_bytes - shared->used_bytes || pwrite(shared->fd, table, bytes, (off_t)added.offset) != (ssize_t)bytes)
+    if (bytes > shared->view_bytes - shared->used_bytes ||
+        pwrite(shared->fd, table, bytes, (off_t)added.offset) != (ssize_t)bytes)
         added.offset = 0;
     if (ARRAY_PUSH(&shared->tables, added) < 0)
         return 0;
@@ -92,14 +104,18 @@ void shared_publish(struct shared *shared, const struct process *process)
 {
     struct address_space *space = process->space;
     address_space_update(space);
-    if (shared->space_serial == process->space_serial && shared->regions_version == space->regions_version)
+    if (shared->space_serial == process->space_serial &&
+        shared->regions_version == space->regions_version)
         return;
     AUTO_FREE struct walk_region *regions = calloc(space->regions.count + 1, sizeof *regions);
     if (!regions)
         return;
     uint32_t count = 0;
     ARRAY_EACH (region, &space->regions) {
-        uint64_t offset = region->table ? share_table(shared, address_space_find(space, region->start)->image, region->table) : 0;
+        uint64_t offset = region->table
+                              ? share_table(shared, address_space_find(space, region->start)->image,
+                                            region->table)
+                              : 0;
         if (count == AGENT_MAX_REGIONS || (region->table && !offset))
             continue; /* stacks through it are copied, and finished here */
         regions[count] = *region;
@@ -128,6 +144,7 @@ struct ring *shared_map_ring(struct shared *shared, uint32_t slot)
         return NULL;
     if (slot >= shared->ring_count)
         shared->ring_count = slot + 1;
-    void *ring = mmap(NULL, RING_MAPPING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, shared->fd, offset);
+    void *ring =
+        mmap(NULL, RING_MAPPING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, shared->fd, offset);
     return ring == MAP_FAILED ? NULL : ring;
 }

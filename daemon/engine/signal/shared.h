@@ -13,8 +13,8 @@ struct shared_table {
 struct shared {
     struct agent_control *control; /* NULL while there is no memfd */
     int fd;
-    uint64_t address;   /* of the control block in the target */
-    size_t view_bytes;  /* control block and tables */
+    uint64_t address;  /* of the control block in the target */
+    size_t view_bytes; /* control block and tables */
     size_t used_bytes;
     uint32_t ring_count; /* that the file has room for */
     ARRAY(struct shared_table) tables;
@@ -25,7 +25,8 @@ struct shared {
 size_t shared_view_bytes(const struct address_space *space);
 
 /* Takes over descriptor `fd` of a thread, which must be a new memfd of the agent's. */
-int shared_open(struct shared *shared, const struct process *process, pid_t tid, int fd, size_t view_bytes);
+int shared_open(struct shared *shared, const struct process *process, pid_t tid, int fd,
+                size_t view_bytes);
 /* An agent that is still in the session then ends it by itself, at its next tick. */
 void shared_close(struct shared *shared);
 

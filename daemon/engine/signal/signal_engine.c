@@ -18,13 +18,18 @@ static void describe(struct signal_engine *self, const struct session *session)
     struct engine *engine = &self->engine;
     struct profile *profile = &self->context->intake->store->profile;
     if (session->choice.signal && (session->process == self->target || !engine->reason[0])) {
-        snprintf(engine->name, sizeof engine->name, "signal (%s)", session->choice.signal == SIGPROF ? "SIGPROF" : "SIGURG");
+        snprintf(engine->name, sizeof engine->name, "signal (%s)",
+                 session->choice.signal == SIGPROF ? "SIGPROF" : "SIGURG");
         snprintf(engine->reason, sizeof engine->reason, "%s", session->choice.reason);
     }
     if (session->backed_off)
-        profile_add_note(profile, "Some stacks were too deep to take at every tick, so profd backed off: it took fewer samples of them, each with more weight.");
+        profile_add_note(profile,
+                         "Some stacks were too deep to take at every tick, so profd backed off: it "
+                         "took fewer samples of them, each with more weight.");
     if (session->filtered)
-        profile_add_note(profile, "The program added a seccomp filter while it was sampled. The agent stays in place there, and its new threads are not sampled.");
+        profile_add_note(profile,
+                         "The program added a seccomp filter while it was sampled. The agent stays "
+                         "in place there, and its new threads are not sampled.");
 }
 
 static void drop_session(struct signal_engine *self, struct process *process)
@@ -59,7 +64,8 @@ static void judge_start(struct signal_engine *self)
         self->engine.phase = ENGINE_FAILED;
         self->engine.failure = session->failure;
         self->engine.error = session->error;
-    } else if (!session || (!session->link.call_count && !session->unfinished && !(session->phase == SESSION_WAITING && session->tries))) {
+    } else if (!session || (!session->link.call_count && !session->unfinished &&
+                            !(session->phase == SESSION_WAITING && session->tries))) {
         self->engine.phase = ENGINE_RUNNING;
     }
 }
@@ -112,7 +118,8 @@ static void destroy(struct engine *engine)
     free(self);
 }
 
-int signal_engine_create(const struct engine_context *context, struct engine **engine, struct error *error)
+int signal_engine_create(const struct engine_context *context, struct engine **engine,
+                         struct error *error)
 {
     static const struct engine_operations operations = {drain, attend, stop, destroy};
     struct signal_engine *self = calloc(1, sizeof *self);

@@ -4,4 +4,5 @@
 
 #include "daemon/engine/engine.h"
 
-int signal_engine_create(const struct engine_context *context, struct engine **engine, struct error *error);
+int signal_engine_create(const struct engine_context *context, struct engine **engine,
+                         struct error *error);

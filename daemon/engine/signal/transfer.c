@@ -13,7 +13,9 @@
 
 #include "common/base/cleanup.h"
 
-enum { TRANSFER_MAX_BYTES = 0x7ffff000 }; /* no one call moves more */
+enum {
+    TRANSFER_MAX_BYTES = 0x7ffff000
+}; /* no one call moves more */
 
 enum stop_effect transfer_stop_effect(const struct procfs_syscall *call)
 {
@@ -69,7 +71,8 @@ static bool is_blocking(const struct process *process, int fd)
     char name[32];
     AUTO(procfs_text_deinit) struct procfs_text text = {0};
     snprintf(name, sizeof name, "fdinfo/%d", fd);
-    const char *flags = procfs_read(process->view, name, &text) == 0 ? strstr(text.items, "flags:") : NULL;
+    const char *flags =
+        procfs_read(process->view, name, &text) == 0 ? strstr(text.items, "flags:") : NULL;
     return flags && !(strtoul(flags + strlen("flags:"), NULL, 8) & O_NONBLOCK);
 }
 
@@ -91,21 +94,24 @@ static bool moves_all(const struct process *process, int fd, bool writes, uint64
         return false;
     if (S_ISCHR(status.st_mode) && major(status.st_rdev) == MEM_MAJOR)
         return minor(status.st_rdev) != 11; /* /dev/zero and its kin; /dev/kmsg gives one record */
-    if (flags & (MSG_DONTWAIT | MSG_PEEK | MSG_OOB | MSG_ERRQUEUE | MSG_ZEROCOPY) || !is_blocking(process, fd))
+    if (flags & (MSG_DONTWAIT | MSG_PEEK | MSG_OOB | MSG_ERRQUEUE | MSG_ZEROCOPY) ||
+        !is_blocking(process, fd))
         return false;
     if (writes)
         return S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) || S_ISCHR(status.st_mode);
     return flags & MSG_WAITALL && is_stream_socket(process, fd);
 }
 
-bool transfer_rest(const struct process *process, uint64_t call[5], uint64_t moved, void *scratch, uint64_t scratch_address, size_t room_bytes)
+bool transfer_rest(const struct process *process, uint64_t call[5], uint64_t moved, void *scratch,
+                   uint64_t scratch_address, size_t room_bytes)
 {
     struct iovec vectors[IOV_MAX], *rest = vectors;
     struct msghdr message = {.msg_iov = (void *)call[2], .msg_iovlen = call[3]};
     uint64_t number = call[0], flags = 0;
     bool is_message = number == SYS_sendmsg || number == SYS_recvmsg;
     bool is_socket_call = is_message || number == SYS_sendto || number == SYS_recvfrom;
-    bool writes = number == SYS_write || number == SYS_writev || number == SYS_sendto || number == SYS_sendmsg;
+    bool writes = number == SYS_write || number == SYS_writev || number == SYS_sendto ||
+                  number == SYS_sendmsg;
     if (moved >= TRANSFER_MAX_BYTES)
         return false;
     if (number == SYS_getrandom) {
@@ -120,7 +126,8 @@ bool transfer_rest(const struct process *process, uint64_t call[5], uint64_t mov
     size_t count = 1;
     if (is_message || number == SYS_writev || number == SYS_readv) {
         count = message.msg_iovlen;
-        if (count > IOV_MAX || !process_peek(process, (uintptr_t)message.msg_iov, vectors, count * sizeof *vectors))
+        if (count > IOV_MAX ||
+            !process_peek(process, (uintptr_t)message.msg_iov, vectors, count * sizeof *vectors))
             return false;
     } else if (is_socket_call || writes || number == SYS_read) {
         vectors[0] = (struct iovec){(void *)call[2], call[3]};
@@ -137,13 +144,15 @@ bool transfer_rest(const struct process *process, uint64_t call[5], uint64_t mov
     count = count < fitting ? count : fitting;
     /* recvmsg would write to its header, which is read-only there. */
     if (count <= 1 || number == SYS_recvmsg) {
-        call[0] = is_socket_call ? (writes ? SYS_sendto : SYS_recvfrom) : (writes ? SYS_write : SYS_read);
+        call[0] =
+            is_socket_call ? (writes ? SYS_sendto : SYS_recvfrom) : (writes ? SYS_write : SYS_read);
         call[2] = (uintptr_t)rest->iov_base;
         call[3] = rest->iov_len;
         call[4] = flags;
         return true;
     }
-    message = (struct msghdr){.msg_iov = (void *)(scratch_address + sizeof message), .msg_iovlen = count};
+    message =
+        (struct msghdr){.msg_iov = (void *)(scratch_address + sizeof message), .msg_iovlen = count};
     memcpy(mempcpy(scratch, &message, sizeof message), rest, count * sizeof *rest);
     call[2] = is_message ? scratch_address : (uintptr_t)message.msg_iov;
     call[3] = is_message ? flags : count;

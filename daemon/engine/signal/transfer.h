@@ -17,4 +17,5 @@ enum stop_effect transfer_stop_effect(const struct procfs_syscall *call);
  * first four arguments, and how much it has moved, this returns whether it would have gone on
  * without the stop, and then changes `call` into one that moves the rest. That may need
  * `room_bytes` at `scratch`, which the target will see at `scratch_address`. */
-bool transfer_rest(const struct process *process, uint64_t call[5], uint64_t moved, void *scratch, uint64_t scratch_address, size_t room_bytes);
+bool transfer_rest(const struct process *process, uint64_t call[5], uint64_t moved, void *scratch,
+                   uint64_t scratch_address, size_t room_bytes);

@@ -9,7 +9,9 @@
 #define WATCH_INTERVAL_NS (100 * NS_PER_MS)
 #define TICK_LAG_NS (10 * NS_PER_MS) /* a timer fires on the kernel's next tick */
 #define SILENT_USER_NS (20 * NS_PER_MS)
-enum { WATCHED_THREADS = 4 };
+enum {
+    WATCHED_THREADS = 4
+};
 
 static void check_status(struct session *session, const struct procfs_status *status)
 {
@@ -34,7 +36,8 @@ void watch_process(struct session *session, uint64_t now_ns)
     struct process *process = session->process;
     if (session->seen_space != process->space_serial)
         check_new_code(session);
-    if (process->cpu_ns == session->watched_cpu_ns || now_ns < session->watched_ns + WATCH_INTERVAL_NS)
+    if (process->cpu_ns == session->watched_cpu_ns ||
+        now_ns < session->watched_ns + WATCH_INTERVAL_NS)
         return;
     session->watched_ns = now_ns;
     session->watched_cpu_ns = process->cpu_ns;
@@ -45,13 +48,15 @@ void watch_process(struct session *session, uint64_t now_ns)
     }
     /* Filters belong to threads, so the armed ones take turns. */
     for (size_t i = 0, seen = 0; i < session->slots.count && seen < WATCHED_THREADS; i++) {
-        const struct thread *thread = session->slots.items[session->watch_cursor++ % session->slots.count].thread;
+        const struct thread *thread =
+            session->slots.items[session->watch_cursor++ % session->slots.count].thread;
         if (!thread || !thread->advanced_ns)
             continue;
         seen++;
         AUTO_CLOSE int dir = procfs_open_thread(process->dir, thread->tid);
         struct procfs_status status;
-        if (dir >= 0 && procfs_status(dir, &status) == 0 && (status.state == 'R' || status.state == 'S'))
+        if (dir >= 0 && procfs_status(dir, &status) == 0 &&
+            (status.state == 'R' || status.state == 'S'))
             check_status(session, &status);
     }
 }
@@ -73,7 +78,8 @@ bool watch_thread(struct session *session, struct thread *thread)
     }
     uint64_t silent_ns = thread->cpu_ns - arming->heard_cpu_ns;
     struct observation seen;
-    if (silent_ns < session->process->context->period_ns + TICK_LAG_NS || !arming_observe(session, thread, &seen))
+    if (silent_ns < session->process->context->period_ns + TICK_LAG_NS ||
+        !arming_observe(session, thread, &seen))
         return false;
     session->process->wants_scan = true;
     check_status(session, &seen.status);
