@@ -33,5 +33,7 @@ FUZZ_PACKAGES += libclang-rt-dev|libclang-common-14-dev
 SOAK_PACKAGES += default-jdk-headless
 SOAK_PACKAGES += nodejs
 
+BENCH_PACKAGES += google-perftools
 BENCH_PACKAGES += libgoogle-perftools-dev
 BENCH_PACKAGES += linux-perf|linux-tools-generic
+BENCH_PACKAGES += time

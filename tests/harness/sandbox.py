@@ -14,6 +14,7 @@ from pathlib import Path
 import msgpack
 
 from harness import procfs
+from harness.client import Client
 from harness.folded import Folded
 from harness.workload import Workload
 
@@ -153,9 +154,45 @@ class Sandbox:
     def folded(self, *selection):
         return Folded(self.profctl("dump", "--format", "folded", *selection).stdout)
 
+    def saved_stacks(self, file):
+        return Folded(self.profctl("convert", file, "--format", "folded").stdout)
+
     def snapshot(self, *selection):
         """The map that `profctl dump` writes."""
         return msgpack.unpackb(self.profctl("dump", *selection, text=False).stdout)
+
+    def thread_times(self):
+        """The CPU time that the snapshot gives each thread, in nanoseconds, by name."""
+        threads = self.snapshot()["threads"]
+        return dict(zip(threads["name"], threads["kernel_ns"]))
+
+    def connect(self):
+        return Client(self.socket)
+
+    def status(self, pid):
+        with self.connect() as client:
+            return client.status(pid)
+
+    def ledger(self, pid):
+        """The figures of the target's newest recording."""
+        return self.status(pid)["recording"]
+
+    def attach(self, target, *options):
+        """Attaches to a busy workload or process, and waits for the first sample."""
+        self.profd("attach", target.pid, *options)
+        self.wait_for_samples(target.pid, 1)
+
+    def wait_for_samples(self, pid, count):
+        with self.connect() as client:
+            client.wait_for_samples(pid, count)
+
+    def profile(self, workload, cpu_s, *options):
+        """Samples a workload for that much CPU time, finishes it, and returns its stacks."""
+        self.profd("attach", workload.pid, *options)
+        workload.run_for(cpu_s)
+        self.profctl("detach", "--pid", workload.pid)
+        workload.finish()
+        return self.folded("--pid", workload.pid)
 
 
 def _runs(pid, program):

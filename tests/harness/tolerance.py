@@ -17,3 +17,9 @@ def assert_share(part, whole, expected, samples=None):
     tolerance = binomial_tolerance(expected, samples or whole)
     assert abs(part / whole - expected) <= tolerance, \
         f"{part:g} of {whole:g} is {part / whole:.3f}, not {expected:.3f} ± {tolerance:.3f}"
+
+
+def assert_sixty_thirty_ten(stacks, samples=None):
+    """For the stacks of the workload `shares`."""
+    for function, share in (("sixty", 0.6), ("thirty", 0.3), ("ten", 0.1)):
+        assert_share(stacks.leaf(function), stacks.sampled, share, samples)

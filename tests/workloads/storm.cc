@@ -2,6 +2,7 @@
  * Threads that are nearly always inside the allocator, the loader, the C++ unwinder or thread
  * creation, holding their locks. */
 #include <dlfcn.h>
+#include <memory>
 #include <stdexcept>
 
 #include "tests/workloads/crew.h"
@@ -37,18 +38,10 @@ FRAME static void load()
     CHECK(dlclose(library) == 0);
 }
 
-struct unwind_counter {
-    int &count;
-    ~unwind_counter()
-    {
-        count++;
-    }
-};
-
 // NOLINTNEXTLINE(misc-no-recursion)
 FRAME static void throw_from(int depth, int &unwound)
 {
-    unwind_counter counter{unwound};
+    std::unique_ptr<int, void (*)(int *)> counter(&unwound, [](int *count) { ++*count; });
     if (depth == 1)
         throw std::runtime_error("thrown");
     if (depth > 1)

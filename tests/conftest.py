@@ -1,5 +1,7 @@
 """Fixtures. Each sandbox has a socket and a directory of its own, and ends what it started."""
 
+from pathlib import Path
+
 import pytest
 
 pytest.register_assert_rewrite("harness")
@@ -32,6 +34,15 @@ def privileged(sandbox):
 def box(request):
     """Runs a test twice: with every engine permitted, and with signals alone."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def tree_box(box):
+    """`box`, for a test that attaches to the children of a running process."""
+    yama = Path("/proc/sys/kernel/yama/ptrace_scope")
+    if box.restricted and yama.exists() and yama.read_text().strip() != "0":
+        pytest.skip("Yama keeps an ordinary user from tracing another process's children")
+    return box
 
 
 @pytest.fixture

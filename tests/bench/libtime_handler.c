@@ -1,0 +1,97 @@
+/* Preloaded into a program, wraps a profiler's signal handler once the file "profiling" exists.
+ * The wrapper times, by turns, a run of calls to the handler and a run of calls to libunwind's
+ * unw_backtrace in its place. After $TIME_HANDLER_RUNS runs of each, it writes "handler_times",
+ * with a line for each call, "handler NS 0" or "libunwind NS FRAMES", and ends the program. */
+#define UNW_LOCAL_ONLY
+#include <libunwind.h>
+#include <x86intrin.h>
+
+#include "tests/workloads/workload.h"
+
+#define RUN_CALLS 250
+/* The first run of each fills its caches, and is not reported. */
+#define WARM_UP_CALLS (2 * RUN_CALLS)
+#define MAX_FRAMES 1024
+
+struct call {
+    uint64_t ticks;
+    int frames;
+};
+
+static void (*profiler_handler)(int, siginfo_t *, void *);
+static struct call *calls;
+static long call_limit;
+static _Atomic long call_count;
+
+static bool is_libunwinds_turn(long call)
+{
+    return call / RUN_CALLS % 2;
+}
+
+/* The programs that it is used on have one busy thread. */
+static void wrapper(int signal, siginfo_t *info, void *context)
+{
+    static void *addresses[MAX_FRAMES];
+    long index = call_count;
+    if (index == call_limit)
+        return;
+    int error = errno, frames = 0;
+    unsigned cpu;
+    uint64_t start = __rdtscp(&cpu);
+    if (is_libunwinds_turn(index))
+        frames = unw_backtrace(addresses, MAX_FRAMES);
+    else
+        profiler_handler(signal, info, context);
+    calls[index] = (struct call){__rdtscp(&cpu) - start, frames};
+    call_count = index + 1;
+    errno = error;
+}
+
+static bool wrap(int signal)
+{
+    struct sigaction action;
+    CHECK(sigaction(signal, NULL, &action) == 0);
+    if (!(action.sa_flags & SA_SIGINFO))
+        return false;
+    profiler_handler = action.sa_sigaction;
+    action.sa_sigaction = wrapper;
+    CHECK(sigaction(signal, &action, NULL) == 0);
+    return true;
+}
+
+static void write_calls(const char *path, double ns_per_tick)
+{
+    FILE *file = fopen(path, "w");
+    CHECK(file);
+    for (long i = WARM_UP_CALLS; i < call_limit; i++)
+        fprintf(file, "%s %.0f %d\n", is_libunwinds_turn(i) ? "libunwind" : "handler",
+                (double)calls[i].ticks * ns_per_tick, calls[i].frames);
+    CHECK(fclose(file) == 0);
+}
+
+static void *measure(void *path)
+{
+    mask_all_signals(SIG_BLOCK);
+    while (access("profiling", F_OK) != 0)
+        usleep(100000);
+    CHECK(wrap(SIGURG) || wrap(SIGPROF));
+
+    int64_t start_ns = now_ns(CLOCK_MONOTONIC);
+    uint64_t start_ticks = __rdtsc();
+    while (call_count < call_limit)
+        usleep(200000);
+    write_calls(path,
+                (double)(now_ns(CLOCK_MONOTONIC) - start_ns) / (double)(__rdtsc() - start_ticks));
+    _exit(0);
+}
+
+__attribute__((constructor)) static void start(void)
+{
+    const char *runs = getenv("TIME_HANDLER_RUNS");
+    /* Not in the launcher that execs the program. */
+    if (!runs || strcmp(program_invocation_short_name, "launch") == 0)
+        return;
+    call_limit = WARM_UP_CALLS + 2 * RUN_CALLS * strtol(runs, NULL, 10);
+    CHECK(calls = calloc(call_limit, sizeof *calls));
+    start_thread(measure, "handler_times");
+}

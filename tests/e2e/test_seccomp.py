@@ -1,0 +1,45 @@
+"""A target under a seccomp filter lives."""
+
+import pytest
+
+from harness import procfs
+from harness.accounts import assert_adds_up, lost_ns, uses_bpf
+
+
+@pytest.mark.parametrize("kind", ["strict", "hardened"])
+def test_a_filtered_target_gets_another_engine_or_a_refusal(box, kind):
+    workload = box.workload("filtered", kind)
+    result = box.profd("attach", workload.pid, check=False)
+    workload.run_for(0.2)
+    if result.returncode == 0:
+        assert uses_bpf(box.ledger(workload.pid))
+        assert box.folded().through("work") > 0
+    else:
+        assert result.returncode == 1 and "seccomp" in result.stderr
+    workload.finish()
+
+
+def filter_after_attach(sandbox):
+    workload = sandbox.workload("filtered", "late")
+    sandbox.attach(workload)
+    workload.step("filtered")
+    workload.run_for(0.4)
+    return workload
+
+
+def test_a_later_filter_is_survived_through_detach(box):
+    workload = filter_after_attach(box)
+    box.profctl("detach")
+    workload.run_for(0.1)
+    workload.finish()
+    stacks, ledger = assert_adds_up(box, workload.pid), box.ledger(workload.pid)
+    assert stacks.sampled >= 0.8 * stacks.total or lost_ns(ledger, "unsampled", "seccomp") > 0
+
+
+def test_a_later_filter_is_survived_through_the_death_of_profd(box):
+    daemon = box.serve()
+    workload = filter_after_attach(box)
+    box.end(daemon)
+    workload.run_for(0.2)
+    assert procfs.fields(workload.pid)["Seccomp"] == "2"
+    workload.finish()
