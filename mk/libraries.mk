@@ -12,11 +12,16 @@ LIBRARIES += jansson:libjansson-dev
 LIBRARIES += libutf8proc:libutf8proc-dev
 LIBRARIES += libxxhash:libxxhash-dev
 
+# Those that come without a pkg-config file, as LIBRARY-FILE:DEBIAN-PACKAGE.
+PLAIN_LIBRARIES += libZydis.so:libzydis-dev
+PLAIN_LIBRARIES += libiberty.a:libiberty-dev
+
 LIBRARY_NAMES := $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(library))))
-LIBRARY_PACKAGES := $(foreach library,$(LIBRARIES),$(lastword $(subst :, ,$(library))))
+LIBRARY_PACKAGES := $(foreach library,$(LIBRARIES) $(PLAIN_LIBRARIES),$(lastword $(subst :, ,$(library))))
 LIBRARY_CFLAGS := $(shell pkg-config --cflags $(LIBRARY_NAMES) 2>/dev/null)
 LIBRARY_LIBS := $(shell pkg-config --libs $(LIBRARY_NAMES) 2>/dev/null)
+LIBRARY_LIBS += $(foreach library,$(PLAIN_LIBRARIES),-l:$(firstword $(subst :, ,$(library))))
 
 .PHONY: check-libraries
 check-libraries:
-	@mk/check-libraries '$(firstword $(CC))' $(LIBRARIES)
+	@mk/check-libraries '$(firstword $(CC))' $(LIBRARIES) $(PLAIN_LIBRARIES)

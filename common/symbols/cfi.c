@@ -238,11 +238,12 @@ static void remove_overlaps(struct cfi *cfi)
     cfi->functions.count = last - cfi->functions.items + 1;
 }
 
-int cfi_init(struct cfi *cfi, const struct elf_file *file)
+int cfi_init(struct cfi *cfi, const struct elf_file *file, bool with_debug_frame)
 {
     *cfi = (struct cfi){file};
     load_eh_frame(&cfi->sections[EH_FRAME], file);
-    load_debug_frame(&cfi->sections[DEBUG_FRAME], file);
+    if (with_debug_frame)
+        load_debug_frame(&cfi->sections[DEBUG_FRAME], file);
     if (add_section(cfi, EH_FRAME) < 0 || add_section(cfi, DEBUG_FRAME) < 0 ||
         (cfi->functions.count && sort_functions(cfi) < 0)) {
         ARRAY_FREE(&cfi->functions);
@@ -304,6 +305,11 @@ void cfi_start(const struct cfi *cfi, const struct cfi_function *function,
     cfi_machine_start(machine, &shared->common,
                       function->program_bytes ? cursor_split(&source, function->program_bytes)
                                               : cursor_over(NULL, 0));
+}
+
+bool cfi_is_signal_frame(const struct cfi *cfi, const struct cfi_function *function)
+{
+    return cfi->commons.items[function->common].common.signal_frame;
 }
 
 size_t cfi_bytes(const struct cfi *cfi)

@@ -30,7 +30,7 @@ struct cfi {
 };
 
 /* Damaged entries are left out. 0 or -ENOMEM; call cfi_deinit in both cases. */
-int cfi_init(struct cfi *cfi, const struct elf_file *file);
+int cfi_init(struct cfi *cfi, const struct elf_file *file, bool with_debug_frame);
 void cfi_release(struct cfi *cfi);
 void cfi_deinit(struct cfi *cfi);
 
@@ -43,6 +43,8 @@ const struct cfi_function *cfi_find(const struct cfi *cfi, uint64_t address);
  * which the caller frees when done with the rules. */
 void cfi_start(const struct cfi *cfi, const struct cfi_function *function,
                struct cfi_machine *machine, struct blob *storage);
+
+bool cfi_is_signal_frame(const struct cfi *cfi, const struct cfi_function *function);
 
 size_t cfi_bytes(const struct cfi *cfi);
 

@@ -9,6 +9,7 @@
  * code gets a ROW_COMPLEX: it is the root if this register is 0, and otherwise a ROW_SP. */
 #define GAPS_CLONE_RESULT 0
 
-/* Appends spans, in no order, and the functions that they belong to where these are known. */
+/* Appends spans, in no order, and the functions that they belong to where these are known. Spans
+ * that `rows` holds already are left alone. */
 void gaps_fill(const struct cfi *cfi, const struct elf_dynamic *dynamic, span_list *rows,
                span_list *functions);

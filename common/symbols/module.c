@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "common/symbols/go_table.h"
 #include "common/symbols/module_private.h"
 
 /* Takes `file`. */
@@ -101,9 +102,7 @@ bool module_is_static(const struct module *module)
 
 bool module_is_go(const struct module *module)
 {
-    return elf_file_section(&module->file, ".go.buildinfo") ||
-           elf_file_section(&module->file, ".note.go.buildid") ||
-           elf_file_section(&module->file, ".gopclntab");
+    return go_table_is_expected(&module->file);
 }
 
 bool module_imports(struct module *module, const char *const *names)

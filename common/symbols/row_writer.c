@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "common/symbols/span.h"
+
 #define PAGE_BYTES (UINT64_C(1) << ROW_PAGE_BITS)
 
 static bool resize(struct row_writer *writer, uint32_t page_count, size_t row_capacity)

@@ -2,8 +2,6 @@
  * right: what is out of order or out of range is cut off. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "common/abi/rows.h"
 
 struct row_writer {
@@ -22,8 +20,3 @@ void row_writer_add(struct row_writer *writer, uint64_t start, uint64_t end, str
 
 /* The table, to be freed; NULL if memory ran out. */
 struct unwind_table *row_writer_finish(struct row_writer *writer);
-
-static inline bool row_equals(struct unwind_row a, struct unwind_row b)
-{
-    return a.kind == b.kind && a.fp_offset == b.fp_offset && a.cfa_offset == b.cfa_offset;
-}

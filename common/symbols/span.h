@@ -1,6 +1,8 @@
 /* Stretches of code, each with one unwind row. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "common/abi/rows.h"
 #include "common/base/array.h"
 
@@ -17,3 +19,8 @@ void span_sort(span_list *spans);
 
 /* In a sorted list: the last span that starts at or before `address`, if it holds it; or NULL. */
 const struct span *span_find(const span_list *spans, uint64_t address);
+
+static inline bool row_equals(struct unwind_row a, struct unwind_row b)
+{
+    return a.kind == b.kind && a.fp_offset == b.fp_offset && a.cfa_offset == b.cfa_offset;
+}

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "common/symbols/cfi_row.h"
+#include "common/symbols/go_rows.h"
 #include "common/symbols/row_writer.h"
 
 static void write_function(struct row_writer *writer, const struct cfi *cfi,
@@ -46,7 +47,9 @@ void unwind_data_init(struct unwind_data *data, const struct elf_file *file,
 {
     *data = (struct unwind_data){0};
     span_list gaps = {0};
-    if (cfi_init(&data->cfi, file) == 0) {
+    /* Go's own table says more than its .debug_frame: it knows where stacks end. */
+    bool go = go_rows_add(file, &gaps);
+    if (cfi_init(&data->cfi, file, !go) == 0) {
         gaps_fill(&data->cfi, dynamic, &gaps, &data->functions);
         span_sort(&gaps);
         span_sort(&data->functions);

@@ -1,0 +1,286 @@
+#include "common/symbols/flow.h"
+
+#include <sys/param.h>
+
+#include "common/base/cleanup.h"
+#include "common/symbols/frame_shape.h"
+
+#define MAX_DEPTH 100
+#define MAX_STEPS 4000000 /* some thirty times what all of musl takes */
+
+enum outcome {
+    DECLARED,
+    RETURNS, /* or may: also while it is being traced, and when that failed */
+    NEVER_RETURNS,
+};
+
+struct node {
+    uint64_t address;
+    struct frame_shape shape;
+    uint8_t bytes;
+};
+
+/* One function, being traced. */
+struct trace {
+    struct flow *flow;
+    uint64_t entry;
+    bool certain; /* that a function starts there */
+    ARRAY(struct node) nodes;
+    struct map node_index;
+    ARRAY(uint32_t) pending;
+    bool returns;
+    bool proven; /* a return, or a join with earlier code, has confirmed the shape */
+    size_t earlier_nodes;
+    bool has_switch;
+    struct frame_shape switch_shape;
+};
+
+static bool may_return(struct flow *flow, uint64_t address);
+
+static bool is_traceable(const struct flow *flow, uint64_t address)
+{
+    const struct elf_file *file = flow->code.file;
+    return address - file->code_start <
+               MIN(file->code_end - file->code_start, CFI_MAX_CODE_BYTES) &&
+           !cfi_find(flow->cfi, address);
+}
+
+static bool is_function(const struct flow *flow, uint64_t address)
+{
+    return map_get(&flow->outcomes, address) != MAP_ABSENT;
+}
+
+static bool is_traced(const struct flow *flow, uint64_t address)
+{
+    uint64_t offset = address - flow->code.file->code_start;
+    return flow->traced && flow->traced[offset / 8] >> offset % 8 & 1;
+}
+
+/* A call is traced before the code after it, to learn whether it returns; MAX_DEPTH bounds that. */
+// NOLINTBEGIN(misc-no-recursion)
+
+/* Follows an edge. False at a contradiction. */
+static bool reach(struct trace *trace, uint64_t address, struct frame_shape shape)
+{
+    struct flow *flow = trace->flow;
+    if (address != trace->entry && (is_function(flow, address) || !is_traceable(flow, address))) {
+        /* A tail call; or, with a frame still up, the end of a call that does not return. */
+        if (frame_shape_is_entry(shape))
+            trace->returns |= may_return(flow, address);
+        return true;
+    }
+    uint32_t index = map_get(&trace->node_index, address);
+    if (index < trace->nodes.count && trace->nodes.items[index].address == address) {
+        struct frame_shape *known = &trace->nodes.items[index].shape, before = *known;
+        if (!frame_shape_merge(known, shape))
+            return false;
+        if (frame_shape_equals(before, *known)) {
+            trace->proven |= index < trace->earlier_nodes;
+            return true;
+        }
+    } else {
+        index = trace->nodes.count;
+        if (ARRAY_PUSH(&trace->nodes, (struct node){address, shape}) < 0 ||
+            map_put(&trace->node_index, address, index) < 0)
+            return false;
+    }
+    return ARRAY_PUSH(&trace->pending, index) == 0;
+}
+
+static void note_computed_jump(struct trace *trace, struct frame_shape shape, bool after_addition)
+{
+    trace->returns = true;
+    if (frame_shape_is_entry(shape) && !after_addition) {
+        trace->proven = true; /* a tail call */
+    } else if (!trace->has_switch || frame_shape_is_entry(trace->switch_shape)) {
+        trace->has_switch = true;
+        trace->switch_shape = shape;
+    }
+}
+
+/* Runs the pending instructions, and all that follow from them. False at a contradiction. */
+static bool propagate(struct trace *trace)
+{
+    struct flow *flow = trace->flow;
+    struct instruction step = {0};
+    while (trace->pending.count) {
+        struct node *node = &trace->nodes.items[trace->pending.items[--trace->pending.count]];
+        struct frame_shape shape = node->shape;
+        bool after_addition = step.adds_registers, goes_on = true;
+        if (++flow->steps > MAX_STEPS || !instruction_decode(&flow->code, node->address, &step) ||
+            !frame_shape_apply(&shape, &step))
+            return false;
+        node->bytes = step.bytes;
+        uint64_t next = node->address + step.bytes;
+        if (step.reference && is_traceable(flow, step.reference))
+            map_put(&flow->references, step.reference, 0);
+
+        if (step.control == CONTROL_CALL) {
+            if (step.target == next)
+                return false; /* it only pushes its own address */
+            if (!trace->certain && shape.sp % 16)
+                return false; /* the ABI has sp aligned at a call, so the guess was wrong */
+            goes_on = !step.target || may_return(flow, step.target);
+        } else if (step.control == CONTROL_RETURN) {
+            if (!frame_shape_is_entry(shape))
+                return false;
+            trace->returns = trace->proven = true;
+            goes_on = false;
+        } else if (step.control != CONTROL_NEXT) {
+            goes_on = step.control == CONTROL_BRANCH;
+            if (step.target && !reach(trace, step.target, shape))
+                return false;
+            trace->proven |= frame_shape_is_entry(shape) && is_function(flow, step.target);
+            if (!step.target && step.control == CONTROL_JUMP)
+                note_computed_jump(trace, shape, after_addition);
+        }
+        if (goes_on && !reach(trace, next, shape))
+            return false;
+    }
+    return true;
+}
+
+/* Goes on from `address` with the shape at the switch, and takes that back unless it is proven. */
+static bool try_case(struct trace *trace, uint64_t address)
+{
+    size_t count = trace->nodes.count;
+    AUTO_FREE struct node *before = malloc(count * sizeof *before);
+    if (!before)
+        return false;
+    memcpy(before, trace->nodes.items, count * sizeof *before);
+    trace->flow->steps += count / 64;
+    bool was_proven = trace->proven;
+    trace->proven = false;
+    trace->earlier_nodes = count;
+    if (reach(trace, address, trace->switch_shape) && propagate(trace) && trace->proven)
+        return true;
+    memcpy(trace->nodes.items, before, count * sizeof *before);
+    trace->nodes.count = count;
+    trace->pending.count = 0;
+    trace->proven = was_proven;
+    return false;
+}
+
+/* A switch's cases lie between the function's other code, and after it. */
+static void trace_cases(struct trace *trace)
+{
+    struct flow *flow = trace->flow;
+    uint64_t address = trace->entry;
+    do {
+        uint32_t index = map_get(&trace->node_index, address);
+        struct instruction step;
+        if (index < trace->nodes.count && trace->nodes.items[index].address == address)
+            address += trace->nodes.items[index].bytes;
+        else if (instruction_decode(&flow->code, address, &step) && step.padding)
+            address += step.bytes;
+        else if (!try_case(trace, address))
+            return;
+    } while (++flow->steps <= MAX_STEPS && is_traceable(flow, address) &&
+             !is_function(flow, address));
+}
+
+static int compare_nodes(const void *left, const void *right)
+{
+    const struct node *a = left, *b = right;
+    return (a->address > b->address) - (a->address < b->address);
+}
+
+static void commit(struct trace *trace)
+{
+    struct flow *flow = trace->flow;
+    const struct elf_file *file = flow->code.file;
+    uint64_t code_bytes = MIN(file->code_end - file->code_start, CFI_MAX_CODE_BYTES);
+    if (!flow->traced && !(flow->traced = calloc(code_bytes / 8 + 4, 1)))
+        return;
+    qsort(trace->nodes.items, trace->nodes.count, sizeof *trace->nodes.items, compare_nodes);
+    struct span run = {0};
+    uint64_t own_end = trace->entry;
+    ARRAY_EACH (node, &trace->nodes) {
+        uint64_t end = node->address + node->bytes;
+        if (node->address >= trace->entry && node->address - own_end < 64)
+            own_end = end; /* what lies further off was reached by a tail call */
+        if (span_find(flow->settled, node->address))
+            continue;
+        for (uint64_t at = node->address - file->code_start; at < end - file->code_start; at++)
+            flow->traced[at / 8] |= 1 << at % 8;
+        struct unwind_row row = frame_shape_row(node->shape);
+        if (node->address != run.end || !row_equals(row, run.row)) {
+            span_add(flow->rows, run.start, run.end, run.row);
+            run = (struct span){node->address, .row = row};
+        }
+        run.end = end;
+    }
+    span_add(flow->rows, run.start, run.end, run.row);
+    span_add(flow->functions, trace->entry, own_end, (struct unwind_row){0});
+}
+
+static enum outcome trace_function(struct flow *flow, uint64_t entry, bool certain)
+{
+    struct trace trace = {flow, entry, certain};
+    if (certain && map_put(&flow->outcomes, entry, RETURNS) < 0)
+        return RETURNS;
+    flow->depth++;
+    bool consistent = reach(&trace, entry, FRAME_SHAPE_AT_ENTRY) && propagate(&trace);
+    if (consistent && trace.has_switch)
+        trace_cases(&trace);
+    flow->depth--;
+    enum outcome outcome = consistent && !trace.returns ? NEVER_RETURNS : RETURNS;
+    if (consistent && (certain || trace.proven)) {
+        commit(&trace);
+        map_put(&flow->outcomes, entry, outcome);
+    }
+    ARRAY_FREE(&trace.nodes);
+    ARRAY_FREE(&trace.pending);
+    map_deinit(&trace.node_index);
+    return outcome;
+}
+
+static bool may_return(struct flow *flow, uint64_t address)
+{
+    uint32_t outcome = map_get(&flow->outcomes, address);
+    if ((outcome == MAP_ABSENT || outcome == DECLARED) && flow->depth < MAX_DEPTH &&
+        is_traceable(flow, address) && !span_find(flow->settled, address))
+        outcome = trace_function(flow, address, true);
+    return outcome != NEVER_RETURNS;
+}
+
+// NOLINTEND(misc-no-recursion)
+
+void flow_declare(struct flow *flow, uint64_t address)
+{
+    if (is_traceable(flow, address) && !is_function(flow, address))
+        map_put(&flow->outcomes, address, DECLARED);
+}
+
+void flow_trace(struct flow *flow, uint64_t address)
+{
+    may_return(flow, address);
+}
+
+void flow_sweep(struct flow *flow, uint64_t start, uint64_t end)
+{
+    bool after_break = true; /* whether the instruction before cannot lead here */
+    for (uint64_t address = start; address < end && is_traceable(flow, address);) {
+        struct instruction step = {.bytes = 1, .control = CONTROL_TRAP};
+        if (map_get(&flow->outcomes, address) == DECLARED)
+            flow_trace(flow, address);
+        if (!is_traced(flow, address) && !span_find(flow->settled, address)) {
+            if (++flow->steps > MAX_STEPS)
+                return;
+            bool referenced = map_get(&flow->references, address) != MAP_ABSENT;
+            if (instruction_decode(&flow->code, address, &step) && !step.padding &&
+                (after_break || referenced) && !is_function(flow, address))
+                trace_function(flow, address, referenced);
+        }
+        if (!step.padding)
+            after_break = step.control != CONTROL_NEXT && step.control != CONTROL_BRANCH;
+        address += step.bytes;
+    }
+}
+
+void flow_deinit(struct flow *flow)
+{
+    map_deinit(&flow->outcomes);
+    map_deinit(&flow->references);
+    free(flow->traced);
+}

@@ -1,0 +1,31 @@
+/* What is known about a function's frame before one of its instructions. Distances are in bytes
+ * below the CFA, and 0 means unknown. */
+#pragma once
+
+#include "common/abi/rows.h"
+#include "common/symbols/instruction.h"
+
+struct frame_shape {
+    int32_t sp, fp;
+    int16_t saved_fp; /* where the caller's fp is; 0 while it is still in its register */
+    bool root;
+};
+
+#define FRAME_SHAPE_AT_ENTRY ((struct frame_shape){.sp = 8})
+
+/* Each returns false where the way to the caller would be lost. */
+bool frame_shape_apply(struct frame_shape *shape, const struct instruction *instruction);
+/* Keeps what also holds on another path to the same instruction. */
+bool frame_shape_merge(struct frame_shape *shape, struct frame_shape other);
+
+struct unwind_row frame_shape_row(struct frame_shape shape);
+
+static inline bool frame_shape_equals(struct frame_shape a, struct frame_shape b)
+{
+    return a.sp == b.sp && a.fp == b.fp && a.saved_fp == b.saved_fp && a.root == b.root;
+}
+
+static inline bool frame_shape_is_entry(struct frame_shape shape)
+{
+    return frame_shape_equals(shape, FRAME_SHAPE_AT_ENTRY);
+}

@@ -1,0 +1,8 @@
+/* Unwind rows for Go code. */
+#pragma once
+
+#include "common/symbols/elf_file.h"
+#include "common/symbols/span.h"
+
+/* Appends rows from Go's function table. False if the file has none that can be read. */
+bool go_rows_add(const struct elf_file *file, span_list *rows);
