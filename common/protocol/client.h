@@ -6,6 +6,7 @@
 
 #include "common/base/array.h"
 #include "common/base/options.h"
+#include "common/protocol/sampling.h"
 
 struct client;
 
@@ -36,7 +37,12 @@ struct client_snapshot {
 
 /* `socket` may be NULL. -ECONNREFUSED if no daemon listens. */
 int client_connect(const char *socket, struct client **client, struct error *error);
+/* Takes a connected socket, also on failure. */
+int client_adopt(int fd, struct client **client, struct error *error);
 void client_destroy(struct client *client);
+
+/* Says that no request will follow, and waits for the daemon to hang up, as it does on exit. */
+void client_finish(struct client *client);
 
 /* Sends `request`, which it takes, also on failure; NULL counts as lack of memory. The daemon's
  * refusal is a failure. `reply` may be NULL; otherwise release it with json_decref. */
@@ -44,6 +50,9 @@ int client_request(struct client *client, json_t *request, json_t **reply, struc
 
 /* A request for `command` with the selection's pid and recording, or NULL. */
 json_t *client_new_request(const char *command, const struct selection *selection);
+
+/* Adds the choices to a request, which it takes, and returns it or NULL. */
+json_t *client_add_sampling(json_t *request, const struct sampling_choices *choices);
 
 /* Connects, sends one request as client_request does, and hangs up. */
 int client_call(const char *socket, json_t *request, json_t **reply, struct error *error);

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "common/base/options.h"
+
 #define SAMPLING_DEFAULT_HZ 250
 #define SAMPLING_MAX_HZ 10000
 
@@ -24,3 +26,21 @@ struct sampling {
     uint32_t rate_hz;
     bool children;
 };
+
+/* What a user asked for; zero where the defaults are to hold. */
+struct sampling_choices {
+    const char *engine, *signal; /* static names, as the option table stores them */
+    uint32_t rate_hz;
+    bool children, no_children;
+    const char *title;
+};
+
+#define SAMPLING_DEFAULTS ((struct sampling){.rate_hz = SAMPLING_DEFAULT_HZ})
+#define SAMPLING_MAX_TITLE_BYTES 255
+
+/* The option table for a struct sampling_choices, and those of its parsers that requests share. */
+extern const struct option_spec sampling_options[];
+option_parser sampling_parse_engine, sampling_parse_signal, sampling_parse_rate,
+    sampling_parse_title;
+
+struct sampling sampling_resolve(struct sampling defaults, const struct sampling_choices *choices);

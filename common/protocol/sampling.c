@@ -1,0 +1,69 @@
+#include "common/protocol/sampling.h"
+
+#include <errno.h>
+#include <string.h>
+
+static const char *const engine_names[] = {
+    [ENGINE_AUTO] = "auto", [ENGINE_SIGNAL] = "signal", [ENGINE_BPF] = "bpf", NULL};
+static const char *const signal_names[] = {
+    [SIGNAL_AUTO] = "auto", [SIGNAL_PROF] = "prof", [SIGNAL_URG] = "urg", NULL};
+
+static int parse_name(const char *text, const char *const *names, const char **name,
+                      struct error *error)
+{
+    int index = options_choice(text, names, error);
+    if (index < 0)
+        return index;
+    *name = names[index];
+    return 0;
+}
+
+int sampling_parse_engine(const char *text, void *field, struct error *error)
+{
+    return parse_name(text, engine_names, field, error);
+}
+
+int sampling_parse_signal(const char *text, void *field, struct error *error)
+{
+    return parse_name(text, signal_names, field, error);
+}
+
+int sampling_parse_rate(const char *text, void *field, struct error *error)
+{
+    return options_number(text, 1, SAMPLING_MAX_HZ, field, error);
+}
+
+int sampling_parse_title(const char *text, void *field, struct error *error)
+{
+    if (strlen(text) > SAMPLING_MAX_TITLE_BYTES)
+        return error_set(error, -EINVAL, "a title has at most %d bytes", SAMPLING_MAX_TITLE_BYTES);
+    *(const char **)field = text;
+    return 0;
+}
+
+#define FIELD(name) offsetof(struct sampling_choices, name)
+
+const struct option_spec sampling_options[] = {
+    {"rate", 'r', "HZ", sampling_parse_rate, FIELD(rate_hz),
+     "samples per CPU second of each thread (250)"},
+    {"children", 0, NULL, option_flag, FIELD(children), "cover present and future descendants"},
+    {"no-children", 0, NULL, option_flag, FIELD(no_children), "cover the process alone"},
+    {"engine", 0, "NAME", sampling_parse_engine, FIELD(engine), "auto, signal or bpf (auto)"},
+    {"signal", 0, "NAME", sampling_parse_signal, FIELD(signal),
+     "the timers' signal: auto, prof or urg (auto)"},
+    {"title", 't', "TEXT", sampling_parse_title, FIELD(title), "a title for the recording"},
+    {0},
+};
+
+struct sampling sampling_resolve(struct sampling defaults, const struct sampling_choices *choices)
+{
+    struct sampling sampling = defaults;
+    if (choices->engine)
+        sampling.engine = options_choice(choices->engine, engine_names, NULL);
+    if (choices->signal)
+        sampling.signal = options_choice(choices->signal, signal_names, NULL);
+    if (choices->rate_hz)
+        sampling.rate_hz = choices->rate_hz;
+    sampling.children = (defaults.children || choices->children) && !choices->no_children;
+    return sampling;
+}
