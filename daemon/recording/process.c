@@ -83,7 +83,8 @@ int process_read_stat(struct process *process)
     process->stat = stat;
     if (renamed)
         write_name(process);
-    if (process->context->children && stat.reaped_children_ns > process->reaped_ns) {
+    if (process->context->children && !process->context->closed &&
+        stat.reaped_children_ns > process->reaped_ns) {
         record_of(process)->reaped_ns += stat.reaped_children_ns - process->reaped_ns;
         process->reaped_ns = stat.reaped_children_ns;
     }
@@ -108,7 +109,7 @@ void process_poll(struct process *process)
             return;
     }
     if (cpu_ns > process->cpu_ns) {
-        record_of(process)->kernel_ns += cpu_ns - process->cpu_ns;
+        record_of(process)->kernel_ns += process->context->closed ? 0 : cpu_ns - process->cpu_ns;
         process->cpu_ns = cpu_ns;
     }
 }

@@ -45,7 +45,7 @@ static const struct {
                             "Much of the time went to very short threads. " USE_BPF},
     [LOSS_SHORT_CHILDREN] = {"children that ended before they were armed",
                              "Much of the time went to very short processes. " USE_BPF},
-    [LOSS_BETWEEN_SAMPLES] = {"after a thread's last sample"},
+    [LOSS_BETWEEN_SAMPLES] = {"since each thread's last sample"},
     [LOSS_NO_UNWIND_DATA] = {"no unwind data"},
     [LOSS_BAD_STACK] = {"unwind data leads off the stack"},
     [LOSS_UNKNOWN_CODE] = {"address in no known code"},
@@ -122,6 +122,10 @@ static void list_candidates(struct closing *closing, uint64_t *slack_ns, uint64_
         uint64_t sampled_ns = books->accounts.items[i].sampled_ns;
         thread->kernel_ns +=
             draw(&slack_ns[thread->process], excess(sampled_ns, thread->kernel_ns));
+        /* Less than a period is only the time between reading a thread and reading its process. */
+        if (slack_ns[thread->process] < profile->recording.period_ns &&
+            thread->kernel_ns > slack_ns[thread->process])
+            thread->kernel_ns += draw(&slack_ns[thread->process], UINT64_MAX);
         gap_ns[i] = excess(thread->kernel_ns, sampled_ns);
     }
     ARRAY_EACH (claim, &books->claims) {
@@ -177,8 +181,10 @@ static int write_lines(struct closing *closing, uint32_t unsampled_frame, uint64
     }
     for (uint32_t i = 0; unsampled_frame != PROFILE_NONE && i < profile->threads.count; i++)
         if (unsampled_ns[i] &&
-            ARRAY_PUSH(&profile->nodes, (struct profile_node){PROFILE_NONE, unsampled_frame, i,
-                                                              unsampled_ns[i]}) < 0)
+            ARRAY_PUSH(&profile->nodes, (struct profile_node){.parent = PROFILE_NONE,
+                                                              .frame = unsampled_frame,
+                                                              .thread = i,
+                                                              .self_ns = unsampled_ns[i]}) < 0)
             return -ENOMEM;
     uint64_t notable_ns = kernel_ns / 20 + 5 * profile->recording.period_ns;
     for (int loss = 0; loss < LOSS_COUNT; loss++)

@@ -127,6 +127,7 @@ void recording_stop(struct recording *recording)
     recording->engine->operations->stop(recording->engine);
     recording_settle(recording);
     recording->store.profile.recording.running = false;
+    recording->roster.context.closed = true;
     recording->phase = RECORDING_CLOSING;
     recording->closing_ns = clock_now_ns();
 }

@@ -170,6 +170,7 @@ void roster_settle(struct roster *roster)
         roster_search(roster, true);
     ARRAY_EACH (process, &roster->processes) {
         (*process)->named_ns = 0;
+        process_poll(*process); /* this also brings running threads' figures up to date */
         process_scan(*process, clock_now_ns());
         process_read_stat(*process);
         process_poll(*process);

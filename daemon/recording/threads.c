@@ -57,7 +57,7 @@ void process_read_thread(struct process *process, struct thread *thread)
     int result = procfs_thread_cpu(process->dir, thread->tid, &cpu_ns);
     /* Less than before: the id is another thread's now. */
     thread->gone |= result == -ESRCH || cpu_ns < thread->cpu_ns;
-    if (thread->gone)
+    if (thread->gone || process->context->closed)
         return;
     struct books *books = process->context->books;
     books->accounts.items[thread->account].kernel_ns += cpu_ns - thread->cpu_ns;

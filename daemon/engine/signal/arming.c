@@ -33,7 +33,10 @@ bool arming_observe(const struct session *session, const struct thread *thread,
     if (procfs_syscall(dir, &call) < 0)
         call.running = true;
     seen->effect = transfer_stop_effect(&call);
-    seen->syscall = call.number;
+    seen->blocked = 0;
+    if (call.number == SYS_rt_sigtimedwait)
+        process_peek(session->process, call.arguments[0], &seen->blocked, sizeof seen->blocked);
+    seen->blocked |= seen->status.blocked;
     return seen->status.state == 'R' || seen->status.state == 'S' ||
            (seen->status.state == 'D' && call.running);
 }
@@ -145,8 +148,8 @@ static void consider(struct session *session, struct thread *thread, uint64_t no
             leave_out(thread, loss, now_ns);
         return;
     }
-    /* While a thread waits for a signal, the kernel shows that one as open. */
-    bool blocked = seen.status.blocked & signal_bit(session->choice.signal) ||
+    /* In ppoll and its kind, the kernel shows the mask of the call and not the thread's. */
+    bool blocked = seen.blocked & signal_bit(session->choice.signal) ||
                    (arming->seen_blocked && seen.effect != STOP_RUNNING);
     if (!blocked)
         arming->seen_blocked = 0;
@@ -207,7 +210,7 @@ static void note_armed(struct session *session, struct thread *thread, const str
     arming->state = THREAD_ARMED;
     arming->changes = call->result;
     arming->heard_cpu_ns = thread->cpu_ns;
-    arming->silent_user_ns = arming->seen_blocked = arming->refusals = 0;
+    arming->seen_blocked = arming->refusals = 0;
     if (call->request.call.arm.open_mask) {
         arming->opened_mask = call->mask & ~signal_bit(session->choice.signal);
         /* A thread that keeps blocking it again is stopped ever more rarely. */

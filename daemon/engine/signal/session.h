@@ -26,7 +26,7 @@ struct arming {
     uint64_t retry_ns;
     /* Signs of life of an armed thread. */
     bool heard;
-    uint64_t heard_cpu_ns, silent_user_ns;
+    uint64_t heard_cpu_ns;
     uint8_t seen_blocked, opened_count, refusals;
     uint8_t changes; /* ARMED_* */
     uint64_t opened_mask;
@@ -62,6 +62,9 @@ struct session {
     uint64_t checked_ns, retry_ns, watched_ns, watched_cpu_ns, signalfds_read_ns, ending_ns;
     bool unfinished; /* the review ran out of calls, at this thread: */
     size_t review_cursor;
+    bool heard; /* a ring has shown life */
+    uint64_t silent_user_ns;
+    uint32_t false_alarms;
     uint32_t stacks_scan;
     bool stacks_known;
     /* Why it is not sampling, if that is more than waiting. */
@@ -73,7 +76,7 @@ struct session {
 struct observation {
     struct procfs_status status;
     enum stop_effect effect;
-    long syscall;
+    uint64_t blocked; /* with those that it waits for, which the kernel shows as open */
 };
 
 /* session.c */

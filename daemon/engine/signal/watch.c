@@ -8,9 +8,9 @@
 
 #define WATCH_INTERVAL_NS (100 * NS_PER_MS)
 #define TICK_LAG_NS (10 * NS_PER_MS) /* a timer fires on the kernel's next tick */
-#define SILENT_USER_NS (20 * NS_PER_MS)
 enum {
-    WATCHED_THREADS = 4
+    WATCHED_THREADS = 4,
+    MAX_FALSE_ALARMS = 5
 };
 
 static void check_status(struct session *session, const struct procfs_status *status)
@@ -61,21 +61,30 @@ void watch_process(struct session *session, uint64_t now_ns)
     }
 }
 
-static uint64_t user_time_ns(const struct session *session, const struct thread *thread)
+/* A timer fires only when the kernel's tick finds its thread running, and its signal waits for the
+ * end of a system call. So silence alone proves nothing; ticks in user mode without a sample do. */
+static bool handler_seems_gone(struct session *session)
 {
-    AUTO_CLOSE int dir = procfs_open_thread(session->process->dir, thread->tid);
-    struct procfs_stat stat;
-    return dir >= 0 && procfs_stat(dir, &stat) == 0 ? stat.user_ns : 0;
+    /* The same clock, but counting ticks in user mode: CPUCLOCK_VIRT in place of CPUCLOCK_SCHED. */
+    uint64_t user_ns = clock_read_ns((session->process->clock & ~3) | 1) + 1;
+    if (session->heard || !session->silent_user_ns)
+        session->silent_user_ns = user_ns;
+    session->heard = false;
+    uint64_t patience_ns =
+        session->process->context->period_ns + (TICK_LAG_NS << session->false_alarms);
+    if (user_ns < session->silent_user_ns + patience_ns)
+        return false;
+    session->silent_user_ns = user_ns;
+    session->false_alarms += session->false_alarms < MAX_FALSE_ALARMS;
+    return true;
 }
 
 bool watch_thread(struct session *session, struct thread *thread)
 {
     struct arming *arming = thread->engine_state;
-    if (arming->heard) {
-        arming->heard = false;
+    if (arming->heard)
         arming->heard_cpu_ns = thread->cpu_ns;
-        arming->silent_user_ns = 0;
-    }
+    arming->heard = false;
     uint64_t silent_ns = thread->cpu_ns - arming->heard_cpu_ns;
     struct observation seen;
     if (silent_ns < session->process->context->period_ns + TICK_LAG_NS ||
@@ -83,16 +92,13 @@ bool watch_thread(struct session *session, struct thread *thread)
         return false;
     session->process->wants_scan = true;
     check_status(session, &seen.status);
-    bool blocked = seen.status.blocked & signal_bit(session->choice.signal);
-    if (session->phase == SESSION_ACTIVE && !blocked && seen.effect == STOP_RUNNING) {
-        /* It may be in one long system call, whose time arrives when that returns. */
-        uint64_t user_ns = user_time_ns(session, thread) + 1;
-        arming->silent_user_ns = arming->silent_user_ns ? arming->silent_user_ns : user_ns;
-        if (user_ns < arming->silent_user_ns + SILENT_USER_NS)
+    enum loss loss = session->phase == SESSION_ACTIVE ? LOSS_SIGNAL_BLOCKED : LOSS_SIGNAL_TAKEN;
+    if (session->phase == SESSION_ACTIVE && !(seen.blocked & signal_bit(session->choice.signal))) {
+        /* Only the agent can tell whether the handler is still its own; arming asks it. */
+        if (!handler_seems_gone(session))
             return false;
+        loss = LOSS_SIGNAL_TAKEN;
     }
-    /* Only the agent can tell whether the handler is still its own; arming asks it. */
-    enum loss loss = blocked ? LOSS_SIGNAL_BLOCKED : LOSS_SIGNAL_TAKEN;
     books_claim(session->process->context->books, thread->account, loss, 0, silent_ns);
     arming->state = THREAD_IDLE;
     thread->loss = loss;
