@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/text.h"
 #include "common/base/version.h"
 
 enum {
@@ -17,7 +18,9 @@ void command_say(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "%s: %s\n", program_invocation_short_name, message);
+    fprintf(stderr, "%s: ", program_invocation_short_name);
+    text_write(stderr, message);
+    fputc('\n', stderr);
 }
 
 static void print_examples(const char *examples, FILE *out)
@@ -151,6 +154,7 @@ static int dispatch(const struct program *program, int argc, char **argv,
 
 int command_main(const struct program *program, int argc, char **argv)
 {
+    setvbuf(stderr, NULL, _IOLBF, 0); /* lines of several processes must not mingle */
     if (argc < 2) {
         print_program_help(program, stderr);
         return EXIT_MISUSE;

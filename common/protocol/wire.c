@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 
 #include "common/base/cleanup.h"
-#include "common/base/string_pool.h"
+#include "common/base/text.h"
 
 #define CHUNK_KEY "chunk"
 
@@ -108,7 +108,8 @@ static json_t *decode_map(const msgpack_object_map *entries)
     for (uint32_t i = 0; i < entries->size; i++) {
         json_auto_t *key = decode_text(&entries->ptr[i].key);
         if (!key || json_object_get(map, json_string_value(key)) ||
-            json_object_set_new(map, json_string_value(key), decode_value(&entries->ptr[i].val)) < 0)
+            json_object_set_new(map, json_string_value(key), decode_value(&entries->ptr[i].val)) <
+                0)
             return NULL;
     }
     return TAKE(map);
@@ -220,8 +221,8 @@ int wire_encode_chunk(msgpack_sbuffer *out, const void *bytes, size_t count)
 
 json_t *wire_text(const char *text)
 {
-    AUTO(string_pool_deinit) struct string_pool pool = {0};
-    return json_string(text) ?: json_string(string_pool_text(&pool, string_pool_intern(&pool, text)));
+    AUTO_FREE char *repaired = text_repair(text, strlen(text));
+    return json_string(repaired);
 }
 
 json_t *wire_failure(int code, const char *message)
@@ -243,10 +244,15 @@ int wire_check_reply(const json_t *reply, struct error *error)
                          ?: "the daemon's reply is neither a success nor a failure");
 }
 
+void wire_send(int fd, json_t *map)
+{
+    AUTO(msgpack_sbuffer_destroy) msgpack_sbuffer out = {0};
+    if (wire_encode(&out, map) == 0)
+        send(fd, out.data, out.size, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 void wire_send_failure(int fd, int code, const char *message)
 {
     json_auto_t *reply = wire_failure(code, message);
-    AUTO(msgpack_sbuffer_destroy) msgpack_sbuffer out = {0};
-    if (wire_encode(&out, reply) == 0)
-        send(fd, out.data, out.size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    wire_send(fd, reply);
 }

@@ -47,5 +47,6 @@ json_t *wire_text(const char *text);
 json_t *wire_failure(int code, const char *message);
 int wire_check_reply(const json_t *reply, struct error *error);
 
-/* Sends a failure if the socket has room for it, and never waits. */
+/* Each sends a last, short message if the socket has room for it, and never waits. */
+void wire_send(int fd, json_t *map);
 void wire_send_failure(int fd, int code, const char *message);
