@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "daemon/engine/signal/transfer.h"
 #include "tests/unit/unit.h"
