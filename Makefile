@@ -3,7 +3,7 @@
 BUILD ?= build
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2 -Wno-format-nonliteral \
-	-Wno-format-truncation -Wno-missing-field-initializers -Werror
+	-Wno-format-truncation -Wno-unknown-warning-option -Wno-missing-field-initializers -Werror
 
 # Every folder that needs a library, a rule or a target of its own says so in mk/.
 .DEFAULT_GOAL := all

@@ -11,7 +11,7 @@
 
 #include "common/abi/agent_layout.h"
 #include "common/abi/ring.h"
-#include "common/unwind/walker.h"
+#include "common/abi/rows.h"
 
 #define AGENT_MAX_THREADS 4096
 #define AGENT_MAX_REGIONS 2000

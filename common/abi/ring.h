@@ -20,9 +20,11 @@ struct ring {
     _Atomic uint64_t lap_end; /* where the records of the previous lap end */
     _Atomic uint64_t dropped_count, dropped_periods;
     _Atomic uint64_t deferred_count; /* ticks whose weight went to a later sample */
-    /* Written by the consumer. */
-    _Alignas(64) _Atomic uint64_t tail;
-    _Alignas(64) char data[RING_BYTES];
+    uint64_t unused[3];
+    /* Written by the consumer, in a cache line of its own. */
+    _Atomic uint64_t tail;
+    uint64_t unused_too[7];
+    char data[RING_BYTES];
 };
 
 /* The start of every record. */

@@ -38,6 +38,13 @@ struct unwind_table {
     uint32_t index[];
 };
 
+/* Executable memory. Regions are sorted by address and do not overlap. */
+struct walk_region {
+    uint64_t start, end;
+    uint64_t bias;                    /* run-time address minus ELF address */
+    const struct unwind_table *table; /* NULL for generated code: follow frame pointers */
+};
+
 static inline size_t unwind_table_rows_offset(uint32_t page_count)
 {
     return sizeof(struct unwind_table) + ((size_t)page_count + 2) / 2 * 8;

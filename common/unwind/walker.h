@@ -9,13 +9,6 @@
 #include "common/abi/registers_x86_64.h"
 #include "common/abi/rows.h"
 
-/* Executable memory. Regions are sorted by address and do not overlap. */
-struct walk_region {
-    uint64_t start, end;
-    uint64_t bias;                    /* run-time address minus ELF address */
-    const struct unwind_table *table; /* NULL for generated code: follow frame pointers */
-};
-
 /* The readable part of a stack: the word at address A, low <= A <= high - 8, is at A + shift. */
 struct walk_memory {
     uint64_t low, high, shift;

@@ -152,7 +152,7 @@ static void share_out(struct closing *closing, uint64_t *pool_ns, enum loss firs
         wanted_ns += line->loss >= first && line->loss <= last ? line->time_ns : 0;
     uint64_t granted_ns = draw(pool_ns, wanted_ns);
     ARRAY_EACH (line, &closing->lines) {
-        if (line->loss < first || line->loss > last || !line->time_ns)
+        if (line->loss < first || line->loss > last || !wanted_ns)
             continue;
         uint64_t share_ns = (__uint128_t)line->time_ns * granted_ns / wanted_ns;
         wanted_ns -= line->time_ns;

@@ -2,6 +2,7 @@
  * finished against this program's own code. */
 #include <string.h>
 #include <sys/auxv.h>
+#include <unistd.h>
 
 #include "daemon/engine/signal/record_reader.h"
 #include "daemon/recording/intake.h"

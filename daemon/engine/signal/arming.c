@@ -103,8 +103,9 @@ static bool stays_blocked(struct session *session, struct thread *thread, uint64
     arming->seen_blocked += arming->seen_blocked < UINT8_MAX;
     if (thread->cpu_ns < arming->heard_cpu_ns + NS_PER_MS)
         return false;
-    if (!session->signalfds_read_ns || now_ns > session->signalfds_read_ns + NS_PER_S) {
-        session->signalfds_read_ns = now_ns;
+    if (!session->review.signalfds_read_ns ||
+        now_ns > session->review.signalfds_read_ns + NS_PER_S) {
+        session->review.signalfds_read_ns = now_ns;
         session->facts.awaited |= choice_read_signalfds(session->process);
     }
     if (session->facts.awaited & signal_bit(session->choice.signal))
@@ -162,14 +163,14 @@ static void consider(struct session *session, struct thread *thread, uint64_t no
         return;
     }
     /* The stack of a thread that is newer than the list of mappings is not in that. */
-    if (session->stacks_scan != session->process->scan_count &&
+    if (session->review.stacks_scan != session->process->scan_count &&
         thread->tid != session->process->pid) {
-        session->stacks_scan = session->process->scan_count;
-        session->stacks_known = process_refresh(session->process);
+        session->review.stacks_scan = session->process->scan_count;
+        session->review.stacks_known = process_refresh(session->process);
     }
     struct link_request request = arm_request(session, thread, slot);
     request.call.arm.open_mask = blocked;
-    request.knows_stack = session->stacks_known || thread->tid == session->process->pid;
+    request.knows_stack = session->review.stacks_known || thread->tid == session->process->pid;
     int result = link_request(&session->link, &request);
     if (result == 0)
         arming->state = THREAD_CALLING;
@@ -180,7 +181,7 @@ static void consider(struct session *session, struct thread *thread, uint64_t no
 void arming_review(struct session *session, uint64_t now_ns, bool first)
 {
     struct process *process = session->process;
-    size_t next = session->unfinished ? session->review_cursor : 0;
+    size_t next = session->review.unfinished ? session->review.cursor : 0;
     for (; next < process->threads.count && session->phase == SESSION_ACTIVE &&
            session->link.call_count < LINK_MAX_CALLS;
          next++) {
@@ -196,9 +197,9 @@ void arming_review(struct session *session, uint64_t now_ns, bool first)
         if (session->link.call_count)
             tracer_poll(session->context->tracer);
     }
-    session->unfinished = next < process->threads.count;
-    session->review_cursor = session->unfinished ? next : 0;
-    session->eager &= session->unfinished;
+    session->review.unfinished = next < process->threads.count;
+    session->review.cursor = session->review.unfinished ? next : 0;
+    session->eager &= session->review.unfinished;
 }
 
 static void note_armed(struct session *session, struct thread *thread, const struct link_call *call,

@@ -64,7 +64,7 @@ static void read_counters(struct session *session, struct ring_slot *slot, uint6
         const struct process_context *context = session->process->context;
         books_claim(context->books, slot->thread->account, LOSS_RING_FULL, count,
                     periods * context->period_ns);
-        session->heard = ((struct arming *)slot->thread->engine_state)->heard = true;
+        session->watch.heard = ((struct arming *)slot->thread->engine_state)->heard = true;
         session->news |= deferred && !session->backed_off;
         session->backed_off |= deferred != 0;
     }
@@ -92,7 +92,7 @@ static void drain_slot(struct session *session, struct ring_slot *slot, uint64_t
             if (sample.time_ns < earliest_ns || sample.time_ns > now_ns)
                 sample.time_ns = now_ns;
             intake_add(session->context->intake, process, slot->thread, &sample);
-            session->heard = ((struct arming *)slot->thread->engine_state)->heard = true;
+            session->watch.heard = ((struct arming *)slot->thread->engine_state)->heard = true;
         } else {
             slot->reader.damage_count++;
         }

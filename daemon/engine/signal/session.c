@@ -212,7 +212,7 @@ uint64_t session_attend(struct session *session, uint64_t now_ns)
         shared_publish(&session->shared, session->process);
         watch_process(session, now_ns);
     }
-    if (session->phase == SESSION_ACTIVE && (scanned || session->unfinished))
+    if (session->phase == SESSION_ACTIVE && (scanned || session->review.unfinished))
         arming_review(session, now_ns, session->eager);
     if (session->phase == SESSION_ENDING) {
         uint64_t ending_ns = attend_ending(session, now_ns);

@@ -41,32 +41,49 @@ struct ring_slot {
     uint64_t credited_ns; /* the time by which its samples so far could have been taken */
 };
 
+struct setup_state {
+    uint64_t checked_ns;
+    uint64_t found_caught; /* signals whose handler the agent found to be the program's */
+    int accept_failure;
+};
+
+/* The pass over the threads that follows each scan. */
+struct review_state {
+    size_t cursor;
+    uint64_t signalfds_read_ns;
+    uint32_t stacks_scan; /* the scan after which the mappings were last read, or tried to be */
+    bool stacks_known;
+    bool unfinished; /* it ran out of calls, at `cursor` */
+};
+
+struct watch_state {
+    uint64_t looked_ns, cpu_ns;
+    uint64_t silent_user_ns; /* the process's user time when a ring last showed life */
+    uint32_t cursor, space_serial, false_alarms;
+    bool heard;
+};
+
 struct session {
     const struct engine_context *context;
     struct process *process;
+    uint64_t id;
+    struct link link;
+    struct shared shared;
+    ARRAY(struct ring_slot) slots;
+    struct signal_facts facts;
+    struct signal_choice choice;
+    struct setup_state setup;
+    struct review_state review;
+    struct watch_state watch;
+
+    uint64_t retry_ns, ending_ns;
+    uint32_t tries, seen_scan;
     enum session_phase phase;
     bool eager;      /* set up also if the process is idle, to find out whether that works */
     bool stopping;   /* for good, and not to change the signal */
     bool filtered;   /* a seccomp filter has appeared since the setup */
     bool backed_off; /* a thread's stacks were too costly to take at every tick */
     bool news;       /* one of those two, or the signal, has changed */
-    struct link link;
-    struct shared shared;
-    uint64_t id;
-    struct signal_facts facts;
-    struct signal_choice choice;
-    ARRAY(struct ring_slot) slots;
-    uint32_t seen_scan, seen_space, watch_cursor, tries;
-    uint64_t found_caught; /* signals whose handler the agent found to be the program's */
-    int accept_failure;
-    uint64_t checked_ns, retry_ns, watched_ns, watched_cpu_ns, signalfds_read_ns, ending_ns;
-    bool unfinished; /* the review ran out of calls, at this thread: */
-    size_t review_cursor;
-    bool heard; /* a ring has shown life */
-    uint64_t silent_user_ns;
-    uint32_t false_alarms;
-    uint32_t stacks_scan;
-    bool stacks_known;
     /* Why it is not sampling, if that is more than waiting. */
     enum loss loss;
     int failure;

@@ -95,11 +95,11 @@ static int choose_signal(struct session *session, const struct procfs_status *st
      * program has replaced it since, the agent will say so. */
     uint64_t own =
         notice.signal == SIGPROF || notice.signal == SIGURG ? signal_bit(notice.signal) : 0;
-    facts->caught = (status->caught & ~own) | session->found_caught;
+    facts->caught = (status->caught & ~own) | session->setup.found_caught;
     if (status->blocked & (signal_bit(SIGPROF) | signal_bit(SIGURG)))
         facts->awaited |= choice_read_signalfds(process);
     choice_read_code(process->space, facts);
-    session->seen_space = process->space_serial;
+    session->watch.space_serial = process->space_serial;
     session->choice = choice_make(session->context->sampling.signal, facts);
     return session->choice.signal ? 0 : -EADDRINUSE;
 }
@@ -124,7 +124,7 @@ int setup_check(struct session *session)
     session->link.safe_filters = status.seccomp_filters;
     process_refresh(process);
     int result = choose_signal(session, &status);
-    session->checked_ns = clock_now_ns();
+    session->setup.checked_ns = clock_now_ns();
     return result < 0 ? fail(session, result) : 0;
 }
 
@@ -184,28 +184,29 @@ void setup_begin(struct session *session, uint64_t now_ns)
     bool young = process->cpu_ns < MIN_CPU_NS &&
                  clock_read_ns(CLOCK_BOOTTIME) < process->stat.start_ns + 30 * NS_PER_MS;
     pid_t tid = young ? 0 : pick_thread(session);
-    if (tid && (now_ns < session->checked_ns + NS_PER_MS || setup_check(session) == 0))
+    if (tid && (now_ns < session->setup.checked_ns + NS_PER_MS || setup_check(session) == 0))
         request_setup(session, tid);
 }
 
 void setup_accept(struct session *session, struct link_call *call)
 {
     const struct agent_call *setup = &call->request.call;
-    session->accept_failure = shared_open(&session->shared, session->process, call->request.tid,
-                                          call->reply.result, setup->setup.view_bytes);
-    if (session->accept_failure == 0)
+    session->setup.accept_failure =
+        shared_open(&session->shared, session->process, call->request.tid, call->reply.result,
+                    setup->setup.view_bytes);
+    if (session->setup.accept_failure == 0)
         link_accept(call);
 }
 
 void setup_over(struct session *session, const struct link_call *call)
 {
-    int result = call->result, accept_failure = session->accept_failure;
-    session->accept_failure = 0;
+    int result = call->result, accept_failure = session->setup.accept_failure;
+    session->setup.accept_failure = 0;
     if (result == 0 && !call->maps && session->shared.control) {
         session->shared.address = call->reply.address;
         session->phase = SESSION_ACTIVE;
-        session->unfinished = session->news = true;
-        session->review_cursor = 0;
+        session->review.unfinished = session->news = true;
+        session->review.cursor = 0;
         session->tries = 0;
         ARRAY_EACH (thread, &session->process->threads)
             (*thread)->loss = LOSS_NOT_ARMED;
@@ -216,7 +217,7 @@ void setup_over(struct session *session, const struct link_call *call)
     if (session->stopping)
         return;
     if (result == -EEXIST)
-        session->found_caught |= signal_bit(session->choice.signal);
+        session->setup.found_caught |= signal_bit(session->choice.signal);
     if (result == -ELOOP)
         session->facts.unusable |= signal_bit(session->choice.signal);
     bool passing = result == 0 || result == -EAGAIN || result == -ETIMEDOUT || result == -EEXIST ||
@@ -228,7 +229,7 @@ void setup_over(struct session *session, const struct link_call *call)
         return;
     }
     /* After a bad moment, wait for the next scan; otherwise go straight on. */
-    session->checked_ns = result == 0 ? clock_now_ns() : 0;
+    session->setup.checked_ns = result == 0 ? clock_now_ns() : 0;
     session->process->wants_scan = true;
     if (result != -EAGAIN || session->tries < 3)
         session->seen_scan--;

@@ -64,7 +64,7 @@ static void judge_start(struct signal_engine *self)
         self->engine.phase = ENGINE_FAILED;
         self->engine.failure = session->failure;
         self->engine.error = session->error;
-    } else if (!session || (!session->link.call_count && !session->unfinished &&
+    } else if (!session || (!session->link.call_count && !session->review.unfinished &&
                             !(session->phase == SESSION_WAITING && session->tries))) {
         self->engine.phase = ENGINE_RUNNING;
     }

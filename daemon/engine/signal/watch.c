@@ -23,7 +23,7 @@ static void check_status(struct session *session, const struct procfs_status *st
 
 static void check_new_code(struct session *session)
 {
-    session->seen_space = session->process->space_serial;
+    session->watch.space_serial = session->process->space_serial;
     if (session->choice.signal != SIGPROF || session->facts.may_take_over)
         return;
     choice_read_code(session->process->space, &session->facts);
@@ -34,13 +34,13 @@ static void check_new_code(struct session *session)
 void watch_process(struct session *session, uint64_t now_ns)
 {
     struct process *process = session->process;
-    if (session->seen_space != process->space_serial)
+    if (session->watch.space_serial != process->space_serial)
         check_new_code(session);
-    if (process->cpu_ns == session->watched_cpu_ns ||
-        now_ns < session->watched_ns + WATCH_INTERVAL_NS)
+    if (process->cpu_ns == session->watch.cpu_ns ||
+        now_ns < session->watch.looked_ns + WATCH_INTERVAL_NS)
         return;
-    session->watched_ns = now_ns;
-    session->watched_cpu_ns = process->cpu_ns;
+    session->watch.looked_ns = now_ns;
+    session->watch.cpu_ns = process->cpu_ns;
     struct agent_notice notice;
     if (placement_read_notice(process, &session->link.placement, &notice) && notice.signal_taken) {
         session->facts.awaited |= signal_bit(session->choice.signal);
@@ -49,7 +49,7 @@ void watch_process(struct session *session, uint64_t now_ns)
     /* Filters belong to threads, so the armed ones take turns. */
     for (size_t i = 0, seen = 0; i < session->slots.count && seen < WATCHED_THREADS; i++) {
         const struct thread *thread =
-            session->slots.items[session->watch_cursor++ % session->slots.count].thread;
+            session->slots.items[session->watch.cursor++ % session->slots.count].thread;
         if (!thread || !thread->advanced_ns)
             continue;
         seen++;
@@ -67,15 +67,15 @@ static bool handler_seems_gone(struct session *session)
 {
     /* The same clock, but counting ticks in user mode: CPUCLOCK_VIRT in place of CPUCLOCK_SCHED. */
     uint64_t user_ns = clock_read_ns((session->process->clock & ~3) | 1) + 1;
-    if (session->heard || !session->silent_user_ns)
-        session->silent_user_ns = user_ns;
-    session->heard = false;
+    if (session->watch.heard || !session->watch.silent_user_ns)
+        session->watch.silent_user_ns = user_ns;
+    session->watch.heard = false;
     uint64_t patience_ns =
-        session->process->context->period_ns + (TICK_LAG_NS << session->false_alarms);
-    if (user_ns < session->silent_user_ns + patience_ns)
+        session->process->context->period_ns + (TICK_LAG_NS << session->watch.false_alarms);
+    if (user_ns < session->watch.silent_user_ns + patience_ns)
         return false;
-    session->silent_user_ns = user_ns;
-    session->false_alarms += session->false_alarms < MAX_FALSE_ALARMS;
+    session->watch.silent_user_ns = user_ns;
+    session->watch.false_alarms += session->watch.false_alarms < MAX_FALSE_ALARMS;
     return true;
 }
 
