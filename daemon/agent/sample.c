@@ -35,7 +35,8 @@ static bool reach_by_asking(struct walk_memory *memory, uint64_t address)
 
 static struct walk_memory known_stack(const struct slot *slot, uint64_t sp)
 {
-    struct walk_memory memory = {.reach = reach_by_asking};
+    struct walk_memory memory = {0};
+    memory.reach = reach_by_asking; /* in an initializer, it could become a relocation */
     if (!slot->wary_samples && sp >= slot->stack_low + RED_ZONE_BYTES && sp < slot->stack_high) {
         memory.low = sp - RED_ZONE_BYTES;
         memory.high = slot->stack_high;

@@ -31,4 +31,4 @@ static inline long raw_syscall(long number, long a, long b, long c, long d, long
 /* Keep the list in daemon/target/seccomp.c in step with the calls that are made. */
 #define SYSCALL(...) SYSCALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 
-void agent_restorer(void);
+__attribute__((visibility("hidden"))) void agent_restorer(void);
