@@ -16,6 +16,9 @@ LIBRARIES += libxxhash:libxxhash-dev
 PLAIN_LIBRARIES += libZydis.so:libzydis-dev
 PLAIN_LIBRARIES += libiberty.a:libiberty-dev
 
+# Loaded only when it is needed; the build takes its header.
+LIBRARIES += libdebuginfod:libdebuginfod-dev
+
 LIBRARY_NAMES := $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(library))))
 LIBRARY_PACKAGES := $(foreach library,$(LIBRARIES) $(PLAIN_LIBRARIES),$(lastword $(subst :, ,$(library))))
 LIBRARY_CFLAGS := $(shell pkg-config --cflags $(LIBRARY_NAMES) 2>/dev/null)

@@ -132,6 +132,12 @@ const Elf64_Shdr *elf_file_section_at(const struct elf_file *file, uint64_t addr
     return NULL;
 }
 
+void elf_build_id_text(const uint8_t *id, size_t bytes, char *hex)
+{
+    for (size_t i = 0; i < bytes; i++)
+        snprintf(hex + 2 * i, 3, "%02x", id[i]);
+}
+
 static bool read_build_id(const struct elf_file *file, struct elf_extent extent, uint64_t alignment,
                           char *hex)
 {
@@ -146,8 +152,7 @@ static bool read_build_id(const struct elf_file *file, struct elf_extent extent,
         const uint8_t *id = cursor_take(&notes, id_bytes);
         if (owner && id && type == NT_GNU_BUILD_ID && owner_bytes == 4 &&
             memcmp(owner, "GNU", 4) == 0 && id_bytes <= ELF_BUILD_ID_BYTES) {
-            for (size_t i = 0; i < id_bytes; i++)
-                snprintf(hex + 2 * i, 3, "%02x", id[i]);
+            elf_build_id_text(id, id_bytes, hex);
             return true;
         }
         cursor_take(&notes, (notes.left - blob.bytes) & padding);

@@ -65,6 +65,8 @@ char *elf_file_string(const struct elf_file *file, struct elf_extent table, uint
 struct blob elf_file_load(const struct elf_file *file, struct elf_extent extent);
 struct blob elf_file_load_section(const struct elf_file *file, const Elf64_Shdr *section);
 
+void elf_build_id_text(const uint8_t *id, size_t bytes, char *hex);
+
 /* Goes through a table of fixed-size records with little memory. Set the first three members. */
 struct elf_records {
     const struct elf_file *file;

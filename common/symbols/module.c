@@ -3,8 +3,16 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "common/base/cleanup.h"
 #include "common/symbols/go_table.h"
 #include "common/symbols/module_private.h"
+#include "common/symbols/safe_open.h"
+
+size_t module_path_bytes(const char *path)
+{
+    size_t bytes = strlen(path), mark = strlen(" (deleted)");
+    return bytes > mark && strcmp(path + bytes - mark, " (deleted)") == 0 ? bytes - mark : bytes;
+}
 
 /* Takes `file`. */
 static int create(struct elf_file *file, const char *path, struct module **created,
@@ -16,7 +24,8 @@ static int create(struct elf_file *file, const char *path, struct module **creat
         return error_system(error, -ENOMEM, "cannot read %s", path);
     }
     *module = (struct module){
-        .path = strdup(path),
+        .path = strndup(path, module_path_bytes(path)),
+        .root = SAFE_OPEN_OWN_ROOT,
         .file = *file,
         .rows_lock = PTHREAD_MUTEX_INITIALIZER,
         .names_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -52,12 +61,21 @@ void module_destroy(struct module *module)
 {
     if (!module)
         return;
-    name_cache_deinit(&module->names);
+    ARRAY_EACH (names, &module->names)
+        name_cache_deinit(&names->cache);
+    ARRAY_FREE(&module->names);
+    download_release(module->download);
+    cleanup_close(&module->root);
     unwind_data_deinit(&module->unwind);
     elf_dynamic_deinit(&module->dynamic);
     elf_file_close(&module->file);
     free(module->path);
     free(module);
+}
+
+void module_set_root(struct module *module, int root)
+{
+    module->root = root;
 }
 
 const char *module_path(const struct module *module)

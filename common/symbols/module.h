@@ -21,6 +21,13 @@ int module_open_memory(const void *image, size_t bytes, const char *path, struct
                        struct error *error);
 void module_destroy(struct module *module);
 
+/* Takes `root`, the directory that is the target's `/` where that is not ours: debug files are
+ * looked for there too. Call it at most once, before the module is shared. */
+void module_set_root(struct module *module, int root);
+
+/* The length of a mapping's path without the " (deleted)" that the kernel may have added. */
+size_t module_path_bytes(const char *path);
+
 const char *module_path(const struct module *module);
 const char *module_build_id(const struct module *module); /* hex; "" if it has none */
 

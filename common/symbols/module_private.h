@@ -4,12 +4,21 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "common/symbols/download.h"
 #include "common/symbols/module.h"
 #include "common/symbols/name_cache.h"
 #include "common/symbols/unwind_data.h"
 
+/* Users may differ in the debug files that they can read, so each has answers of their own. */
+struct module_names {
+    uid_t reader;
+    bool with_download;
+    struct name_cache cache;
+};
+
 struct module {
     char *path;
+    int root; /* see module_set_root */
     struct elf_file file;
     struct elf_dynamic dynamic;
 
@@ -18,6 +27,7 @@ struct module {
     struct unwind_data unwind;
 
     pthread_mutex_t names_lock;
-    struct name_cache names;
+    ARRAY(struct module_names) names;
+    struct download *download; /* of its debug file, once asked for */
     atomic_size_t names_bytes;
 };

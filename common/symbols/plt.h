@@ -10,4 +10,4 @@ void plt_add_rows(const struct elf_file *file, span_list *rows);
 /* Names the queries that lie in a stub `f@plt`. `tables` name the targets of indirect functions.
  * 0 or -ENOMEM. */
 int plt_name(const struct elf_dynamic *dynamic, const struct elf_symbols *tables,
-             size_t table_count, struct symbol_query *queries, size_t count);
+             size_t table_count, query_list *queries);

@@ -78,8 +78,8 @@ static char *target_name(const struct elf_dynamic *dynamic, const Elf64_Rela *re
                          const struct elf_symbols *tables, size_t table_count)
 {
     if (ELF64_R_TYPE(relocation->r_info) == R_X86_64_IRELATIVE) {
-        struct symbol_query resolver = {relocation->r_addend, relocation->r_addend};
-        symbol_search(tables, table_count, &resolver, 1);
+        struct query resolver = {relocation->r_addend, relocation->r_addend};
+        symbol_search(tables, table_count, &(query_list){&resolver, 1});
         return resolver.symbol;
     }
     const struct elf_symbols *table = &dynamic->symbols;
@@ -110,16 +110,15 @@ static void find_relocations(struct stub_search *search, struct elf_extent exten
     }
 }
 
-static int find_slots(struct stub_search *search, const struct symbol_query *queries,
-                      uint64_t *slots, size_t count)
+static int find_slots(struct stub_search *search, const query_list *queries, uint64_t *slots)
 {
     const struct elf_file *file = search->dynamic->symbols.file;
     for (size_t i = 0; i < LENGTH(SECTIONS); i++) {
         const Elf64_Shdr *section = elf_file_section(file, SECTIONS[i]);
-        for (size_t q = 0; section && q < count; q++) {
-            if (queries[q].address - section->sh_addr >= section->sh_size)
+        for (size_t q = 0; section && q < queries->count; q++) {
+            if (queries->items[q].address - section->sh_addr >= section->sh_size)
                 continue;
-            slots[q] = stub_slot(file, section, queries[q].address);
+            slots[q] = stub_slot(file, section, queries->items[q].address);
             if (!slots[q] || map_get(&search->wanted, slots[q]) != MAP_ABSENT)
                 continue;
             if (map_put(&search->wanted, slots[q], search->missing++) < 0 ||
@@ -131,14 +130,14 @@ static int find_slots(struct stub_search *search, const struct symbol_query *que
 }
 
 int plt_name(const struct elf_dynamic *dynamic, const struct elf_symbols *tables,
-             size_t table_count, struct symbol_query *queries, size_t count)
+             size_t table_count, query_list *queries)
 {
     struct stub_search search = {dynamic};
-    AUTO_FREE uint64_t *slots = calloc(count + 1, sizeof *slots);
-    int result = slots ? find_slots(&search, queries, slots, count) : -ENOMEM;
+    AUTO_FREE uint64_t *slots = calloc(queries->count + 1, sizeof *slots);
+    int result = slots ? find_slots(&search, queries, slots) : -ENOMEM;
     find_relocations(&search, dynamic->plt_relocations);
     find_relocations(&search, dynamic->relocations);
-    for (size_t q = 0; q < count && result == 0; q++) {
+    for (size_t q = 0; q < queries->count && result == 0; q++) {
         uint32_t index = map_get(&search.wanted, slots[q]);
         if (index >= search.relocations.count)
             continue;
@@ -150,8 +149,8 @@ int plt_name(const struct elf_dynamic *dynamic, const struct elf_symbols *tables
         if (asprintf(&name, "%s@plt", target) < 0) {
             result = -ENOMEM;
         } else {
-            free(queries[q].symbol);
-            queries[q].symbol = name;
+            free(queries->items[q].symbol);
+            queries->items[q].symbol = name;
         }
     }
     map_deinit(&search.wanted);

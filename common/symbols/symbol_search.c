@@ -14,19 +14,10 @@ struct candidate {
 };
 
 struct search {
-    struct symbol_query *queries;
-    size_t count;
+    query_list *queries;
     uint64_t *nearest; /* for each query, the last symbol's start since the query before */
     ARRAY(struct candidate) candidates;
 };
-
-static size_t first_query_from(const struct search *search, uint64_t address)
-{
-    size_t first = 0;
-    for (size_t count = search->count; count > 1; count -= count / 2)
-        first += search->queries[first + count / 2].address < address ? count / 2 : 0;
-    return first + (search->queries[first].address < address);
-}
 
 static bool is_code(const struct elf_file *file, const Elf64_Sym *symbol)
 {
@@ -50,11 +41,11 @@ static int collect(struct search *search, const struct elf_symbols *table)
         if (!is_code(table->file, symbol))
             continue;
         uint64_t start = symbol->st_value, end = start + symbol->st_size;
-        size_t first = first_query_from(search, start);
-        if (first == search->count || end < start)
+        size_t first = query_list_from(search->queries, start);
+        if (first == search->queries->count || end < start)
             continue;
         search->nearest[first] = MAX(search->nearest[first], start);
-        if (symbol->st_size && search->queries[first].address >= end)
+        if (symbol->st_size && search->queries->items[first].address >= end)
             continue;
         struct candidate candidate = {start, end, table, symbol->st_name, symbol->st_info};
         if (ARRAY_PUSH(&search->candidates, candidate) < 0)
@@ -102,8 +93,7 @@ static int compare_candidates(const void *left, const void *right)
 
 /* A symbol without a size reaches as far as its unwind entry. Lacking both, it reaches the next
  * symbol, provided that the table lists them all. */
-static bool reaches(const struct candidate *label, const struct symbol_query *query,
-                    uint64_t nearest)
+static bool reaches(const struct candidate *label, const struct query *query, uint64_t nearest)
 {
     if (query->start)
         return label->start == query->start;
@@ -124,8 +114,8 @@ static int answer(struct search *search)
     struct candidate *label = NULL;
     size_t depth = 0;
     uint64_t nearest = 0;
-    for (size_t i = 0; i < search->count; i++) {
-        struct symbol_query *query = &search->queries[i];
+    for (size_t i = 0; i < search->queries->count; i++) {
+        struct query *query = &search->queries->items[i];
         for (; next < end && next->start <= query->address; next++) {
             struct candidate *top = depth ? open[depth - 1] : NULL;
             if (next->start == next->end) {
@@ -143,19 +133,18 @@ static int answer(struct search *search)
         struct candidate *best = depth ? open[depth - 1] : NULL;
         if (!best && label && reaches(label, query, nearest))
             best = label;
-        if (!query->symbol && best && *name_of(best) && !(query->symbol = strdup(best->name)))
+        if (best && *name_of(best) && !(query->symbol = strdup(best->name)))
             return -ENOMEM;
     }
     return 0;
 }
 
-int symbol_search(const struct elf_symbols *tables, size_t table_count,
-                  struct symbol_query *queries, size_t count)
+int symbol_search(const struct elf_symbols *tables, size_t table_count, query_list *queries)
 {
-    if (!count)
+    if (!queries->count)
         return 0;
-    AUTO_FREE uint64_t *nearest = calloc(count, sizeof *nearest);
-    struct search search = {queries, count, nearest};
+    AUTO_FREE uint64_t *nearest = calloc(queries->count, sizeof *nearest);
+    struct search search = {queries, nearest};
     int result = nearest ? 0 : -ENOMEM;
     for (size_t i = 0; i < table_count && result == 0; i++)
         result = collect(&search, &tables[i]);

@@ -17,6 +17,9 @@ void address_space_release(struct address_space *space)
         return;
     ARRAY_EACH (mapping, &space->mappings)
         image_release(mapping->image);
+    if (space->generated)
+        jit_look(space->generated->jit); /* this may be the last chance */
+    image_release(space->generated);
     ARRAY_FREE(&space->mappings);
     ARRAY_FREE(&space->regions);
     free(space);
@@ -110,6 +113,21 @@ void address_space_seal(struct address_space *space, uint64_t entry_point)
         pin_closure(space, executable->image);
     space->awaits_rows = true;
     address_space_update(space);
+}
+
+void address_space_watch_generated(struct address_space *space, int dir, pid_t pid,
+                                   const struct address_space *previous)
+{
+    space->generated = previous ? image_hold(previous->generated) : NULL;
+    ARRAY_EACH (mapping, &space->mappings)
+        if (!space->generated && !mapping->image && (int64_t)mapping->start > 0) /* not vsyscall */
+            space->generated = module_cache_add_generated(space->cache, dir, pid);
+    if (!space->generated)
+        return;
+    ARRAY_EACH (mapping, &space->mappings)
+        if (mapping->image)
+            jit_observe(space->generated->jit, mapping->image->path);
+    jit_look(space->generated->jit);
 }
 
 bool address_space_equal(const struct address_space *a, const struct address_space *b)

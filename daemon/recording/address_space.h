@@ -21,6 +21,7 @@ struct address_space {
     struct module_cache *cache;
     ARRAY(struct mapping) mappings;    /* sorted */
     ARRAY(struct walk_region) regions; /* of generated code, and of used mappings with rows */
+    struct image *generated;           /* stands for the anonymous mappings; may be NULL */
     uint32_t regions_version;
     bool awaits_rows;
     bool complete; /* every library that the program needs is there */
@@ -33,6 +34,9 @@ int address_space_add(struct address_space *space, int dir, const struct maps_en
                       const struct address_space *previous);
 /* After the last addition. `entry_point` is in the program's executable. */
 void address_space_seal(struct address_space *space, uint64_t entry_point);
+/* After that: sets `generated`, if the process in `dir` has such code. */
+void address_space_watch_generated(struct address_space *space, int dir, pid_t pid,
+                                   const struct address_space *previous);
 void address_space_release(struct address_space *space);
 
 bool address_space_equal(const struct address_space *a, const struct address_space *b);

@@ -14,6 +14,8 @@
 #include "common/base/array.h"
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
+#include "common/symbols/safe_open.h"
+#include "daemon/recording/memory_image.h"
 
 struct module_cache {
     ARRAY(struct image *) images;
@@ -63,8 +65,8 @@ int module_cache_create(struct module_cache **result)
 
 static void image_destroy(struct image *image)
 {
-    if (image->module)
-        module_destroy(image->module);
+    module_destroy(image->module);
+    jit_destroy(image->jit);
     free(image->path);
     free(image);
 }
@@ -104,13 +106,30 @@ static int locate_file(int dir, const struct maps_entry *entry, struct stat *sta
     return -ENOENT;
 }
 
-static void open_file(struct image *image, int located)
+static bool is_our_root(const struct stat *status)
 {
-    char name[32];
-    snprintf(name, sizeof name, "/proc/self/fd/%d", located);
-    int fd = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0 || module_open(fd, image->path, &image->module, NULL) < 0)
-        image->module = NULL;
+    struct stat ours;
+    return stat("/", &ours) == 0 && ours.st_dev == status->st_dev && ours.st_ino == status->st_ino;
+}
+
+/* The process's root directory, or -1 if that is ours. */
+static int open_root(int dir, struct image_identity *identity)
+{
+    struct stat status;
+    AUTO_CLOSE int root = openat(dir, "root", O_PATH | O_CLOEXEC);
+    if (root < 0 || fstat(root, &status) < 0 || is_our_root(&status))
+        return -1;
+    identity->root_device = status.st_dev;
+    identity->root_inode = status.st_ino;
+    return take_fd(&root);
+}
+
+static struct image *add_image(struct module_cache *cache, const char *path)
+{
+    struct image *image = calloc(1, sizeof *image);
+    if (image && (!(image->path = strdup(path)) || ARRAY_PUSH(&cache->images, image) < 0))
+        image_destroy(TAKE(image));
+    return image;
 }
 
 /* Every 64-bit process has the same vDSO, and this one's copy is untouched. */
@@ -132,24 +151,36 @@ struct image *module_cache_get(struct module_cache *cache, int dir, const struct
         identity =
             (struct image_identity){status.st_dev, status.st_ino, status.st_size,
                                     status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec};
+    AUTO_CLOSE int root = open_root(dir, &identity);
+    /* A copy from memory holds whatever its process put there, so it serves no other. */
+    bool from_memory = entry->inode && located < 0;
     ARRAY_EACH (known, &cache->images)
-        if (!memcmp(&(*known)->identity, &identity, sizeof identity) &&
+        if (!from_memory && !memcmp(&(*known)->identity, &identity, sizeof identity) &&
             !strcmp((*known)->path, entry->path))
             return image_hold(*known);
 
-    struct image *image = calloc(1, sizeof *image);
+    struct image *image = add_image(cache, entry->path);
     if (!image)
         return NULL;
     image->identity = identity;
-    image->path = strdup(entry->path);
-    if (!image->path || ARRAY_PUSH(&cache->images, image) < 0) {
-        image_destroy(image);
-        return NULL;
-    }
-    if (located >= 0)
-        open_file(image, located);
-    else if (!entry->inode)
+    if (entry->inode) {
+        int fd = from_memory ? memory_image_create(dir, entry) : safe_reopen(located);
+        if (fd >= 0 && module_open(fd, image->path, &image->module, NULL) == 0)
+            module_set_root(image->module, take_fd(&root));
+    } else {
         open_vdso(image);
+    }
+    return image_hold(image);
+}
+
+struct image *module_cache_add_generated(struct module_cache *cache, int dir, pid_t pid)
+{
+    struct jit *jit = jit_create(dir, pid);
+    struct image *image = jit ? add_image(cache, FRAME_NAMING_GENERATED) : NULL;
+    if (image)
+        image->jit = jit;
+    else
+        jit_destroy(jit);
     return image_hold(image);
 }
 

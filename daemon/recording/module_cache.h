@@ -5,17 +5,20 @@
 #include <stdatomic.h>
 
 #include "common/symbols/module.h"
+#include "daemon/recording/jit.h"
 #include "daemon/target/maps.h"
 
 struct module_cache;
 
-/* A mapped file, or the vDSO. */
+/* A mapped file, the vDSO, or all the code that one process generates. */
 struct image {
     struct module *module; /* NULL if it could not be read as ELF */
+    struct jit *jit;       /* for generated code; otherwise NULL */
     char *path;
     /* Not the build id, which any file can claim. */
     struct image_identity {
         uint64_t device, inode, bytes, modified_ns;
+        uint64_t root_device, root_inode; /* debug files are looked for under the root */
     } identity;
     _Atomic uint32_t references;
     bool requested;
@@ -27,6 +30,8 @@ void module_cache_destroy(struct module_cache *cache);
 
 /* A new reference to what the process in `dir` has mapped; NULL when memory is short. */
 struct image *module_cache_get(struct module_cache *cache, int dir, const struct maps_entry *entry);
+/* A new image for the generated code of that process; NULL if it is gone or memory is short. */
+struct image *module_cache_add_generated(struct module_cache *cache, int dir, pid_t pid);
 /* Has the image's rows built in the background, unless they are. */
 void module_cache_request_rows(struct module_cache *cache, struct image *image);
 /* Closes the images that nothing refers to, but for the `keep` newest. */

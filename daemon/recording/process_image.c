@@ -112,6 +112,7 @@ static int read_space(struct process *process)
         return result;
     }
     address_space_seal(space, process->entry_point);
+    address_space_watch_generated(space, process->view, process->pid, process->space);
     address_space_release(process->previous_space);
     process->previous_space = process->space;
     process->space = space;

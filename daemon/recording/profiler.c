@@ -6,10 +6,11 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
-#include "common/symbols/naming.h"
 #include "daemon/recording/collector.h"
+#include "daemon/recording/snapshot_names.h"
 
 #define START_PATIENCE_NS NS_PER_S
+#define DOWNLOAD_PATIENCE_NS NS_PER_S
 #define ROWS_PATIENCE_NS (5 * NS_PER_S)
 enum {
     MAX_TARGETS = 1000,
@@ -27,6 +28,7 @@ struct profiler {
     struct collector collector;
     ARRAY(struct target) targets;
     uint32_t last_id;
+    struct naming_options naming;
 };
 
 enum action {
@@ -53,6 +55,7 @@ struct task {
     const char *uid;
     struct profile *profile;
     image_list images;
+    struct naming_reader reader;
     struct profiler_listing *listing;
 };
 
@@ -363,8 +366,10 @@ static int copy(struct collector *collector, struct job *job)
 {
     (void)collector;
     struct task *task = (struct task *)job;
-    if (!find_target(task->profiler, task->target))
+    const struct target *target = find_target(task->profiler, task->target);
+    if (!target)
         return no_target(task);
+    task->reader = (struct naming_reader){target->owner.uid, target->owner.gid};
     struct recording *recording = find_recording(task->profiler, task->target, task->uid);
     if (!recording && task->uid)
         return error_set(task->error, -ENOENT,
@@ -383,16 +388,6 @@ static int copy(struct collector *collector, struct job *job)
     return 0;
 }
 
-static int name_frames(struct profile *profile, const image_list *images)
-{
-    AUTO_FREE struct module **modules = calloc(images->count + 1, sizeof *modules);
-    if (!modules)
-        return -ENOMEM;
-    for (size_t i = 0; i < images->count; i++)
-        modules[i] = images->items[i]->module;
-    return naming_apply(profile, modules);
-}
-
 int profiler_snapshot(struct profiler *profiler, uint32_t target, const char *uid,
                       struct profile *profile, struct error *error)
 {
@@ -402,7 +397,9 @@ int profiler_snapshot(struct profiler *profiler, uint32_t target, const char *ui
                         .profile = profile,
                         .deadline_ns = clock_now_ns() + ROWS_PATIENCE_NS};
     int result = submit(profiler, &task, copy, error);
-    if (result == 0 && name_frames(profile, &task.images) < 0) {
+    struct naming_options naming = profiler->naming;
+    naming.reader = &task.reader;
+    if (result == 0 && snapshot_names_apply(profile, &task.images, &naming) < 0) {
         profile_deinit(profile);
         result = error_system(error, -ENOMEM, "cannot name the recording's functions");
     }
@@ -420,6 +417,9 @@ int profiler_create(const struct profiler_options *options, struct profiler **re
     int failure = profiler ? collector_start(&profiler->collector, memory_bytes) : -ENOMEM;
     if (failure < 0)
         return error_system(error, failure, "cannot start the collector");
+    profiler->naming = (struct naming_options){.debug_dirs = options ? options->debug_dirs : NULL,
+                                               .download_patience_ns = DOWNLOAD_PATIENCE_NS,
+                                               .progress = options ? options->progress : NULL};
     *result = TAKE(profiler);
     return 0;
 }

@@ -8,6 +8,8 @@
  * sampled, and then also sees their ptrace stops (CLD_TRAPPED). */
 #pragma once
 
+#include <stdio.h>
+
 #include "common/base/error.h"
 #include "common/profile/profile.h"
 #include "common/protocol/sampling.h"
@@ -20,7 +22,9 @@
 struct profiler;
 
 struct profiler_options {
-    size_t memory_bytes; /* cap on all recordings together */
+    size_t memory_bytes;           /* cap on all recordings together */
+    const char *const *debug_dirs; /* NULL-terminated, or NULL; must outlive the profiler */
+    FILE *progress; /* where to tell of naming that takes over a second; may be NULL */
 };
 
 enum target_state {

@@ -65,7 +65,8 @@ static uint32_t module_of(struct store *store, struct image *image)
 static uint32_t frame_of(struct store *store, const struct address_space *space, uint64_t address)
 {
     const struct mapping *mapping = address_space_find(space, address);
-    uint32_t module = mapping && mapping->image ? module_of(store, mapping->image) : PROFILE_NONE;
+    struct image *image = mapping ? mapping->image ?: space->generated : NULL;
+    uint32_t module = image ? module_of(store, image) : PROFILE_NONE;
     if (module != PROFILE_NONE)
         address -= mapping->bias;
     return store->room == ROOM_NONE ? profile_find_frame(&store->profile, module, address)

@@ -1,0 +1,110 @@
+#include "daemon/recording/jit_advice.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <string.h>
+
+#include "common/base/cleanup.h"
+
+#define NOTICEABLE_PART 50 /* advice is given from one part in so many of the time */
+
+static const struct {
+    const char *pattern;
+    enum jit_runtime runtime;
+} FILES[] = {
+    {"node", RUNTIME_NODE},     {"nodejs", RUNTIME_NODE},          {"libnode.so*", RUNTIME_NODE},
+    {"libjvm.so", RUNTIME_JVM}, {"libcoreclr.so", RUNTIME_DOTNET},
+};
+
+enum jit_runtime jit_runtime_of(const char *path)
+{
+    for (size_t i = 0; i < LENGTH(FILES); i++)
+        if (fnmatch(FILES[i].pattern, basename(path), 0) == 0)
+            return FILES[i].runtime;
+    return RUNTIME_UNKNOWN;
+}
+
+struct shortfall {
+    uint64_t unnamed_ns, cut_ns; /* of stacks with such a frame, and that end at such a frame */
+};
+
+static int measure(const struct profile *profile, uint32_t module, struct shortfall *shortfall)
+{
+    enum {
+        UNNAMED = 1,
+        CUT = 2
+    };
+    AUTO_FREE uint8_t *flags = calloc(profile->nodes.count + 1, 1);
+    if (!flags)
+        return -ENOMEM;
+    const struct profile_node *nodes = profile->nodes.items;
+    for (size_t i = 0; i < profile->nodes.count; i++) {
+        uint32_t parent = nodes[i].parent;
+        flags[i] = parent == PROFILE_NONE ? 0 : flags[parent];
+        if (profile->frames.items[nodes[i].frame].module == module) {
+            if (profile_frame_function(profile, nodes[i].frame)->kind == FUNCTION_UNNAMED)
+                flags[i] |= UNNAMED;
+            if (parent != PROFILE_NONE &&
+                profile_frame_function(profile, nodes[parent].frame)->kind == FUNCTION_SYNTHETIC)
+                flags[i] |= CUT;
+        }
+        shortfall->unnamed_ns += flags[i] & UNNAMED ? nodes[i].self_ns : 0;
+        shortfall->cut_ns += flags[i] & CUT ? nodes[i].self_ns : 0;
+    }
+    return 0;
+}
+
+static int advise_on_names(struct profile *profile, const struct jit_subject *subject)
+{
+    pid_t pid = subject->pid;
+    if (subject->refused_file)
+        return profile_add_note(profile,
+                                "The perf map or jitdump of process %d was ignored: it must be a "
+                                "regular file that belongs to the process's user.",
+                                pid);
+    switch (subject->runtime) {
+    case RUNTIME_NODE:
+        return profile_add_note(profile, "JavaScript functions lack names. Start node with "
+                                         "`--perf-basic-prof --interpreted-frames-native-stack`.");
+    case RUNTIME_JVM:
+        if (subject->alive)
+            return profile_add_note(profile,
+                                    "Java methods lack names. Run `jcmd %d Compiler.perfmap` (JDK "
+                                    "17 or later) while it lives, then take the profile again.",
+                                    pid);
+        return profile_add_note(profile,
+                                "Java methods lack names. Start java with "
+                                "`-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit`.");
+    case RUNTIME_DOTNET:
+        return profile_add_note(profile, ".NET methods lack names. Start it with "
+                                         "`DOTNET_PerfMapEnabled=1` in the environment.");
+    default:
+        return profile_add_note(profile,
+                                "Process %d runs generated code that has no names. Have its "
+                                "runtime write /tmp/perf-PID.map, or a jitdump.",
+                                pid);
+    }
+}
+
+int jit_advise(struct profile *profile, uint32_t module, const struct jit_subject *subject)
+{
+    struct shortfall shortfall = {0};
+    uint64_t noticeable_ns = profile_weight(profile) / NOTICEABLE_PART;
+    int result = measure(profile, module, &shortfall);
+    if (result == 0 && shortfall.unnamed_ns > noticeable_ns)
+        result = advise_on_names(profile, subject);
+    if (result == 0 && shortfall.cut_ns > noticeable_ns && subject->runtime == RUNTIME_JVM)
+        result = profile_add_note(
+            profile, "Java methods lack callers. Start java with `-XX:+PreserveFramePointer`.");
+    return result;
+}
+
+int jit_advise_on_interpreters(struct profile *profile)
+{
+    ARRAY_EACH (function, &profile->functions)
+        if (strcmp(profile_text(profile, function->name), "_PyEval_EvalFrameDefault") == 0)
+            return profile_add_note(profile,
+                                    "CPython shows its interpreter's C frames, not Python "
+                                    "functions. From 3.12 on, `python3 -X perf` adds those.");
+    return 0;
+}
