@@ -3,7 +3,8 @@
 #include "cli/commands.h"
 
 static const struct command *const commands[] = {
-    NULL,
+    &start_command, &stop_command,   &status_command,   &list_command,
+    &reset_command, &detach_command, &shutdown_command, NULL,
 };
 
 static const struct program profctl = {

@@ -9,6 +9,7 @@ LIBRARIES += libdw:libdw-dev
 LIBRARIES += libdeflate:libdeflate-dev liblzma:liblzma-dev libzstd:libzstd-dev
 LIBRARIES += libevent_core:libevent-dev
 LIBRARIES += jansson:libjansson-dev
+LIBRARIES += zlib:zlib1g-dev
 LIBRARIES += libutf8proc:libutf8proc-dev
 LIBRARIES += libxxhash:libxxhash-dev
 

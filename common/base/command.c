@@ -1,5 +1,6 @@
 #include "common/base/command.h"
 
+#include <fcntl.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -152,8 +153,19 @@ static int dispatch(const struct program *program, int argc, char **argv,
     return 0;
 }
 
+/* Otherwise a file or socket would take the place of a closed one, and receive what is printed.
+ * The stand-ins cannot be written to, and a command that is run finds them closed again. */
+static void reserve_standard_descriptors(void)
+{
+    int fd;
+    while ((fd = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
+        continue;
+    cleanup_close(&fd);
+}
+
 int command_main(const struct program *program, int argc, char **argv)
 {
+    reserve_standard_descriptors();
     setvbuf(stderr, NULL, _IOLBF, 0); /* lines of several processes must not mingle */
     if (argc < 2) {
         print_program_help(program, stderr);

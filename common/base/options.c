@@ -214,7 +214,7 @@ static int refuse_option(const struct option_index *index, const char *argument,
     const char *nearest = NULL;
     for (unsigned i = 0, best = 0; i < (unsigned)index->count; i++) {
         unsigned score = options_resemblance(argument + 2, index->specs[i]->name);
-        if (score > best)
+        if (score > best && index->specs[i]->help)
             best = score, nearest = index->specs[i]->name;
     }
     if (nearest)
@@ -251,6 +251,8 @@ void options_print_help(const struct option_group *groups, FILE *out)
     index_build(&index, groups);
     for (int i = 0; i < index.count; i++) {
         const struct option_spec *spec = index.specs[i];
+        if (!spec->help)
+            continue;
         int column = spec->letter ? fprintf(out, "  -%c, ", spec->letter) : fprintf(out, "      ");
         column += fprintf(out, "--%s%s%s", spec->name, spec->value ? " " : "", spec->value ?: "");
         for (const char *line = spec->help; *line; column = 0) {

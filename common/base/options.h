@@ -20,8 +20,8 @@ struct option_spec {
     char letter;       /* or 0 */
     const char *value; /* its name in the help; NULL if the option takes none */
     option_parser *parse;
-    size_t offset; /* of the field, within the group's struct */
-    const char *help;
+    size_t offset;    /* of the field, within the group's struct */
+    const char *help; /* NULL for an option that only profd itself passes */
 };
 
 /* A table, and where its struct lies within the settings. A list of these ends with a zeroed one.

@@ -136,7 +136,7 @@ static void begin_working(struct connection *connection)
     const struct call *call = &connection->call;
     connection->state = CONNECTION_WORKING;
     connection->seen_endings = connection->all->endings;
-    connection->job = (struct job){
+    connection->job = (struct work){
         .lane = (uint64_t)call->who.uid << 1 | request_wants_snapshot(&call->request),
         .run = run_call,
         .done = on_call_done,

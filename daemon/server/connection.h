@@ -25,7 +25,7 @@ struct connection {
     bool input_ended;
     struct wire_scanner scanner;
     struct quota_rate rate;
-    struct job job;
+    struct work job;
     struct call call;
     uint64_t since_ns;     /* when it began to read, or to write */
     size_t sent_bytes;     /* of the snapshot */

@@ -6,14 +6,14 @@
 #include "common/base/cleanup.h"
 
 struct workers {
-    TAILQ_HEAD(, job) jobs;
+    TAILQ_HEAD(, work) jobs;
     /* Carries pointers to finished jobs. There is at most one job for each connection, so the
      * pipe always has room. */
     int finished[2];
     struct event *event;
 };
 
-static void report_finished(struct job *job)
+static void report_finished(struct work *job)
 {
     if (TEMP_FAILURE_RETRY(write(job->workers->finished[1], &job, sizeof job)) != sizeof job)
         abort();
@@ -21,7 +21,7 @@ static void report_finished(struct job *job)
 
 static void *run_job(void *argument)
 {
-    struct job *job = argument;
+    struct work *job = argument;
     job->run(job->context);
     report_finished(job);
     return NULL;
@@ -29,7 +29,7 @@ static void *run_job(void *argument)
 
 static void fill_lane(struct workers *workers, uint64_t lane)
 {
-    struct job *job;
+    struct work *job;
     unsigned count = 0;
     TAILQ_FOREACH (job, &workers->jobs, link) {
         if (job->lane != lane || ++count > WORKERS_PER_LANE || job->started)
@@ -41,7 +41,7 @@ static void fill_lane(struct workers *workers, uint64_t lane)
     }
 }
 
-static void join_job(struct job *job)
+static void join_job(struct work *job)
 {
     if (job->started && job->result == 0)
         pthread_join(job->thread, NULL);
@@ -51,7 +51,7 @@ static void on_finished(evutil_socket_t fd, short events, void *argument)
 {
     (void)events;
     struct workers *workers = argument;
-    struct job *job;
+    struct work *job;
     if (read(fd, &job, sizeof job) != sizeof job)
         return;
     join_job(job);
@@ -79,7 +79,7 @@ void workers_destroy(struct workers *workers)
 {
     if (!workers)
         return;
-    struct job *job;
+    struct work *job;
     TAILQ_FOREACH (job, &workers->jobs, link)
         join_job(job);
     if (workers->event)
@@ -89,7 +89,7 @@ void workers_destroy(struct workers *workers)
     free(workers);
 }
 
-void workers_submit(struct workers *workers, struct job *job)
+void workers_submit(struct workers *workers, struct work *job)
 {
     job->workers = workers;
     job->started = false;

@@ -13,13 +13,13 @@
 
 struct workers;
 
-struct job {
+struct work {
     uint64_t lane;
     void (*run)(void *context);
     void (*done)(void *context, int result); /* a negative errno if it could not be run */
     void *context;
 
-    TAILQ_ENTRY(job) link;
+    TAILQ_ENTRY(work) link;
     struct workers *workers;
     pthread_t thread;
     bool started;
@@ -33,4 +33,4 @@ struct workers *workers_create(struct event_base *base);
 void workers_destroy(struct workers *workers);
 
 /* The job must stay in place until `done` is called, which is never from within this call. */
-void workers_submit(struct workers *workers, struct job *job);
+void workers_submit(struct workers *workers, struct work *job);

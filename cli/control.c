@@ -1,0 +1,35 @@
+#include "cli/control.h"
+
+#include "common/base/cleanup.h"
+
+static const struct option_spec all_options[] = {
+    {"all", 'a', NULL, option_flag, offsetof(struct control_settings, all), "every target"},
+    {0},
+};
+
+#define CONTROL_GROUPS                                                                             \
+    {selection_pid_options, offsetof(struct control_settings, selection)}, {all_options},          \
+        {selection_socket_options, offsetof(struct control_settings, selection)},
+
+const struct option_group control_groups[] = {CONTROL_GROUPS{0}};
+
+const struct option_group control_sampling_groups[] = {
+    {sampling_options, offsetof(struct control_settings, sampling)}, CONTROL_GROUPS{0}};
+
+int control_send(const char *command, const struct control_settings *settings,
+                 void (*tell)(const json_t *target), struct error *error)
+{
+    if (settings->all && settings->selection.pid)
+        return error_set(error, COMMAND_MISUSE, "give --pid or --all, not both");
+    json_t *request =
+        client_add_sampling(client_new_request(command, &settings->selection), &settings->sampling);
+    if (json_object_set(request, "all", json_boolean(settings->all)) < 0)
+        json_decref(TAKE(request));
+    json_auto_t *reply = NULL;
+    int result = client_call(settings->selection.socket, request, &reply, error);
+    size_t index;
+    json_t *target;
+    json_array_foreach (json_object_get(reply, "targets"), index, target)
+        tell(target);
+    return result;
+}

@@ -1,0 +1,10 @@
+/* Starts a daemon in the background. */
+#pragma once
+
+#include "common/protocol/client.h"
+
+/* Returns the daemon's first client. If the daemon cannot start, the first reply says why:
+ * -EADDRINUSE if another was quicker. Unless a process gets attached, it ends with its last
+ * client. It keeps none of the caller's descriptors, nor its session or working directory. */
+int background_start(const char *socket, uint64_t memory_bytes, struct client **client,
+                     struct error *error);

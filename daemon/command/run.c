@@ -1,0 +1,61 @@
+#include "common/base/cleanup.h"
+#include "daemon/command/child.h"
+#include "daemon/command/commands.h"
+#include "daemon/command/host.h"
+#include "daemon/command/oneshot.h"
+
+/* Sees the command to its end, whatever else happens. Returns whether a profile was lost. */
+static bool accompany(struct child *child, struct oneshot *oneshot)
+{
+    struct error error;
+    bool sampling = false;
+    if (child_exec(child, &error) < 0)
+        command_say("%s", error.message);
+    else if (oneshot_start(oneshot, child->pid, true, &error) < 0)
+        command_say("%s runs without being profiled: %s", child->name, error.message);
+    else
+        sampling = true;
+    child_wait(child);
+    if (!sampling || oneshot_finish(oneshot, &error) == 0)
+        return false;
+    command_say("%s", error.message);
+    return true;
+}
+
+static int run(void *settings, const struct operands *operands, struct error *error)
+{
+    AUTO(oneshot_deinit) struct oneshot oneshot = {0};
+    struct child child;
+    int result = oneshot_open(&oneshot, settings, operands->items[0], error)
+                     ?: child_fork(&child, operands->items, error);
+    if (result < 0)
+        return result;
+    host_prepare();
+    bool lost = accompany(&child, &oneshot);
+    oneshot_deinit(&oneshot);
+    return child_mirror_end(child_reap(&child)) ?: lost;
+}
+
+const struct command run_command = {
+    .name = "run",
+    .usage = "[OPTIONS] -- COMMAND [ARGUMENT...]",
+    .summary = "Run a command, and profile it and its children",
+    .description =
+        "The command keeps its input, output, terminal and signals, and profd ends with\n"
+        "its exit status. The profile is saved however it ends; the summary goes to "
+        "stderr.\n",
+    .examples = "profd run -- python3 script.py\n"
+                "profd run -o build.msgpack -- make -j4\n",
+    .options =
+        (const struct option_group[]){
+            {oneshot_options},
+            {sampling_options, offsetof(struct oneshot_settings, sampling)},
+            {host_memory_options, offsetof(struct oneshot_settings, memory_bytes)},
+            {0},
+        },
+    .settings_bytes = sizeof(struct oneshot_settings),
+    .min_operands = 1,
+    .max_operands = COMMAND_ANY_OPERANDS,
+    .in_order = true,
+    .run = run,
+};
