@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-PATIENCE_S = 60
+PATIENCE_S = float(os.environ.get("TEST_PATIENCE_S", "60"))
 
 _libc = ctypes.CDLL(None)
 
