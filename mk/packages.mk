@@ -28,6 +28,8 @@ LINT_PACKAGES += clang-tidy
 LINT_PACKAGES += flake8
 
 FUZZ_PACKAGES += clang
+FUZZ_PACKAGES += musl-tools
+FUZZ_PACKAGES += xz-utils
 FUZZ_PACKAGES += libclang-rt-dev|libclang-common-14-dev
 
 SOAK_PACKAGES += default-jdk-headless

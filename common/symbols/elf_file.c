@@ -205,7 +205,7 @@ static int copy_segments(struct elf_file *file, Elf *elf)
         if (ARRAY_PUSH(&file->segments, segment) < 0)
             return -ENOMEM;
         if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X) ||
-            __builtin_add_overflow(segment.p_vaddr, segment.p_memsz, &end))
+            __builtin_add_overflow(segment.p_vaddr, MIN(segment.p_filesz, file->bytes), &end))
             continue;
         if (!file->code_end || segment.p_vaddr < file->code_start)
             file->code_start = segment.p_vaddr;

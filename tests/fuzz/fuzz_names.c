@@ -1,0 +1,53 @@
+/* Perf maps, jitdumps, the naming process's answers, and symbols: the first byte chooses which. */
+#include "common/symbols/demangle.h"
+#include "common/symbols/jit_search.h"
+#include "tests/fuzz/module_checks.h"
+#include "tests/unit/tiny_elf.h"
+
+static void search(int (*reader)(FILE *, query_list *), struct cursor head, struct cursor input)
+{
+    tiny_bytes file = {0};
+    tiny_append(&file, head.next, head.left);
+    tiny_append(&file, input.next, input.left);
+    query_list queries = {0};
+    for (uint64_t address = 0; address < 1000; address += 7)
+        REQUIRE(ARRAY_PUSH(&queries, (struct query){address}) == 0);
+    FILE *stream = fmemopen(file.items, file.count, "r");
+    REQUIRE(stream && reader(stream, &queries) != -ENOMEM);
+    fclose(stream);
+    query_list_deinit(&queries);
+    ARRAY_FREE(&file);
+}
+
+/* Not mangled, which leaves libiberty out: it runs where a crash is contained. */
+static void shorten(struct cursor input)
+{
+    char *symbol = strndup((const char *)input.next, input.left);
+    REQUIRE(symbol);
+    char *name = symbol[0] == '_' ? strdup(symbol) : demangle_short(symbol);
+    REQUIRE(name && strlen(name) <= strlen(symbol));
+    free(name);
+    free(symbol);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const uint32_t dump_header[10] = {0x4a695444, 1, sizeof dump_header};
+    struct cursor input = cursor_over(data, size);
+    struct name_cache names = {0};
+    switch (cursor_u8(&input) % 4) {
+    case 0:
+        search(jit_search_perf_map, BYTES('\n'), input);
+        break;
+    case 1:
+        search(jit_search_dump, cursor_over(dump_header, sizeof dump_header), input);
+        break;
+    case 2:
+        REQUIRE(name_cache_merge(&names, input) != -ENOMEM);
+        break;
+    default:
+        shorten(input);
+    }
+    name_cache_deinit(&names);
+    return 0;
+}
