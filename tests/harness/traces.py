@@ -4,7 +4,7 @@ from harness import procfs
 
 
 def timer_count(pid):
-    return procfs.read(pid, "timers").count("ID:")
+    return procfs.read(pid, "timers").count("notify:")
 
 
 def shared_files(pid):
