@@ -12,3 +12,12 @@ $(ELF_CORPUS)/seed-library: tests/fuzz/elf_seed.c
 	gcc $(SEED_BUILD) -shared -fPIC -Wl,-soname,seed -o $@
 	xz -c $@ >$(@D)/seed.xz
 	objcopy -S --add-section .gnu_debugdata=$(@D)/seed.xz --add-gnu-debuglink=$@ $@ $(@D)/seed-linked
+
+# Two judges of the walker: libunwind, and a program's own execution.
+ORACLES := $(BUILD)/oracle/against_libunwind $(BUILD)/oracle/against_execution
+
+e2e-programs: $(ORACLES)
+$(BUILD)/oracle/%: $(BUILD)/obj/tests/oracle/%.o $(BUILD)/obj/tests/oracle/tracee_x86_64.o \
+		$(BUILD)/libdaemon.a $(BUILD)/libcommon.a
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ -lunwind-ptrace $(LIBRARY_LIBS)

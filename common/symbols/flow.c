@@ -10,7 +10,8 @@
 
 enum outcome {
     DECLARED,
-    RETURNS, /* or may: also while it is being traced, and when that failed */
+    RETURNS, /* or may: also while it is being traced */
+    UNTRACEABLE,
     NEVER_RETURNS,
 };
 
@@ -25,6 +26,7 @@ struct trace {
     struct flow *flow;
     uint64_t entry;
     bool certain; /* that a function starts there */
+    bool wary;    /* it goes no further than a call to untraceable code, such as longjmp */
     ARRAY(struct node) nodes;
     struct map node_index;
     ARRAY(uint32_t) pending;
@@ -35,7 +37,7 @@ struct trace {
     struct frame_shape switch_shape;
 };
 
-static bool may_return(struct flow *flow, uint64_t address);
+static enum outcome outcome_of(struct flow *flow, uint64_t address);
 
 static bool is_traceable(const struct flow *flow, uint64_t address)
 {
@@ -66,7 +68,7 @@ static bool reach(struct trace *trace, uint64_t address, struct frame_shape shap
     if (address != trace->entry && (is_function(flow, address) || !is_traceable(flow, address))) {
         /* A tail call; or, with a frame still up, the end of a call that does not return. */
         if (frame_shape_is_entry(shape))
-            trace->returns |= may_return(flow, address);
+            trace->returns |= outcome_of(flow, address) != NEVER_RETURNS;
         return true;
     }
     uint32_t index = map_get(&trace->node_index, address);
@@ -120,7 +122,8 @@ static bool propagate(struct trace *trace)
                 return false; /* it only pushes its own address */
             if (!trace->certain && shape.sp % 16)
                 return false; /* the ABI has sp aligned at a call, so the guess was wrong */
-            goes_on = !step.target || may_return(flow, step.target);
+            enum outcome callee = step.target ? outcome_of(flow, step.target) : RETURNS;
+            goes_on = callee == RETURNS || (callee == UNTRACEABLE && !trace->wary);
         } else if (step.control == CONTROL_RETURN) {
             if (!frame_shape_is_entry(shape))
                 return false;
@@ -214,20 +217,18 @@ static void commit(struct trace *trace)
     span_add(flow->functions, trace->entry, own_end, (struct unwind_row){0});
 }
 
-static enum outcome trace_function(struct flow *flow, uint64_t entry, bool certain)
+static enum outcome run_trace(struct trace trace)
 {
-    struct trace trace = {flow, entry, certain};
-    if (certain && map_put(&flow->outcomes, entry, RETURNS) < 0)
-        return RETURNS;
+    struct flow *flow = trace.flow;
     flow->depth++;
-    bool consistent = reach(&trace, entry, FRAME_SHAPE_AT_ENTRY) && propagate(&trace);
+    bool consistent = reach(&trace, trace.entry, FRAME_SHAPE_AT_ENTRY) && propagate(&trace);
     if (consistent && trace.has_switch)
         trace_cases(&trace);
     flow->depth--;
-    enum outcome outcome = consistent && !trace.returns ? NEVER_RETURNS : RETURNS;
-    if (consistent && (certain || trace.proven)) {
+    enum outcome outcome = UNTRACEABLE;
+    if (consistent && (trace.certain || trace.proven)) {
         commit(&trace);
-        map_put(&flow->outcomes, entry, outcome);
+        outcome = trace.returns || trace.wary ? RETURNS : NEVER_RETURNS;
     }
     ARRAY_FREE(&trace.nodes);
     ARRAY_FREE(&trace.pending);
@@ -235,13 +236,26 @@ static enum outcome trace_function(struct flow *flow, uint64_t entry, bool certa
     return outcome;
 }
 
-static bool may_return(struct flow *flow, uint64_t address)
+static enum outcome trace_function(struct flow *flow, uint64_t entry, bool certain)
+{
+    if (certain && map_put(&flow->outcomes, entry, RETURNS) < 0)
+        return UNTRACEABLE;
+    enum outcome outcome = run_trace((struct trace){flow, entry, certain});
+    if (certain && outcome == UNTRACEABLE)
+        outcome = run_trace((struct trace){flow, entry, certain, .wary = true});
+    if (certain || outcome != UNTRACEABLE)
+        map_put(&flow->outcomes, entry, outcome);
+    return outcome;
+}
+
+static enum outcome outcome_of(struct flow *flow, uint64_t address)
 {
     uint32_t outcome = map_get(&flow->outcomes, address);
-    if ((outcome == MAP_ABSENT || outcome == DECLARED) && flow->depth < MAX_DEPTH &&
-        is_traceable(flow, address) && !span_find(flow->settled, address))
-        outcome = trace_function(flow, address, true);
-    return outcome != NEVER_RETURNS;
+    if (outcome != MAP_ABSENT && outcome != DECLARED)
+        return outcome;
+    bool traceable = flow->depth < MAX_DEPTH && is_traceable(flow, address) &&
+                     !span_find(flow->settled, address);
+    return traceable ? trace_function(flow, address, true) : RETURNS;
 }
 
 // NOLINTEND(misc-no-recursion)
@@ -254,7 +268,7 @@ void flow_declare(struct flow *flow, uint64_t address)
 
 void flow_trace(struct flow *flow, uint64_t address)
 {
-    may_return(flow, address);
+    outcome_of(flow, address);
 }
 
 void flow_sweep(struct flow *flow, uint64_t start, uint64_t end)

@@ -163,6 +163,7 @@ const struct command attach_command = {
             {options},
             {oneshot_options, offsetof(struct settings, oneshot)},
             {sampling_options, offsetof(struct settings, oneshot.sampling)},
+            {debug_dirs_options, offsetof(struct settings, oneshot.debug_dirs)},
             {host_memory_options, offsetof(struct settings, oneshot.memory_bytes)},
             {selection_socket_options, offsetof(struct settings, selection)},
             {0},

@@ -64,7 +64,9 @@ int oneshot_start(struct oneshot *oneshot, pid_t pid, bool started, struct error
         .title = settings->sampling.title,
         .from_birth = started,
     };
-    struct profiler_options options = {.memory_bytes = settings->memory_bytes};
+    struct profiler_options options = {.memory_bytes = settings->memory_bytes,
+                                       .debug_dirs = settings->debug_dirs.items,
+                                       .progress = stderr};
     return profiler_create(&options, &oneshot->profiler, error)
                ?: profiler_attach(oneshot->profiler, &request, &oneshot->target, error);
 }

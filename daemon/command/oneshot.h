@@ -2,12 +2,14 @@
 #pragma once
 
 #include "common/format/format.h"
+#include "common/symbols/debug_dirs.h"
 #include "daemon/recording/profiler.h"
 
 struct oneshot_settings {
     struct sampling_choices sampling;
     const char *output, *format;
     uint64_t memory_bytes;
+    struct debug_dirs debug_dirs;
 };
 
 /* --output and --format, for a struct oneshot_settings. */

@@ -50,6 +50,7 @@ const struct command run_command = {
         (const struct option_group[]){
             {oneshot_options},
             {sampling_options, offsetof(struct oneshot_settings, sampling)},
+            {debug_dirs_options, offsetof(struct oneshot_settings, debug_dirs)},
             {host_memory_options, offsetof(struct oneshot_settings, memory_bytes)},
             {0},
         },

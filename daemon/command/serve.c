@@ -5,6 +5,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "common/protocol/client.h"
+#include "common/symbols/debug_dirs.h"
 #include "daemon/command/commands.h"
 #include "daemon/command/host.h"
 #include "daemon/recording/profiler.h"
@@ -21,6 +22,7 @@ struct settings {
     struct audience audience;
     uint64_t memory_bytes, timeout_ns;
     uint32_t starter_fd;
+    struct debug_dirs debug_dirs;
 };
 
 static int parse_group(const char *text, void *field, struct error *error)
@@ -58,6 +60,7 @@ static int run(void *context, const struct operands *operands, struct error *err
     struct server_options server = {
         .audience = settings->audience,
         .memory_bytes = settings->memory_bytes ?: PROFILER_DEFAULT_MEMORY_BYTES,
+        .debug_dirs = settings->debug_dirs.items,
         .timeout_ns = settings->timeout_ns ?: DEFAULT_TIMEOUT_NS,
         .starter_fd = settings->starter_fd ? (int)settings->starter_fd : -1,
     };
@@ -86,6 +89,7 @@ const struct command serve_command = {
         (const struct option_group[]){
             {selection_socket_options, offsetof(struct settings, selection)},
             {host_memory_options, offsetof(struct settings, memory_bytes)},
+            {debug_dirs_options, offsetof(struct settings, debug_dirs)},
             {options},
             {0},
         },

@@ -171,7 +171,8 @@ int server_run(const struct server_options *options, struct error *error)
         .last_client = -1,
     };
     json_object_seed(0); /* jansson asks for this before there are threads */
-    struct profiler_options profiler = {.memory_bytes = options->memory_bytes};
+    struct profiler_options profiler = {.memory_bytes = options->memory_bytes,
+                                        .debug_dirs = options->debug_dirs};
     int result = listener_open(&server.listener, &options->endpoint, &options->audience, error);
     result = result ?: profiler_create(&profiler, &all->service.profiler, error);
     result = result ?: start_loop(&server, error);

@@ -8,9 +8,10 @@
 struct server_options {
     struct endpoint endpoint;
     struct audience audience;
-    size_t memory_bytes; /* cap on the recordings; unsent snapshots get as much again */
-    uint64_t timeout_ns; /* for the rest of a request, and for a client to read on */
-    int signal_fd;       /* becomes readable when the server is to end */
+    size_t memory_bytes;           /* cap on the recordings; unsent snapshots get as much again */
+    const char *const *debug_dirs; /* NULL-terminated */
+    uint64_t timeout_ns;           /* for the rest of a request, and for a client to read on */
+    int signal_fd;                 /* becomes readable when the server is to end */
     /* A first client, or -1. With one, the server ends with its last client, unless a process has
      * been attached by then. */
     int starter_fd;
