@@ -16,6 +16,7 @@ TEST_PACKAGES += postgresql
 TEST_PACKAGES += python3
 TEST_PACKAGES += python3-msgpack
 TEST_PACKAGES += python3-pytest
+TEST_PACKAGES += python3-pytest-xdist
 TEST_PACKAGES += redis-server
 TEST_PACKAGES += redis-tools
 TEST_PACKAGES += rustc

@@ -33,20 +33,31 @@ def test_2000_threads_are_all_named_with_their_time(box):
     record_crowd(box, box.workload("crowd", 2000, 1), 2000, 1)
 
 
-@pytest.mark.parametrize("limit, reason", [("--sigpending=3", "signal"),
-                                           ("--nofile=3", "descriptor")])
-def test_threads_left_out_by_a_limit_are_named(restricted, limit, reason):
+def test_threads_left_out_for_lack_of_timers_are_named(restricted):
     workload = restricted.workload("crowd", 8, 100)
-    restricted.run("prlimit", "--pid", workload.pid, limit)
+    restricted.run("prlimit", "--pid", workload.pid, "--sigpending=3")
     record_crowd(restricted, workload, 8, 100)
-    assert lost_ns(restricted.ledger(workload.pid), "unsampled", reason) > 0
+    assert lost_ns(restricted.ledger(workload.pid), "unsampled", "pending signals") > 0
 
 
 def test_a_target_that_locks_its_memory_under_a_low_limit(restricted):
-    workload = restricted.workload("crowd", 4, 200, "locked")
-    stacks = record_crowd(restricted, workload, 4, 200)
-    assert (stacks.through("work") >= 0.7 * stacks.total
-            or lost_ns(restricted.ledger(workload.pid), "unsampled", "memory") > 0)
+    workload = restricted.workload("crowd", 16, 60, 1536)
+    stacks = record_crowd(restricted, workload, 16, 60)
+    left_out_ns = lost_ns(restricted.ledger(workload.pid), "unsampled", "memory")
+    assert stacks.through("work") > 0
+    assert stacks.through("work") / stacks.total + left_out_ns / (16 * 60e6) >= 0.7
+
+
+@pytest.mark.parametrize("limit", ["nofile", "memlock"])
+def test_a_limit_that_leaves_no_room_for_the_agent_is_named(restricted, limit):
+    workload = restricted.workload("crowd", 2, 20, 1536)
+    restricted.run("prlimit", "--pid", workload.pid, f"--{limit}=3")
+    before = traces.signal_state(workload.pid)
+    result = restricted.profd("attach", workload.pid, check=False)
+    assert result.returncode == 1 and f"--{limit}" in result.stderr
+    workload.step("done")
+    assert traces.signal_state(workload.pid) == before
+    workload.finish()
 
 
 def test_a_daemon_with_few_descriptors(box):

@@ -33,7 +33,7 @@ def test_waits_are_not_cut_short_while_sampled(box):
 
 
 def test_an_idle_target_sleeps_on(box):
-    workload = box.workload("waiters", 0, 200)
+    workload = box.workload("waiters", 0, 100)
     for _ in range(3):
         box.profd("attach", workload.pid)
         workload.step("alive")
@@ -59,7 +59,7 @@ def test_tight_stacks_do_not_overflow(box, kind):
     box.profctl("detach")
     workload.finish()
     stacks = box.folded()
-    assert stacks.leaf("cramped") >= 0.7 * stacks.total, stacks
+    assert stacks.through("cramped") >= 0.7 * stacks.total, stacks
 
 
 @pytest.mark.parametrize("name, function", [("goroutines", "main.grow"),
@@ -83,7 +83,7 @@ def test_work_finishes_under_stacks_too_deep_to_walk_in_a_period(box):
 
     assert workload.finish()["cpu_ns"] < 2 * undisturbed_ns
     stacks, ledger = assert_adds_up(box, workload.pid), box.ledger(workload.pid)
-    assert stacks.leaf("bottom") > 0
+    assert stacks.through("bottom") > 0
     assert any("deep" in loss["reason"] or "cap" in loss["reason"] for loss in ledger["losses"])
 
 

@@ -12,7 +12,7 @@ from harness.services import Nginx, Postgres
 DEFAULT_HZ = 250
 MAKEFILE = """
 all: a.o b.o c.o
-%.o: source.cc
+a.o b.o c.o: source.cc
 \tg++ -O2 -c -o $@ $<
 """
 
@@ -21,7 +21,7 @@ def test_a_parallel_build(box):
     (box.directory / "Makefile").write_text(MAKEFILE)
     (box.directory / "source.cc").write_text(cxx_source(3))
     # `times` prints the kernel's figures for the shell, and for its descendants.
-    result = box.profd("run", "-o", "profile.msgpack", "--", "bash", "-c", "make -s -j3 && times")
+    result = box.profd("run", "-o", "profile.msgpack", "--", "bash", "-c", "make -rs -j3 && times")
     assert len({(box.directory / f"{name}.o").read_bytes() for name in "abc"}) == 1
 
     kernel_s = sum(60 * int(minutes) + float(seconds)

@@ -1,5 +1,6 @@
 """Which signal profd takes, and how it shares signals with the target."""
 
+import lzma
 import random
 import signal
 
@@ -100,10 +101,9 @@ def numbers():
 
 
 def test_the_workers_of_xz_are_sampled(box, numbers):
-    (box.directory / "numbers").write_text(numbers)
-    box.profd("run", "-o", "profile.msgpack", "--", "xz", "-k", "-T2", "--block-size=2MiB",
-              "numbers")
-    assert box.run("xz", "-dc", "numbers.xz").stdout == numbers
+    packed = box.profd("run", "-o", "profile.msgpack", "--", "xz", "-T2", "--block-size=2MiB",
+                       input=numbers.encode(), text=False).stdout
+    assert lzma.decompress(packed).decode() == numbers
     stacks = box.saved_stacks("profile.msgpack")
     assert stacks.sampled >= 0.8 * stacks.total, stacks
 

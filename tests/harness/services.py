@@ -75,6 +75,7 @@ class Redis(Service):
         benchmark = ("redis-benchmark", "-s", self.address, "-q", "-c", 5, "-P", 20,
                      "-n", self.BATCH, "-r", 10_000)
         self.sandbox.run(*benchmark, "-t", "set,get,hset,zadd,lpush,lpop")
+        self.sandbox.run(*benchmark, "zrangestore", "first", "myzset", 0, 100)
         self.sandbox.run(*benchmark, "incr", "total")
         self.increments += self.BATCH
         total = self.sandbox.run("redis-cli", "-s", self.address, "get", "total").stdout

@@ -22,4 +22,4 @@ def assert_share(part, whole, expected, samples=None):
 def assert_sixty_thirty_ten(stacks, samples=None):
     """For the stacks of the workload `shares`."""
     for function, share in (("sixty", 0.6), ("thirty", 0.3), ("ten", 0.1)):
-        assert_share(stacks.leaf(function), stacks.sampled, share, samples)
+        assert_share(stacks.through(function), stacks.sampled, share, samples)

@@ -8,13 +8,12 @@ struct job {
     const char *name;
     void (*run)(void);
     pthread_t thread;
-    long repeats;
-    bool finished;
+    bool progressed, finished;
 };
 
 #define JOB(function)                                                                              \
     {                                                                                              \
-        .name = #function, .run = (function), .thread = 0, .repeats = 0, .finished = false         \
+        .name = #function, .run = (function), .thread = 0, .progressed = false, .finished = false  \
     }
 
 static inline void *repeat_job(void *argument)
@@ -23,18 +22,18 @@ static inline void *repeat_job(void *argument)
     name_thread(job->name);
     while (!__atomic_load_n(&job->finished, __ATOMIC_RELAXED)) {
         job->run();
-        __atomic_add_fetch(&job->repeats, 1, __ATOMIC_RELAXED);
+        __atomic_store_n(&job->progressed, true, __ATOMIC_RELAXED);
     }
     return NULL;
 }
 
 static inline void await_progress(struct job *jobs, size_t count)
 {
-    for (struct job *job = jobs; job < jobs + count; job++) {
-        long seen = __atomic_load_n(&job->repeats, __ATOMIC_RELAXED);
-        while (__atomic_load_n(&job->repeats, __ATOMIC_RELAXED) == seen)
+    for (size_t i = 0; i < count; i++)
+        __atomic_store_n(&jobs[i].progressed, false, __ATOMIC_RELAXED);
+    for (size_t i = 0; i < count; i++)
+        while (!__atomic_load_n(&jobs[i].progressed, __ATOMIC_RELAXED))
             usleep(500);
-    }
 }
 
 static inline void run_crew(struct job *jobs, size_t count)

@@ -1,6 +1,6 @@
-/* Usage: crowd THREADS WORK_MS [locked]
+/* Usage: crowd THREADS WORK_MS [LOCKED_KB]
  * At each step, threads named worker-0, worker-1, ... each work that long, and then it says "done".
- * They live from start to finish. `locked` locks all future memory, under a low limit. */
+ * They live from start to finish. With LOCKED_KB, it locks all future memory, under that limit. */
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -40,8 +40,9 @@ int main(int argc, char **argv)
         start_thread(run_worker, (void *)i);
     pthread_barrier_wait(&barrier);
 
-    if (argc > 3) {
-        CHECK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){64 << 10, 64 << 10}) == 0);
+    rlim_t locked_bytes = number_argument(argc, argv, 3, 0) << 10;
+    if (locked_bytes) {
+        CHECK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){locked_bytes, locked_bytes}) == 0);
         CHECK(mlockall(MCL_FUTURE) == 0);
     }
     say("ready");
