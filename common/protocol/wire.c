@@ -61,6 +61,9 @@ int wire_scan(struct wire_scanner *scanner, const uint8_t *bytes, size_t count, 
         struct layout layout = at < count ? layout_of(bytes[at]) : (struct layout){0};
         if (at == 0 && count && layout.entry_values != 2)
             return error_set(error, -EBADMSG, "the message is not a msgpack map");
+        if (layout.entry_values && scanner->depth == WIRE_MAX_DEPTH)
+            return error_set(error, -EBADMSG, "the message is nested more than %d deep",
+                             WIRE_MAX_DEPTH);
         uint64_t length = layout.length, end = at + 1 + layout.length_bytes;
         for (size_t i = at + 1; i < end && end <= count; i++)
             length = length << 8 | bytes[i];
@@ -68,9 +71,7 @@ int wire_scan(struct wire_scanner *scanner, const uint8_t *bytes, size_t count, 
         end += layout.fixed_bytes + (layout.entry_values ? 0 : length);
         if (end + values > max_bytes)
             return error_set(error, -EMSGSIZE, "the message is longer than %zu bytes", max_bytes);
-        if (layout.entry_values && scanner->depth == WIRE_MAX_DEPTH)
-            return error_set(error, -EBADMSG, "the message is nested more than %d deep",
-                             WIRE_MAX_DEPTH);
+
         if (end > count)
             return 0;
         scanner->offset = end;
