@@ -72,12 +72,15 @@ static int reach_daemon(const struct settings *settings, struct client **client,
                         struct error *error)
 {
     const char *socket = settings->selection.socket;
+    const struct oneshot_settings *oneshot = &settings->oneshot;
     for (uint64_t deadline_ns = clock_now_ns() + DAEMON_PATIENCE_NS;; usleep(DAEMON_RETRY_US)) {
         int result = client_connect(socket, client, error);
-        if (result == 0 && settings->oneshot.memory_bytes)
-            command_say("a daemon is running already, so --max-memory has no effect");
+        if (result == 0 && (oneshot->memory_bytes || oneshot->debug_dirs.items[0]))
+            command_say(
+                "a daemon is running already, and keeps its own --max-memory and --debug-dir");
         if (result == -ECONNREFUSED)
-            result = background_start(socket, settings->oneshot.memory_bytes, client, error);
+            result = background_start(socket, oneshot->memory_bytes, &oneshot->debug_dirs, client,
+                                      error);
         if (result == 0)
             result = client_request(*client, client_new_request("status", &settings->selection),
                                     NULL, error);

@@ -5,12 +5,12 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdarg.h>
 #include <sys/wait.h>
 
 #include "common/base/cleanup.h"
 #include "common/protocol/endpoint.h"
 #include "common/protocol/wire.h"
-#include "daemon/recording/profiler.h"
 
 #define STARTER_FD 3
 
@@ -37,34 +37,69 @@ static int spawn_daemon(char **arguments, int starter)
                ?: posix_spawn(NULL, "/proc/self/exe", &actions, &attributes, arguments, environ);
 }
 
-/* The daemon works in "/", so it needs an absolute path. It finds the usual places by itself. */
-static int name_socket(const char *socket, char **option, struct error *error)
+/* A command line that owns its words. */
+struct words {
+    char *items[DEBUG_DIRS_MAX + 6]; /* NULL-terminated */
+    size_t count;
+};
+
+static void words_deinit(struct words *words)
+{
+    while (words->count)
+        free(words->items[--words->count]);
+}
+
+__attribute__((format(printf, 2, 3))) static int add_word(struct words *words, const char *format,
+                                                          ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&words->items[words->count], format, arguments);
+    va_end(arguments);
+    words->count += length >= 0;
+    return length < 0 ? -ENOMEM : 0;
+}
+
+/* The daemon works in "/", so it needs absolute paths. */
+static int add_path(struct words *words, const char *option, const char *path)
+{
+    if (path[0] == '/')
+        return add_word(words, "--%s=%s", option, path);
+    AUTO_FREE char *directory = getcwd(NULL, 0);
+    return directory ? add_word(words, "--%s=%s/%s", option, directory, path) : -errno;
+}
+
+static int compose(struct words *words, const char *socket, uint64_t memory_bytes,
+                   const struct debug_dirs *debug_dirs, struct error *error)
 {
     struct endpoint endpoint;
     int result = endpoint_find(socket, ENDPOINT_PRIVATE, &endpoint, error);
-    if (result < 0 || endpoint.kind != ENDPOINT_NAMED)
-        return result;
-    const char *path = endpoint_path(&endpoint);
-    AUTO_FREE char *directory = path[0] == '/' ? strdup("") : getcwd(NULL, 0);
-    if (!directory ||
-        asprintf(option, "--socket=%s%s%s", directory, *directory ? "/" : "", path) < 0)
-        return error_system(error, -errno, "cannot make %s an absolute path", path);
-    return endpoint_find(strchr(*option, '=') + 1, ENDPOINT_PRIVATE, &endpoint, error);
-}
-
-int background_start(const char *socket, uint64_t memory_bytes, struct client **client,
-                     struct error *error)
-{
-    AUTO_FREE char *socket_option = NULL;
-    int result = name_socket(socket, &socket_option, error);
     if (result < 0)
         return result;
-    char memory[48], starter[24];
-    snprintf(memory, sizeof memory, "--max-memory=%" PRIu64,
-             memory_bytes ?: PROFILER_DEFAULT_MEMORY_BYTES);
-    snprintf(starter, sizeof starter, "--starter-fd=%d", STARTER_FD);
-    char *arguments[] = {"profd", "serve", starter, memory, socket_option, NULL};
+    result = add_word(words, "profd") ?: add_word(words, "serve");
+    result = result ?: add_word(words, "--starter-fd=%d", STARTER_FD);
+    if (result == 0 && memory_bytes)
+        result = add_word(words, "--max-memory=%" PRIu64, memory_bytes);
+    for (const char *const *dir = debug_dirs->items; *dir && result == 0; dir++)
+        result = add_path(words, "debug-dir", *dir);
+    bool named = endpoint.kind == ENDPOINT_NAMED; /* it finds the usual places by itself */
+    if (result == 0 && named)
+        result = add_path(words, "socket", endpoint_path(&endpoint));
+    if (result < 0)
+        return error_system(error, result, "cannot start the daemon");
+    /* The path may have become too long, which the daemon would have no way to tell us. */
+    return named ? endpoint_find(strchr(words->items[words->count - 1], '=') + 1, ENDPOINT_NAMED,
+                                 &endpoint, error)
+                 : 0;
+}
 
+int background_start(const char *socket, uint64_t memory_bytes, const struct debug_dirs *debug_dirs,
+                     struct client **client, struct error *error)
+{
+    AUTO(words_deinit) struct words words = {0};
+    int result = compose(&words, socket, memory_bytes, debug_dirs, error);
+    if (result < 0)
+        return result;
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
         return error_system(error, -errno, "cannot start the daemon");
@@ -74,7 +109,7 @@ int background_start(const char *socket, uint64_t memory_bytes, struct client **
     pid_t child = fork();
     if (child == 0) {
         setsid();
-        result = -spawn_daemon(arguments, theirs);
+        result = -spawn_daemon(words.items, theirs);
         if (result < 0) {
             error_system(error, result, "cannot start the daemon");
             wire_send_failure(theirs, result, error->message);

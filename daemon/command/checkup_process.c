@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "common/base/cleanup.h"
+#include "common/symbols/debug_file.h"
 #include "common/symbols/module_private.h"
 #include "daemon/command/checkup.h"
 #include "daemon/recording/module_cache.h"
@@ -30,6 +31,23 @@ static void list_add(struct file_list *list, const char *path)
                   list->count > MAX_NAMED_FILES ? "..." : basename(path));
 }
 
+static bool has_symbols(const struct module *module)
+{
+    const struct elf_file *file = &module->file;
+    if (elf_file_section(file, ".symtab") || elf_file_section(file, ".gnu_debugdata"))
+        return true;
+    AUTO(name_cache_deinit) struct name_cache notes = {0};
+    AUTO(blob_free) struct blob link = {0};
+    struct debug_search search = {module->path, file->build_id, .root = module->root,
+                                  .notes = &notes};
+    struct elf_file separate;
+    debug_search_follow_link(&search, file, &link);
+    if (debug_file_find(&search, &separate) == DEBUG_NOT_FOUND)
+        return false;
+    elf_file_close(&separate);
+    return true;
+}
+
 static void survey_file(struct survey *survey, const struct module *module, const char *path)
 {
     survey->count++;
@@ -40,7 +58,7 @@ static void survey_file(struct survey *survey, const struct module *module, cons
     const struct elf_file *file = &module->file;
     if (module_is_go(module))
         return; /* its own tables have both */
-    if (!elf_file_section(file, ".symtab"))
+    if (!has_symbols(module))
         list_add(&survey->stripped, path);
     if (!elf_file_segment(file, PT_GNU_EH_FRAME) && !elf_file_section(file, ".eh_frame") &&
         !elf_file_section(file, ".debug_frame"))
@@ -94,9 +112,10 @@ static void check_symbols(struct checkup *checkup, pid_t pid)
     report_list(checkup, &survey, &survey.without_unwind_data,
                 "no unwind data, so stacks may be cut in them",
                 "build them with -fasynchronous-unwind-tables");
-    report_list(checkup, &survey, &survey.stripped,
-                "stripped, so their private functions appear as FILE+0xADDRESS",
-                "run a build that is not stripped, where those functions matter");
+    report_list(
+        checkup, &survey, &survey.stripped,
+        "stripped, so their private functions appear as FILE+0xADDRESS",
+        "install their debug packages (NAME-dbgsym), give --debug-dir, or set DEBUGINFOD_URLS");
 }
 
 void checkup_process(struct checkup *checkup, pid_t pid)

@@ -1,13 +1,19 @@
 #include "daemon/command/witness.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "common/base/cleanup.h"
 #include "daemon/target/procfs.h"
+
+#define NAME "signal-witness"
 
 enum {
     WATCH = -1, /* any other message is a signal's number */
@@ -44,6 +50,17 @@ static void serve(int channel, pid_t command)
     }
 }
 
+/* A signal for all that is called profd, as from pkill, would look like one for the group. */
+static void take_own_name(void)
+{
+    AUTO(procfs_text_deinit) struct procfs_text command_line = {0};
+    prctl(PR_SET_NAME, NAME);
+    if (procfs_read(AT_FDCWD, "/proc/self/cmdline", &command_line) == 0 && command_line.count) {
+        memset(program_invocation_name, 0, command_line.count);
+        snprintf(program_invocation_name, command_line.count, "%s", NAME);
+    }
+}
+
 void witness_start(struct witness *witness, pid_t command)
 {
     int pair[2];
@@ -52,8 +69,7 @@ void witness_start(struct witness *witness, pid_t command)
         return;
     *witness = (struct witness){fork(), pair[0]};
     if (witness->pid == 0) {
-        /* Not "profd": a signal from `pkill profd` would then look like one for the group. */
-        prctl(PR_SET_NAME, "signal-witness");
+        take_own_name();
         dup2(pair[1], STDIN_FILENO);
         closefrom(STDIN_FILENO + 1);
         serve(STDIN_FILENO, command);

@@ -86,7 +86,8 @@ print("ready", flush=True); input()""")
 def test_a_background_daemon_keeps_nothing_of_its_caller(sandbox):
     target = sandbox.spawn("sleep", "1000")
     reader, writer = os.pipe()
-    caller = sandbox.spawn(*sandbox.profd_command("attach", target.pid, "--socket", "socket"),
+    caller = sandbox.spawn(*sandbox.profd_command("attach", target.pid, "--socket", "socket",
+                                                  "--debug-dir", "."),
                            pass_fds=[writer], env={"PROFD_SOCKET": "elsewhere"})
     os.close(writer)
     assert caller.wait() == 0
@@ -97,6 +98,7 @@ def test_a_background_daemon_keeps_nothing_of_its_caller(sandbox):
     assert {os.readlink(f"/proc/{daemon}/fd/{fd}") for fd in range(3)} == {"/dev/null"}
     assert os.readlink(f"/proc/{daemon}/cwd") == "/"
     assert os.getsid(daemon) not in (caller.pid, daemon)
+    assert f"--debug-dir={sandbox.directory}/." in procfs.read(daemon, "cmdline")
     assert procfs.read(daemon, "comm") == "profd\n"
     assert stat.S_IMODE(sandbox.socket.stat().st_mode) == 0o600
     sandbox.profctl("shutdown")

@@ -199,6 +199,7 @@ def test_profd_stops_and_goes_on_with_its_command(sandbox):
 def test_the_command_outlives_a_killed_profd(sandbox):
     workload = sandbox.converse(*sandbox.profd_command("run", sandbox.program("shares")))
     command, witness = procfs.children(workload.pid)
+    procfs.wait_until(lambda: "profd" not in procfs.read(witness, "cmdline"), "its own name")
     workload.process.kill()
     procfs.wait_until(lambda: not procfs.is_running(witness), "the witness to end")
     procfs.wait_for_cpu(command, 0.05)
