@@ -202,9 +202,10 @@ void module_cache_trim(struct module_cache *cache, size_t keep)
     ARRAY_EACH (image, &cache->images)
         unused += !(*image)->references;
     ARRAY_EACH (image, &cache->images) {
-        if (unused > keep && !(*image)->references) {
+        /* Generated code is one process's, and is never looked up again. */
+        if ((unused > keep || (*image)->jit) && !(*image)->references) {
             image_destroy(*image);
-            unused--;
+            unused -= unused > 0;
         } else {
             cache->images.items[count++] = *image;
         }

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "common/abi/agent_layout.h"
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "daemon/recording/process.h"
@@ -90,7 +91,10 @@ static int parse_maps(struct process *process, char *text, struct address_space 
         else if (entry.access[1] == 'w' && !entry.inode && guarded)
             result =
                 ARRAY_PUSH(&process->thread_stacks, (struct stack_range){entry.start, entry.end});
-        if (result == 0 && entry.access[2] == 'x')
+        /* The agent is no part of the program, and must not be taken for generated code. */
+        bool is_agent = !entry.inode && entry.end - entry.start == AGENT_TEXT_BYTES &&
+                        !strcmp(entry.access, "r-xp");
+        if (result == 0 && entry.access[2] == 'x' && !is_agent)
             result = address_space_add(space, process->view, &entry, process->space);
         if (result < 0)
             return result;

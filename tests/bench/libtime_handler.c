@@ -43,6 +43,9 @@ static void wrapper(int signal, siginfo_t *info, void *context)
     else
         profiler_handler(signal, info, context);
     calls[index] = (struct call){__rdtscp(&cpu) - start, frames};
+    /* Untimed. A profd that got no samples would take the signal for lost, and choose another. */
+    if (is_libunwinds_turn(index))
+        profiler_handler(signal, info, context);
     call_count = index + 1;
     errno = error;
 }
