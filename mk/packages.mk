@@ -7,11 +7,19 @@ BUILD_PACKAGES += pkg-config
 
 DEMO_PACKAGES += sqlite3
 
+TEST_PACKAGES += clang
+TEST_PACKAGES += debuginfod
+TEST_PACKAGES += default-jdk-headless
+TEST_PACKAGES += dwz
 TEST_PACKAGES += g++
 TEST_PACKAGES += golang-go
 TEST_PACKAGES += libcmocka-dev
+TEST_PACKAGES += lld
+TEST_PACKAGES += llvm
+TEST_PACKAGES += mold
 TEST_PACKAGES += musl-tools
 TEST_PACKAGES += nginx
+TEST_PACKAGES += nodejs
 TEST_PACKAGES += postgresql
 TEST_PACKAGES += python3
 TEST_PACKAGES += python3-msgpack
@@ -39,4 +47,7 @@ SOAK_PACKAGES += nodejs
 BENCH_PACKAGES += google-perftools
 BENCH_PACKAGES += libgoogle-perftools-dev
 BENCH_PACKAGES += linux-perf|linux-tools-generic
+BENCH_PACKAGES += llvm
+BENCH_PACKAGES += openjdk-17-dbg
+BENCH_PACKAGES += openjdk-17-jdk-headless
 BENCH_PACKAGES += time

@@ -13,10 +13,11 @@ $(ELF_CORPUS)/seed-library: tests/fuzz/elf_seed.c
 	xz -c $@ >$(@D)/seed.xz
 	objcopy -S --add-section .gnu_debugdata=$(@D)/seed.xz --add-gnu-debuglink=$@ $@ $(@D)/seed-linked
 
-# Two judges of the walker: libunwind, and a program's own execution.
-ORACLES := $(BUILD)/oracle/against_libunwind $(BUILD)/oracle/against_execution
+# Programs that let tests compare the walker and the names with other judges.
+ORACLES := $(addprefix $(BUILD)/oracle/,against_libunwind against_execution symbolize)
 
 e2e-programs: $(ORACLES)
+bench-programs: $(BUILD)/oracle/symbolize
 $(BUILD)/oracle/%: $(BUILD)/obj/tests/oracle/%.o $(BUILD)/obj/tests/oracle/tracee_x86_64.o \
 		$(BUILD)/libdaemon.a $(BUILD)/libcommon.a
 	@mkdir -p $(@D)

@@ -26,7 +26,7 @@ struct trace {
     struct flow *flow;
     uint64_t entry;
     bool certain; /* that a function starts there */
-    bool wary;    /* it goes no further than a call to untraceable code, such as longjmp */
+    bool wary;    /* a path ends where it changes stacks, or calls code that does (longjmp) */
     ARRAY(struct node) nodes;
     struct map node_index;
     ARRAY(uint32_t) pending;
@@ -109,10 +109,14 @@ static bool propagate(struct trace *trace)
         struct node *node = &trace->nodes.items[trace->pending.items[--trace->pending.count]];
         struct frame_shape shape = node->shape;
         bool after_addition = step.adds_registers, goes_on = true;
-        if (++flow->steps > MAX_STEPS || !instruction_decode(&flow->code, node->address, &step) ||
-            !frame_shape_apply(&shape, &step))
+        if (++flow->steps > MAX_STEPS || !instruction_decode(&flow->code, node->address, &step))
             return false;
         node->bytes = step.bytes;
+        if (!frame_shape_apply(&shape, &step)) {
+            if (!trace->wary)
+                return false;
+            continue;
+        }
         uint64_t next = node->address + step.bytes;
         if (step.reference && is_traceable(flow, step.reference))
             map_put(&flow->references, step.reference, 0);
@@ -228,7 +232,7 @@ static enum outcome run_trace(struct trace trace)
     enum outcome outcome = UNTRACEABLE;
     if (consistent && (trace.certain || trace.proven)) {
         commit(&trace);
-        outcome = trace.returns || trace.wary ? RETURNS : NEVER_RETURNS;
+        outcome = trace.returns ? RETURNS : trace.wary ? UNTRACEABLE : NEVER_RETURNS;
     }
     ARRAY_FREE(&trace.nodes);
     ARRAY_FREE(&trace.pending);

@@ -128,3 +128,11 @@ static inline struct module *tiny_function(struct cursor program, bool signal_fr
     ARRAY_FREE(&frame);
     return module;
 }
+
+/* Whether the row at that offset into the first section is of that kind, and has those offsets. */
+static inline bool tiny_row_is(const struct module *module, int64_t offset, enum row_kind kind,
+                               int32_t cfa_offset, int16_t fp_offset)
+{
+    struct unwind_row row = unwind_table_find(module_rows(module), TINY_TEXT + offset);
+    return row.kind == kind && row.cfa_offset == cfa_offset && row.fp_offset == fp_offset;
+}
