@@ -20,9 +20,10 @@ struct connection {
     TAILQ_ENTRY(connection) link;
     struct connections *all;
     enum connection_state state;
+    bool input_ended;
     struct bufferevent *stream; /* NULL if it was closed while a worker had it */
     struct event *timer;        /* the deadline of a request, or the next snapshot */
-    bool input_ended;
+
     struct wire_scanner scanner;
     struct quota_rate rate;
     struct work job;

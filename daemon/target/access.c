@@ -155,7 +155,7 @@ static int relate_namespace(int dir, uid_t uid)
 static int judge_thread(int dir, const struct credentials *who, pid_t pid, struct error *error)
 {
     struct procfs_status status;
-    struct stat memory;
+    struct stat memory = {0};
     int result = procfs_status(dir, &status);
     if (result == 0 && fstatat(dir, "mem", &memory, 0) < 0)
         result = -ESRCH;

@@ -151,6 +151,24 @@ def test_a_new_recording_checks_the_rights_again(shared):
     assert_refused(shared.run(ALICE, "profctl", "start"), "not dumpable")
 
 
+def test_a_set_uid_program_that_a_target_runs_is_not_sampled(shared):
+    sandbox = shared.sandbox
+    if os.statvfs(sandbox.directory).f_flag & os.ST_NOSUID:
+        pytest.skip("the temporary directory is mounted nosuid")
+    program = shutil.copy(sandbox.program("shares"), sandbox.directory)
+    os.chown(program, BOB, ALICE)
+    os.chmod(program, 0o4750)
+    target = shared.process(*as_user(ALICE))
+    assert shared.run(ALICE, "profd", "attach", target.pid).returncode == 0
+    os.write(target.process.stdin.fileno(), b"os.execl('shares', 'shares')\n")
+    target.expect("ready")
+    assert procfs.fields(target.pid)["Uid"].split()[1] == str(BOB)
+    target.run_for(0.3)
+    stacks = shared.run(ALICE, "profctl", "dump", "--format", "folded").stdout
+    assert "[unsampled]" in stacks and "sixty" not in stacks
+    target.finish()
+
+
 def test_a_user_namespace_belongs_to_its_maker(shared):
     unshare = (*as_user(ALICE), "unshare", "--map-root-user")
     shared.require(*unshare)
