@@ -17,7 +17,7 @@ const struct option_group control_sampling_groups[] = {
     {sampling_options, offsetof(struct control_settings, sampling)}, CONTROL_GROUPS{0}};
 
 int control_send(const char *command, const struct control_settings *settings,
-                 void (*tell)(const json_t *target), struct error *error)
+                 void (*tell)(const json_t *target), const char *otherwise, struct error *error)
 {
     if (settings->all && settings->selection.pid)
         return error_set(error, COMMAND_MISUSE, "give --pid or --all, not both");
@@ -27,9 +27,10 @@ int control_send(const char *command, const struct control_settings *settings,
         json_decref(TAKE(request));
     json_auto_t *reply = NULL;
     int result = client_call(settings->selection.socket, request, &reply, error);
-    size_t index;
-    json_t *target;
-    json_array_foreach (json_object_get(reply, "targets"), index, target)
-        tell(target);
+    const json_t *targets = json_object_get(reply, "targets");
+    for (size_t i = 0; i < json_array_size(targets); i++)
+        tell(json_array_get(targets, i));
+    if (result == 0 && !json_array_size(targets))
+        command_say("%s", otherwise);
     return result;
 }

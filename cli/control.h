@@ -14,6 +14,7 @@ struct control_settings {
 /* --pid, --all and --socket; and those with the sampling options. */
 extern const struct option_group control_groups[], control_sampling_groups[];
 
-/* Sends the request, and calls `tell` with each target as the reply describes it. */
+/* Sends the request, and calls `tell` with each target as the reply describes it. If the reply has
+ * none, says `otherwise`. */
 int control_send(const char *command, const struct control_settings *settings,
-                 void (*tell)(const json_t *target), struct error *error);
+                 void (*tell)(const json_t *target), const char *otherwise, struct error *error);

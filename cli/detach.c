@@ -9,12 +9,12 @@ static void tell(const json_t *target)
 static int run(void *settings, const struct operands *operands, struct error *error)
 {
     (void)operands;
-    return control_send("detach", settings, tell, error);
+    return control_send("detach", settings, tell, "done; there are no recordings to keep", error);
 }
 
 const struct command detach_command = {
     .name = "detach",
-    .usage = "[OPTIONS]",
+    .usage = "[--pid PID | --all] [OPTIONS]",
     .summary = "Stop, and let go of the process",
     .description = "Its recordings stay. `profd attach` takes it up again.\n",
     .examples = "profctl detach\n"

@@ -10,12 +10,13 @@ static void tell(const json_t *target)
 static int run(void *settings, const struct operands *operands, struct error *error)
 {
     (void)operands;
-    return control_send("reset", settings, tell, error);
+    return control_send("reset", settings, tell,
+                        "done; what was detached or had exited is forgotten", error);
 }
 
 const struct command reset_command = {
     .name = "reset",
-    .usage = "[OPTIONS]",
+    .usage = "[--pid PID | --all] [OPTIONS]",
     .summary = "Discard a target's recordings",
     .description =
         "A target that is being sampled goes on in a new recording. One that is detached,\n"

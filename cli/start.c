@@ -9,12 +9,13 @@ static void tell(const json_t *target)
 static int run(void *settings, const struct operands *operands, struct error *error)
 {
     (void)operands;
-    return control_send("start", settings, tell, error);
+    return control_send("start", settings, tell, "no process is attached, so nothing has begun",
+                        error);
 }
 
 const struct command start_command = {
     .name = "start",
-    .usage = "[OPTIONS]",
+    .usage = "[--pid PID | --all] [OPTIONS]",
     .summary = "Begin a new recording",
     .description =
         "A recording that is running ends first. Earlier ones stay: see `profctl list`.\n"

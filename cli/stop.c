@@ -17,12 +17,12 @@ static void tell(const json_t *target)
 static int run(void *settings, const struct operands *operands, struct error *error)
 {
     (void)operands;
-    return control_send("stop", settings, tell, error);
+    return control_send("stop", settings, tell, "nothing is being sampled", error);
 }
 
 const struct command stop_command = {
     .name = "stop",
-    .usage = "[OPTIONS]",
+    .usage = "[--pid PID | --all] [OPTIONS]",
     .summary = "End the running recording",
     .description =
         "The timers and the handler leave the process. The recording stays until `reset`\n"

@@ -138,12 +138,7 @@ static int run(void *context, const struct operands *operands, struct error *err
     if (settings->paused && settings->oneshot.sampling.title)
         return error_set(error, COMMAND_MISUSE,
                          "--paused begins no recording; give --title to `profctl start`");
-    bool by_daemon =
-        !settings->duration_ns && !settings->oneshot.output && !settings->oneshot.format;
-    if (by_daemon && settings->oneshot.debug_dirs.items[0])
-        return error_set(error, COMMAND_MISUSE,
-                         "--debug-dir needs -d here; or give it to `profctl dump` or `report`");
-    if (by_daemon)
+    if (!settings->duration_ns && !settings->oneshot.output && !settings->oneshot.format)
         return attach_by_daemon(settings, pids, operands->count, error);
     if (settings->paused)
         return error_set(error, COMMAND_MISUSE, "--paused does not go with -d, -o or --format");
