@@ -3,6 +3,7 @@
  * unw_backtrace in its place. After $TIME_HANDLER_RUNS runs of each, it writes "handler_times",
  * with a line for each call, "handler NS 0" or "libunwind NS FRAMES", and ends the program. */
 #define UNW_LOCAL_ONLY
+#include <fcntl.h>
 #include <libunwind.h>
 #include <x86intrin.h>
 
@@ -21,11 +22,24 @@ struct call {
 static void (*profiler_handler)(int, siginfo_t *, void *);
 static struct call *calls;
 static long call_limit;
-static _Atomic long call_count;
+static long call_count;
+static int64_t start_ns;
+static uint64_t start_ticks;
 
 static bool is_libunwinds_turn(long call)
 {
     return call / RUN_CALLS % 2;
+}
+
+static void write_calls(void)
+{
+    double ns_per_tick = (double)(now_ns(CLOCK_MONOTONIC) - start_ns) / (double)(__rdtsc() - start_ticks);
+    int file = creat("handler_times", 0644);
+    CHECK(file >= 0);
+    for (long i = WARM_UP_CALLS; i < call_limit; i++)
+        dprintf(file, "%s %.0f %d\n", is_libunwinds_turn(i) ? "libunwind" : "handler",
+                (double)calls[i].ticks * ns_per_tick, calls[i].frames);
+    CHECK(close(file) == 0);
 }
 
 /* The programs that it is used on have one busy thread. */
@@ -33,8 +47,10 @@ static void wrapper(int signal, siginfo_t *info, void *context)
 {
     static void *addresses[MAX_FRAMES];
     long index = call_count;
-    if (index == call_limit)
-        return;
+    if (index == call_limit) {
+ write_calls();
+ _exit(0);
+}
     int error = errno, frames = 0;
     unsigned cpu;
     uint64_t start = __rdtscp(&cpu);
@@ -62,30 +78,16 @@ static bool wrap(int signal)
     return true;
 }
 
-static void write_calls(const char *path, double ns_per_tick)
-{
-    FILE *file = fopen(path, "w");
-    CHECK(file);
-    for (long i = WARM_UP_CALLS; i < call_limit; i++)
-        fprintf(file, "%s %.0f %d\n", is_libunwinds_turn(i) ? "libunwind" : "handler",
-                (double)calls[i].ticks * ns_per_tick, calls[i].frames);
-    CHECK(fclose(file) == 0);
-}
-
-static void *measure(void *path)
+/* It ends at once: if profd armed it, profd would find the wrapper and change its signal. */
+static void *install_wrapper(void *unused)
 {
     mask_all_signals(SIG_BLOCK);
     while (access("profiling", F_OK) != 0)
         usleep(100000);
+    start_ns = now_ns(CLOCK_MONOTONIC);
+    start_ticks = __rdtsc();
     CHECK(wrap(SIGURG) || wrap(SIGPROF));
-
-    int64_t start_ns = now_ns(CLOCK_MONOTONIC);
-    uint64_t start_ticks = __rdtsc();
-    while (call_count < call_limit)
-        usleep(200000);
-    write_calls(path,
-                (double)(now_ns(CLOCK_MONOTONIC) - start_ns) / (double)(__rdtsc() - start_ticks));
-    _exit(0);
+    return unused;
 }
 
 __attribute__((constructor)) static void start(void)
@@ -96,5 +98,5 @@ __attribute__((constructor)) static void start(void)
         return;
     call_limit = WARM_UP_CALLS + 2 * RUN_CALLS * strtol(runs, NULL, 10);
     CHECK(calls = calloc(call_limit, sizeof *calls));
-    start_thread(measure, "handler_times");
+    start_thread(install_wrapper, NULL);
 }
