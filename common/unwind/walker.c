@@ -12,26 +12,34 @@ static const struct walk_region *find_region(const struct walk *walk, uint64_t a
     return address >= first->start && address < first->end ? first : NULL;
 }
 
-enum walk_end walk_run(struct walk *walk)
+static bool find_row(const struct walk *walk, uint64_t address, struct unwind_row *row)
 {
-    struct walk_region region = {0};
+    const struct walk_region *region = find_region(walk, address);
+    if (!region)
+        return false;
+    /* Read once: the daemon may be changing the agent's regions. */
+    const struct unwind_table *table = __atomic_load_n(&region->table, __ATOMIC_RELAXED);
+    *row = table ? unwind_table_find(table, address - region->bias)
+                 : (struct unwind_row){.kind = ROW_FRAME_POINTER};
+    if (walk->cache)
+        row_cache_put(walk->cache, walk->epoch, address, *row);
+    return true;
+}
+
+__attribute__((hot)) enum walk_end walk_run(struct walk *walk)
+{
     struct walk_frame frame = walk->frame;
     size_t count = walk->count;
     enum walk_end end = WALK_FULL;
 
     while (count < walk->capacity) {
         uint64_t address = walk_frame_address(&frame);
-        if (address - region.start >= region.end - region.start) {
-            const struct walk_region *found = find_region(walk, address);
-            if (!found) {
-                end = WALK_UNKNOWN_PC;
-                break;
-            }
-            region = *found;
+        struct unwind_row row;
+        if (!(walk->cache && row_cache_get(walk->cache, walk->epoch, address, &row)) &&
+            !find_row(walk, address, &row)) {
+            end = WALK_UNKNOWN_PC;
+            break;
         }
-        struct unwind_row row = {.kind = ROW_FRAME_POINTER};
-        if (region.table)
-            row = unwind_table_find(region.table, address - region.bias);
         if (row.kind == ROW_COMPLEX) {
             end = WALK_COMPLEX;
             break;

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 
 #include "common/abi/registers_x86_64.h"
-#include "common/abi/rows.h"
+#include "common/unwind/row_cache.h"
 
 /* The readable part of a stack: the word at address A, low <= A <= high - 8, is at A + shift. */
 struct walk_memory {
@@ -28,6 +28,8 @@ struct walk {
     struct walk_frame frame; /* the next frame to record */
     uint64_t *addresses;     /* leaf first; return addresses are moved back into their call */
     size_t count, capacity;
+    struct row_cache *cache; /* optional */
+    uint8_t epoch;
 };
 
 enum walk_end {

@@ -1,5 +1,4 @@
 /* Begins and ends a session: the shared memory and the handler. */
-#include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -8,11 +7,6 @@
 enum {
     WAIT_STEP_US = 25
 };
-
-bool session_is_orphan(void)
-{
-    return !(agent_state.control->owner & FUTEX_TID_MASK);
-}
 
 static bool begin_change(void)
 {
@@ -33,7 +27,7 @@ static int tear_down(void)
     bool used = false;
     for (uint32_t i = 0; i < count; i++) {
         thread_delete_timer(&agent_state.slots[i]);
-        used |= agent_state.slots[i].users;
+        used |= agent_state.slots[i].in_handler || agent_state.slots[i].calls;
     }
     signals_discard_ticks();
     signals_restore();
@@ -151,6 +145,7 @@ static int set_up(const struct agent_call *call, struct agent_reply *reply)
         return (int)view;
     agent_state.control = (const struct agent_control *)view;
     agent_state.view_bytes = call->setup.view_bytes;
+    agent_state.cached_sequence = 0;
     agent_state.clock_gettime = (int (*)(int, struct timespec *))call->setup.clock_gettime;
     result = signals_install(call->setup.signal, call->setup.may_chain);
     if (result < 0)

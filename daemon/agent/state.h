@@ -2,15 +2,20 @@
  * with all signals blocked: no libc, no TLS, no allocation, and no waiting for another thread. */
 #pragma once
 
+#include <linux/futex.h>
+
 #include "common/abi/agent.h"
+#include "common/unwind/row_cache.h"
 #include "daemon/agent/syscall_x86_64.h"
 
 #pragma GCC visibility push(hidden)
 
 /* One sampled thread. Its timer's signals carry a pointer to this. */
 struct slot {
-    _Alignas(32) _Atomic uint32_t users; /* code that may touch the shared mappings just now */
-    _Atomic int32_t timer;               /* its id plus 1, or 0 */
+    /* Whether code is at work that may touch the shared mappings. */
+    _Alignas(32) _Atomic bool in_handler;
+    _Atomic uint16_t calls;
+    _Atomic int32_t timer; /* its id plus 1, or 0 */
     struct ring *ring;
     uint64_t stack_low, stack_high;
     uint32_t debt;            /* work done beyond the budget, in words */
@@ -31,11 +36,13 @@ struct agent_state {
     _Atomic uint64_t session;                     /* 0 outside one */
     const struct agent_control *control;
     int (*clock_gettime)(int, struct timespec *);
+    _Atomic uint32_t cached_sequence; /* of the regions that `rows` is about */
     uint32_t view_bytes;
     _Atomic uint32_t slot_count, altstack_count, altstack_cursor;
     _Atomic bool changing; /* a thread is beginning or ending a session; others give up */
     struct slot slots[AGENT_MAX_THREADS];
     struct altstack altstacks[AGENT_MAX_THREADS];
+    struct row_cache rows;
 };
 
 /* What the program had for a signal before the agent's handler. */
@@ -59,6 +66,11 @@ extern struct agent_lasting agent_lasting;
 static inline uint64_t mask_of(int signal)
 {
     return UINT64_C(1) << (signal - 1);
+}
+
+static inline bool session_is_orphan(void)
+{
+    return !(agent_state.control->owner & FUTEX_TID_MASK);
 }
 
 /* handler.c */
@@ -98,7 +110,7 @@ void thread_delete_timer(struct slot *slot);
 int session_setup(const struct agent_call *call, struct agent_reply *reply);
 int session_retire(uint64_t session);
 int session_evict(void);
-bool session_is_orphan(void);
+
 void session_wind_down(struct slot *slot, ucontext_t *context);
 
 /* call.c */

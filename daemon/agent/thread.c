@@ -102,9 +102,9 @@ int thread_arm(const struct agent_call *call)
         if (atomic_compare_exchange_weak(&agent_state.slot_count, &count, call->slot + 1))
             break;
     struct slot *slot = &agent_state.slots[call->slot];
-    slot->users++;
+    slot->calls++;
     int result = arm_slot(slot, call);
-    slot->users--;
+    slot->calls--;
     return result;
 }
 
