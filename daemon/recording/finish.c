@@ -105,6 +105,22 @@ static enum loss run(struct finisher *finisher, bool capped)
     }
 }
 
+/* makecontext and its kind start a stack with a return address that no call has left: the first
+ * byte of a function, with nothing before it. */
+static void recognize_planted_root(const struct address_space *space, struct stack *stack)
+{
+    if (stack->cut != LOSS_NO_UNWIND_DATA || stack->count < 2)
+        return;
+    uint64_t *last = &stack->addresses[stack->count - 1];
+    const struct mapping *mapping = address_space_find(space, *last + 1);
+    const struct unwind_table *table =
+        mapping && mapping->has_elf ? module_rows(mapping->image->module) : NULL;
+    if (table && unwind_table_find(table, *last + 1 - mapping->bias).kind != ROW_NONE) {
+        ++*last;
+        stack->cut = LOSS_NONE;
+    }
+}
+
 void finish_stack(struct complex_stepper *stepper, struct address_space *space,
                   const struct raw_sample *sample, struct stack *stack)
 {
@@ -113,6 +129,7 @@ void finish_stack(struct complex_stepper *stepper, struct address_space *space,
         memcpy(stack->addresses, sample->addresses, stack->count * sizeof *stack->addresses);
     if (!sample->stack) {
         stack->cut = cut_for(sample->end, false);
+        recognize_planted_root(space, stack);
         return;
     }
     const struct stack_copy *copy = &sample->copy;
@@ -135,4 +152,5 @@ void finish_stack(struct complex_stepper *stepper, struct address_space *space,
     };
     stack->cut = run(&finisher, copy->capped);
     stack->count = finisher.walk.count;
+    recognize_planted_root(space, stack);
 }

@@ -92,8 +92,7 @@ static void update_state(struct profiler *profiler, struct target *target)
         memcpy(target->info.name, stat.name, sizeof target->info.name);
     if (result == -ESRCH || (stat.state == 'Z' && stat.threads <= 1))
         cleanup_close(&target->dir);
-    if (recording && recording->phase == RECORDING_RUNNING &&
-        (target->dir >= 0 || recording->roster.context.children))
+    if (recording && recording->phase == RECORDING_RUNNING)
         target->info.state = TARGET_SAMPLING;
     else if (target->dir < 0)
         target->info.state = TARGET_EXITED;

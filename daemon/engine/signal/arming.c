@@ -41,7 +41,7 @@ bool arming_observe(const struct session *session, const struct thread *thread,
            (seen->status.state == 'D' && call.running);
 }
 
-bool arming_is_due(const struct thread *thread, bool first)
+static bool is_due(const struct thread *thread, bool first)
 {
     return !thread->gone && (thread->advanced_ns || (first && thread->cpu_ns));
 }
@@ -52,8 +52,7 @@ bool arming_is_worthwhile(const struct session *session, const struct thread *th
     uint64_t missed_ns =
         session->context->roster->context.books->accounts.items[thread->account].kernel_ns;
     if (seen->effect == STOP_RESUMES)
-        return missed_ns >= MISSED_CPU_NS / 4 || thread->cpu_ns >= PROVEN_CPU_NS ||
-               session->phase == SESSION_WAITING;
+        return missed_ns >= MISSED_CPU_NS / 4 || thread->cpu_ns >= PROVEN_CPU_NS;
     return seen->effect == STOP_RUNNING ||
            (seen->effect == STOP_RESTARTS_TIMEOUT && missed_ns >= MISSED_CPU_NS);
 }
@@ -186,7 +185,7 @@ void arming_review(struct session *session, uint64_t now_ns, bool first)
            session->link.call_count < LINK_MAX_CALLS;
          next++) {
         struct thread *thread = process->threads.items[next];
-        if (!arming_is_due(thread, first) ||
+        if (!is_due(thread, first) ||
             (!thread->engine_state && !(thread->engine_state = calloc(1, sizeof(struct arming)))))
             continue;
         const struct arming *arming = thread->engine_state;

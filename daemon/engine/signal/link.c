@@ -128,6 +128,18 @@ static int send_mapping(struct link_call *call, const struct stopped_thread *thr
     return hijack_send(thread, &errand);
 }
 
+/* In the handler or in a call, perhaps by way of the vDSO's clock. Both block every signal. The end
+ * of a stub does not, and may be finishing a transfer that this stop has cut once more. */
+static bool is_in_agent(const struct link_call *call, const struct stopped_thread *thread)
+{
+    if (!blocks_everything(thread->mask))
+        return false;
+    const struct mapping *mapping = address_space_find(thread->process->space, hijack_pc(thread));
+    bool in_vdso = mapping && mapping->image && !mapping->image->identity.inode;
+    return hijack_pc(thread) - call->link->placement.base < AGENT_TEXT_BYTES ||
+           (in_vdso && !call->request.insist);
+}
+
 static int launch(struct link_call *call, const struct user_regs_struct *registers)
 {
     struct link *link = call->link;
@@ -144,13 +156,7 @@ static int launch(struct link_call *call, const struct user_regs_struct *registe
     call->request.call.locked_memory = status.locked_bytes != 0;
     if (link->placement.state == PLACEMENT_NONE)
         return send_mapping(call, &thread, &status);
-    /* In the handler or in a stub, perhaps by way of the vDSO's clock. */
-    const struct mapping *mapping = address_space_find(link->process->space, hijack_pc(&thread));
-    bool in_vdso = mapping && mapping->image && !mapping->image->identity.inode;
-    if (hijack_pc(&thread) - link->placement.base < AGENT_TEXT_BYTES ||
-        (in_vdso && blocks_everything(thread.mask) && !call->request.insist))
-        return -EAGAIN;
-    return send_call(call, &thread);
+    return is_in_agent(call, &thread) ? -EAGAIN : send_call(call, &thread);
 }
 
 static void finish(struct link_call *call, int result)

@@ -10,7 +10,7 @@
 #define ENDING_PATIENCE_NS (2 * NS_PER_S)
 #define ENDING_RETRY_NS (500 * NS_PER_US)
 enum {
-    RETIRE_CANDIDATES = 64
+    RETIRE_CANDIDATES = 16
 };
 
 struct session *session_create(const struct engine_context *context, struct process *process,
@@ -130,7 +130,7 @@ static int retire(struct session *session)
     for (int pass = 0, looked = 0; pass < 2; pass++) {
         ARRAY_EACH (thread, &session->process->threads) {
             struct observation seen;
-            if (best == STOP_RUNNING || (best >= STOP_RESUMES && looked > RETIRE_CANDIDATES))
+            if (best == STOP_RESUMES || (best == STOP_RUNNING && looked > RETIRE_CANDIDATES))
                 break;
             if (((*thread)->advanced_ns == 0) != pass)
                 continue;

@@ -117,8 +117,7 @@ void setup_over(struct session *session, const struct link_call *call);
 /* False if the thread has gone, or is stopped. */
 bool arming_observe(const struct session *session, const struct thread *thread,
                     struct observation *seen);
-/* Whether a thread that is not armed has run enough to be worth a look, and then a stop. */
-bool arming_is_due(const struct thread *thread, bool first);
+/* Whether a thread that is not armed has run enough to be worth a stop just now. */
 bool arming_is_worthwhile(const struct session *session, const struct thread *thread,
                           const struct observation *seen);
 void arming_review(struct session *session, uint64_t now_ns, bool first);

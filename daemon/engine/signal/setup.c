@@ -12,7 +12,7 @@
 enum {
     PATIENCE_US = 2500, /* the longest that the agent's thread waits for the daemon, at first */
     MAX_TRIES = 12,
-    IDLE_CANDIDATES = 16,
+    SETUP_CANDIDATES = 8,
 };
 /* Until then a program is mostly being loaded, and its use of signals does not show. */
 #define MIN_CPU_NS (2 * NS_PER_MS)
@@ -128,28 +128,34 @@ int setup_check(struct session *session)
     return result < 0 ? fail(session, result) : 0;
 }
 
+/* A thread to set up on, if there is cause to: the process is at work, or `eager` and easy to stop.
+ */
 static pid_t pick_thread(struct session *session)
 {
-    enum stop_effect best = STOP_CUTS_TRANSFER;
+    int best = 0, looked = 0;
     pid_t tid = 0;
-    int idle = 0;
-    ARRAY_EACH (each, &session->process->threads) {
-        const struct thread *thread = *each;
-        struct observation seen;
-        bool due = arming_is_due(thread, session->eager);
-        if ((!due && (!session->eager || idle++ >= IDLE_CANDIDATES)) ||
-            !arming_observe(session, thread, &seen))
-            continue;
-        bool suits = arming_is_worthwhile(session, thread, &seen) &&
-                     (session->link.safe_filters >= seen.status.seccomp_filters || !tid);
-        if (suits && seen.effect > best) {
-            best = seen.effect;
-            tid = thread->tid;
+    bool has_cause = session->eager;
+    /* Threads that have just run come first, and of the others only a few are looked at. */
+    for (int pass = 0; pass < 2 && (!pass || has_cause); pass++) {
+        ARRAY_EACH (each, &session->process->threads) {
+            const struct thread *thread = *each;
+            struct observation seen;
+            if ((thread->advanced_ns == 0) != pass ||
+                ((pass || tid) && looked++ >= SETUP_CANDIDATES) ||
+                !arming_observe(session, thread, &seen))
+                continue;
+            bool worthwhile = arming_is_worthwhile(session, thread, &seen);
+            has_cause |= worthwhile;
+            /* A filtered thread is taken only to be refused, with the reason. */
+            int rank =
+                link_filters_are_safe(&session->link, &seen.status) ? 1 + (int)seen.effect : 1;
+            if ((worthwhile || seen.effect == STOP_RESUMES) && rank > best) {
+                best = rank;
+                tid = thread->tid;
+            }
         }
-        if (best == STOP_RUNNING && session->link.safe_filters >= seen.status.seccomp_filters)
-            break;
     }
-    return tid;
+    return has_cause ? tid : 0;
 }
 
 static void request_setup(struct session *session, pid_t tid)

@@ -7,8 +7,8 @@
 enum stop_effect {
     STOP_CUTS_TRANSFER,    /* it would return early, with part of its work done */
     STOP_RESTARTS_TIMEOUT, /* it is begun again, with its whole timeout */
-    STOP_RESUMES,          /* it goes on exactly */
-    STOP_RUNNING,          /* the thread is not blocked */
+    STOP_RUNNING, /* the thread is not blocked, but may be entering any call, or inside one */
+    STOP_RESUMES, /* it goes on exactly */
 };
 
 enum stop_effect transfer_stop_effect(const struct procfs_syscall *call);
