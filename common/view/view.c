@@ -1,6 +1,8 @@
 #include "common/view/view.h"
 
-#include <strings.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
 
 #include "common/base/text.h"
 #include "common/view/heading.h"
@@ -16,6 +18,16 @@ const struct view *view_find(const char *name)
         if (strcasecmp(views[i]->name, name) == 0)
             return views[i];
     return NULL;
+}
+
+int view_parse_percent(const char *text, void *field, struct error *error)
+{
+    char *end;
+    double value = strtod(text, &end);
+    if (end == text || (*end && strcmp(end, "%") != 0) || !(value >= 0 && value <= 1e9))
+        return error_set(error, -EINVAL, "'%s' is not a percentage such as 20%% or 0.5", text);
+    *(struct view_percent *)field = (struct view_percent){true, value};
+    return 0;
 }
 
 int view_write(const struct view *view, FILE *stream, const struct profile *profile,
@@ -44,7 +56,7 @@ uint64_t view_min_weight(const struct view_options *options, uint64_t whole, dou
     double percent = options->min_percent.given ? options->min_percent.value
                      : options->json            ? 0
                                                 : usual_percent;
-    return (uint64_t)((double)whole * percent / 100) ?: 1;
+    return (uint64_t)((double)whole * MIN(percent, 101) / 100) ?: 1;
 }
 
 size_t view_row_limit(const struct view_options *options, const struct screen *screen)

@@ -1,7 +1,7 @@
 /* The views of `profctl report`, each as text and as JSON. */
 #pragma once
 
-#include "common/base/error.h"
+#include "common/base/options.h"
 #include "common/profile/totals.h"
 #include "common/view/json_report.h"
 #include "common/view/screen.h"
@@ -12,6 +12,8 @@ struct view_percent {
     bool given;
     double value;
 };
+
+option_parser view_parse_percent; /* struct view_percent: 20 or 20%, not negative */
 
 /* Zero leaves the choice to the view. */
 struct view_options {
