@@ -4,6 +4,7 @@ MSGPACK := $(shell pkg-config --exists msgpack-c 2>/dev/null && echo msgpack-c |
 
 LIBRARIES += $(MSGPACK):libmsgpack-dev
 LIBRARIES += libunwind-generic:libunwind-dev
+LIBRARIES += libbpf:libbpf-dev
 LIBRARIES += libelf:libelf-dev
 LIBRARIES += libdw:libdw-dev
 LIBRARIES += libdeflate:libdeflate-dev liblzma:liblzma-dev libzstd:libzstd-dev

@@ -1,6 +1,7 @@
 # Debian and Ubuntu packages, one a line, by the target that needs them. `A|B` means B where the
 # distribution has no A. The libraries that profd links are in libraries.mk.
 
+BUILD_PACKAGES += clang
 BUILD_PACKAGES += gcc
 BUILD_PACKAGES += libc6-dev
 BUILD_PACKAGES += pkg-config

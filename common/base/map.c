@@ -32,6 +32,21 @@ int map_put(struct map *map, uint64_t key, uint32_t value)
     return 0;
 }
 
+void map_remove(struct map *map, uint64_t key)
+{
+    if (map_get(map, key) == MAP_ABSENT)
+        return;
+    size_t i = map_probe(map, key) - map->slots;
+    map->slots[i].value_plus_1 = 0;
+    map->count--;
+    /* The keys that follow may have been placed beyond this one, so each is placed again. */
+    while (map->slots[i = (i + 1) & (map->capacity - 1)].value_plus_1) {
+        struct map_slot slot = map->slots[i];
+        map->slots[i].value_plus_1 = 0;
+        *map_probe(map, slot.key) = slot;
+    }
+}
+
 int map_copy(struct map *copy, const struct map *map)
 {
     *copy = (struct map){0};

@@ -43,4 +43,11 @@ int map_put(struct map *map, uint64_t key, uint32_t value);
 int map_reserve(struct map *map, size_t count);
 int map_copy(struct map *copy, const struct map *map);
 
+/* Changes the value of a key that is there. */
+static inline void map_set(struct map *map, uint64_t key, uint32_t value)
+{
+    map_probe(map, key)->value_plus_1 = value + 1;
+}
+
+void map_remove(struct map *map, uint64_t key);
 void map_deinit(struct map *map);

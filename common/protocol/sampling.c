@@ -48,6 +48,7 @@ const struct option_spec sampling_options[] = {
      "samples per CPU second of each thread (250)"},
     {"children", 0, NULL, option_flag, FIELD(children), "cover present and future descendants"},
     {"no-children", 0, NULL, option_flag, FIELD(no_children), "cover the process alone"},
+    {"kernel", 0, NULL, option_flag, FIELD(kernel), "add kernel frames to the stacks (needs BPF)"},
     {"engine", 0, "NAME", sampling_parse_engine, FIELD(engine), "auto, signal or bpf (auto)"},
     {"signal", 0, "NAME", sampling_parse_signal, FIELD(signal),
      "the timers' signal: auto, prof or urg (auto)"},
@@ -65,5 +66,6 @@ struct sampling sampling_resolve(struct sampling defaults, const struct sampling
     if (choices->rate_hz)
         sampling.rate_hz = choices->rate_hz;
     sampling.children = (defaults.children || choices->children) && !choices->no_children;
+    sampling.kernel |= choices->kernel;
     return sampling;
 }

@@ -25,13 +25,14 @@ struct sampling {
     enum sampling_signal signal;
     uint32_t rate_hz;
     bool children;
+    bool kernel; /* join kernel frames to the stacks */
 };
 
 /* What a user asked for; zero where the defaults are to hold. */
 struct sampling_choices {
     const char *engine, *signal; /* static names, as the option table stores them */
     uint32_t rate_hz;
-    bool children, no_children;
+    bool children, no_children, kernel;
     const char *title;
 };
 

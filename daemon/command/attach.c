@@ -20,6 +20,7 @@ enum {
 struct settings {
     struct oneshot_settings oneshot;
     struct selection selection;
+    struct scope_choices scope;
     uint64_t duration_ns;
     bool paused;
 };
@@ -42,14 +43,17 @@ static void wait_for_end(int signals, int exits, uint64_t duration_ns)
         command_say("the process has exited");
 }
 
-static int record_here(const struct settings *settings, pid_t pid, struct error *error)
+static int record_here(const struct settings *settings, pid_t pid, const struct scope *scope,
+                       struct error *error)
 {
     struct procfs_stat stat = {.name = "process"};
     AUTO_CLOSE int dir = procfs_open(pid);
     if (dir >= 0)
         procfs_stat(dir, &stat);
-    AUTO(oneshot_deinit) struct oneshot oneshot = {0};
-    int result = oneshot_open(&oneshot, &settings->oneshot, stat.name, error);
+    char label[sizeof scope->name];
+    snprintf(label, sizeof label, pid ? "%s (pid %d)" : "%s", pid ? stat.name : scope->name, pid);
+    AUTO(oneshot_deinit) struct oneshot oneshot = {.scope = *scope};
+    int result = oneshot_open(&oneshot, &settings->oneshot, pid ? stat.name : scope->name, error);
     if (result < 0)
         return result;
     host_prepare();
@@ -58,10 +62,11 @@ static int record_here(const struct settings *settings, pid_t pid, struct error 
     if (result < 0)
         return result;
     if (settings->duration_ns)
-        command_say("sampling %s (pid %d) for %s; Ctrl-C ends it early", stat.name, pid,
+        command_say("sampling %s for %s; Ctrl-C ends it early", label,
                     amount_time((double)settings->duration_ns).text);
     else
-        command_say("sampling %s (pid %d) until it exits; Ctrl-C ends it early", stat.name, pid);
+        command_say("sampling %s until %s", label,
+                    pid ? "it exits; Ctrl-C ends it early" : "Ctrl-C");
     wait_for_end(signals, profiler_exit_fd(oneshot.profiler), settings->duration_ns);
     return oneshot_finish(&oneshot, error);
 }
@@ -95,7 +100,11 @@ static int attach_one(struct client *client, const struct settings *settings, pi
 {
     json_t *request = client_add_sampling(
         client_new_request("attach", &(struct selection){.pid = pid}), &settings->oneshot.sampling);
-    if (json_object_set(request, "paused", json_boolean(settings->paused)) < 0)
+    const struct scope_choices *scope = &settings->scope;
+    json_t *fields =
+        json_pack("{sb ss* ss* so*}", "paused", settings->paused, "cgroup", scope->cgroup, "unit",
+                  scope->unit, "all", scope->all ? json_true() : NULL);
+    if (json_object_update_new(request, fields) < 0)
         json_decref(TAKE(request));
     json_auto_t *reply = NULL;
     int result = client_request(client, request, &reply, error);
@@ -129,7 +138,11 @@ static int attach_by_daemon(const struct settings *settings, const pid_t *pids, 
 static int run(void *context, const struct operands *operands, struct error *error)
 {
     const struct settings *settings = context;
-    AUTO_FREE pid_t *pids = calloc(operands->count, sizeof *pids);
+    struct scope scope;
+    if (scope_resolve(&settings->scope, operands->count, &scope, error) < 0)
+        return COMMAND_MISUSE;
+    size_t count = operands->count ?: 1; /* a scope goes as a pid of 0 */
+    AUTO_FREE pid_t *pids = calloc(count, sizeof *pids);
     if (!pids)
         return error_system(error, -ENOMEM, "cannot attach");
     for (size_t i = 0; i < operands->count; i++)
@@ -139,19 +152,19 @@ static int run(void *context, const struct operands *operands, struct error *err
         return error_set(error, COMMAND_MISUSE,
                          "--paused begins no recording; give --title to `profctl start`");
     if (!settings->duration_ns && !settings->oneshot.output && !settings->oneshot.format)
-        return attach_by_daemon(settings, pids, operands->count, error);
+        return attach_by_daemon(settings, pids, count, error);
     if (settings->paused)
         return error_set(error, COMMAND_MISUSE, "--paused does not go with -d, -o or --format");
     if (operands->count > 1)
         return error_set(error, COMMAND_MISUSE,
                          "-d, -o and --format take one PID; give a common ancestor and --children, "
                          "or leave them out and use profctl");
-    return record_here(settings, pids[0], error);
+    return record_here(settings, pids[0], &scope, error);
 }
 
 const struct command attach_command = {
     .name = "attach",
-    .usage = "PID... [OPTIONS]",
+    .usage = "PID...|--cgroup PATH|--unit NAME|--all [OPTIONS]",
     .summary = "Sample a running process",
     .description =
         "With -d or -o it works in one step and without a daemon: it samples, detaches,\n"
@@ -160,10 +173,12 @@ const struct command attach_command = {
         "returns; the sampling options become the defaults of `profctl start`.\n",
     .examples = "profd attach 1234 -d 10s\n"
                 "profd attach 1234 -d 1m --children -o build.msgpack\n"
+                "sudo profd attach --unit nginx --kernel -d 10s\n"
                 "profd attach $(pidof redis-server); profctl report; profctl detach\n",
     .options =
         (const struct option_group[]){
             {options},
+            {scope_options, offsetof(struct settings, scope)},
             {oneshot_options, offsetof(struct settings, oneshot)},
             {sampling_options, offsetof(struct settings, oneshot.sampling)},
             {debug_dirs_options, offsetof(struct settings, oneshot.debug_dirs)},
@@ -172,7 +187,6 @@ const struct command attach_command = {
             {0},
         },
     .settings_bytes = sizeof(struct settings),
-    .min_operands = 1,
     .max_operands = COMMAND_ANY_OPERANDS,
     .run = run,
 };

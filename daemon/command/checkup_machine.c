@@ -9,18 +9,15 @@
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <sys/wait.h>
-#include <zlib.h>
 
 #include "common/base/cleanup.h"
-#include "common/base/clock.h"
 #include "common/protocol/sampling.h"
 #include "daemon/command/checkup.h"
 #include "daemon/target/access.h"
+#include "daemon/target/kernel.h"
 #include "daemon/target/seccomp.h"
 
-#define TASK_WORK "CONFIG_POSIX_CPU_TIMERS_TASK_WORK"
 #define LOOSEN_FILTER(call)                                                                        \
     "allow " call " in the container's seccomp profile or the unit's SystemCallFilter=, or run "   \
     "profd outside it"
@@ -146,18 +143,17 @@ static void check_seccomp(struct checkup *checkup, const struct procfs_status *s
 
 static void check_perf(struct checkup *checkup, const struct procfs_status *self)
 {
-    AUTO(procfs_text_deinit) struct procfs_text text = {0};
-    if (procfs_read(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", &text) < 0) {
+    int paranoid;
+    if (kernel_perf_paranoid(&paranoid) < 0) {
         checkup_report(checkup, "perf", FINDING_LIMITED, "use a kernel with CONFIG_PERF_EVENTS",
                        "this kernel has no perf events; the signal engine needs none");
         return;
     }
-    long paranoid = strtol(text.items, NULL, 10);
     int failure = try_in_child(attempt_perf);
     if (paranoid > 0 && !may_monitor(CAP_PERFMON))
         checkup_report(checkup, "perf", FINDING_LIMITED,
                        "run profd as root (sudo), or grant CAP_PERFMON",
-                       "kernel.perf_event_paranoid is %ld, which denies per-CPU events; the signal "
+                       "kernel.perf_event_paranoid is %d, which denies per-CPU events; the signal "
                        "engine needs none",
                        paranoid);
     else if (failure)
@@ -188,48 +184,30 @@ static void check_bpf(struct checkup *checkup, const struct procfs_status *self)
         checkup_report(checkup, "BPF", FINDING_OK, NULL, "programs can be loaded");
 }
 
-/* The coarse clocks advance once a tick. */
 static void check_tick(struct checkup *checkup)
 {
-    struct timespec tick;
-    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
-    unsigned hz = (unsigned)(NS_PER_S / (double)tick.tv_nsec + 0.5);
+    unsigned hz = kernel_tick_hz();
     bool enough = hz >= SAMPLING_DEFAULT_HZ;
     checkup_report(checkup, "tick", enough ? FINDING_OK : FINDING_LIMITED,
                    enough ? NULL : "sample for longer, or use a kernel with a higher CONFIG_HZ",
                    "%u Hz, the most stacks that a CPU timer takes in a second", hz);
 }
 
-/* 1, 0, or -1 if the kernel's configuration cannot be read. zlib reads plain files too. */
-static int is_configured(const char *setting)
-{
-    struct utsname system;
-    char line[256];
-    uname(&system);
-    snprintf(line, sizeof line, "/boot/config-%s", system.release);
-    gzFile file = gzopen("/proc/config.gz", "re") ?: gzopen(line, "re");
-    if (!file)
-        return -1;
-    bool found = false;
-    while (!found && gzgets(file, line, sizeof line))
-        found = strcmp(line, setting) == 0;
-    gzclose(file);
-    return found;
-}
-
 static void check_timers(struct checkup *checkup)
 {
-    int configured = is_configured(TASK_WORK "=y\n");
+    int configured = kernel_timers_use_task_work();
     if (configured > 0)
         checkup_report(checkup, "timers", FINDING_OK, NULL,
-                       TASK_WORK " is set, so a sample interrupts no system call");
+                       KERNEL_TASK_WORK " is set, so a sample interrupts no system call");
     else if (configured == 0)
         checkup_report(checkup, "timers", FINDING_LIMITED, "use a kernel that has it",
-                       TASK_WORK " is not set, so a sample may make a system call fail with EINTR");
+                       KERNEL_TASK_WORK
+                       " is not set, so a sample may make a system call fail with EINTR");
     else
         checkup_report(checkup, "timers", FINDING_LIMITED,
                        "look for it in the host's /boot/config-*, or `sudo modprobe configs`",
-                       "cannot tell whether " TASK_WORK " is set; without it a sample may make a "
+                       "cannot tell whether " KERNEL_TASK_WORK
+                       " is set; without it a sample may make a "
                        "system call fail with EINTR");
 }
 

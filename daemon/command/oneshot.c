@@ -59,6 +59,7 @@ int oneshot_start(struct oneshot *oneshot, pid_t pid, bool started, struct error
     defaults.children = started;
     struct attach_request request = {
         .pid = pid,
+        .scope = oneshot->scope,
         .owner = access_self(),
         .sampling = sampling_resolve(defaults, &settings->sampling),
         .title = settings->sampling.title,

@@ -18,7 +18,8 @@ extern const struct option_spec oneshot_options[];
 /* Start it zeroed. */
 struct oneshot {
     const struct oneshot_settings *settings;
-    char subject[16]; /* for file names */
+    struct scope scope; /* the caller may set it, and then gives no pid */
+    char subject[16];   /* for file names */
     const struct format *format;
     struct output_file file;
     struct profiler *profiler;

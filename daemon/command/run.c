@@ -3,18 +3,29 @@
 #include "daemon/command/commands.h"
 #include "daemon/command/host.h"
 #include "daemon/command/oneshot.h"
+#include "daemon/engine/engine.h"
 
-/* Sees the command to its end, whatever else happens. Returns whether a profile was lost. */
-static bool accompany(struct child *child, struct oneshot *oneshot)
+static bool start(const struct child *child, struct oneshot *oneshot)
 {
     struct error error;
-    bool sampling = false;
-    if (child_exec(child, &error) < 0)
+    if (oneshot_start(oneshot, child->pid, true, &error) == 0)
+        return true;
+    command_say("%s runs without being profiled: %s", child->name, error.message);
+    return false;
+}
+
+/* Sees the command to its end, whatever else happens. Returns whether a profile was lost. */
+static bool accompany(struct child *child, struct oneshot *oneshot, const struct sampling *options)
+{
+    struct error error;
+    /* BPF takes a moment to load, and then follows an exec by itself. */
+    bool early = engine_begins_with_bpf(options), sampling = early && start(child, oneshot);
+    if (child_exec(child, &error) < 0) {
         command_say("%s", error.message);
-    else if (oneshot_start(oneshot, child->pid, true, &error) < 0)
-        command_say("%s runs without being profiled: %s", child->name, error.message);
-    else
-        sampling = true;
+        sampling = false;
+    } else if (!early) {
+        sampling = start(child, oneshot);
+    }
     child_wait(child);
     if (!sampling || oneshot_finish(oneshot, &error) == 0)
         return false;
@@ -26,12 +37,14 @@ static int run(void *settings, const struct operands *operands, struct error *er
 {
     AUTO(oneshot_deinit) struct oneshot oneshot = {0};
     struct child child;
-    int result = oneshot_open(&oneshot, settings, operands->items[0], error)
+    struct sampling options =
+        sampling_resolve(SAMPLING_DEFAULTS, &((const struct oneshot_settings *)settings)->sampling);
+    int result = engine_check(&options, error) ?: oneshot_open(&oneshot, settings, operands->items[0], error)
                      ?: child_fork(&child, operands->items, error);
     if (result < 0)
         return result;
     host_prepare();
-    bool lost = accompany(&child, &oneshot);
+    bool lost = accompany(&child, &oneshot, &options);
     oneshot_deinit(&oneshot);
     return child_mirror_end(child_reap(&child)) ?: lost;
 }

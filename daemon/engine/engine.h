@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/protocol/sampling.h"
+#include "common/protocol/scope.h"
 #include "daemon/recording/intake.h"
 #include "daemon/recording/roster.h"
 #include "daemon/target/tracer.h"
@@ -13,10 +14,13 @@ struct engine_context {
     struct roster *roster;
     struct intake *intake;
     struct tracer *tracer;
+    struct scope scope; /* unless that is a process, the roster is empty */
+    bool from_birth;
 };
 
 enum engine_phase {
     ENGINE_STARTING,
+    ENGINE_LOADING, /* as starting, but sure to end, and so worth any wait */
     ENGINE_FAILED,
     ENGINE_RUNNING,
     ENGINE_STOPPING,
@@ -28,8 +32,10 @@ struct engine {
     enum engine_phase phase;
     int failure; /* with `error`, in ENGINE_FAILED; the engine is still to be stopped */
     struct error error;
-    char name[32];    /* for the user, as "signal (SIGPROF)" */
-    char reason[160]; /* why this one */
+    char name[32];         /* for the user, as "signal (SIGPROF)" */
+    char reason[160];      /* why this one */
+    const char *misgiving; /* why another engine would be safer or more complete; may be NULL */
+    bool outlived;         /* with the roster relieved: all its processes have gone */
 };
 
 struct engine_operations {
@@ -42,9 +48,16 @@ struct engine_operations {
     void (*stop)(struct engine *engine);
     /* Safe in any phase. */
     void (*destroy)(struct engine *engine);
+    /* Only of an engine that relieves the roster: after a drain, brings the books up to date. */
+    void (*settle)(struct engine *engine);
 };
 
 /* Picks an engine and checks that it can sample the roster's target. Nothing is done to the
  * target before the first `attend`. */
 int engine_create(const struct engine_context *context, struct engine **engine,
                   struct error *error);
+
+/* Whether such a recording would begin with BPF, whatever its target. */
+bool engine_begins_with_bpf(const struct sampling *sampling);
+/* Fails if the options call for BPF, and this process may not use it. */
+int engine_check(const struct sampling *sampling, struct error *error);

@@ -39,6 +39,21 @@ void address_space_watch_generated(struct address_space *space, int dir, pid_t p
                                    const struct address_space *previous);
 void address_space_release(struct address_space *space);
 
+/* address_space_edit.c, for mappings that are known from events. `space` may be NULL. */
+/* Whether the mapping would change nothing. */
+bool address_space_has(const struct address_space *space, const struct maps_entry *entry);
+/* A new list, in which `entry` replaces whatever it overlaps; NULL when memory is short. */
+struct address_space *address_space_with(const struct address_space *space,
+                                         struct module_cache *cache, int dir,
+                                         const struct maps_entry *entry);
+
+static inline struct address_space *address_space_hold(struct address_space *space)
+{
+    if (space)
+        space->references++;
+    return space;
+}
+
 bool address_space_equal(const struct address_space *a, const struct address_space *b);
 struct mapping *address_space_find(const struct address_space *space, uint64_t address);
 

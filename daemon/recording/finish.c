@@ -124,6 +124,8 @@ static void recognize_planted_root(const struct address_space *space, struct sta
 void finish_stack(struct complex_stepper *stepper, struct address_space *space,
                   const struct raw_sample *sample, struct stack *stack)
 {
+    stack->inner_frames = sample->inner_frames;
+    stack->inner_count = sample->inner_count;
     stack->count = sample->address_count;
     if (stack->count)
         memcpy(stack->addresses, sample->addresses, stack->count * sizeof *stack->addresses);

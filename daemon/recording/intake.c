@@ -14,7 +14,7 @@ struct waiting_sample {
     uint32_t account;
     size_t bytes;
     struct raw_sample sample;
-    uint64_t words[]; /* its addresses, then its stack */
+    uint64_t words[]; /* its addresses, its inner frames, then its stack */
 };
 
 int intake_init(struct intake *intake, struct store *store, struct books *books, uint64_t start_ns)
@@ -39,7 +39,7 @@ static void commit(struct intake *intake, uint32_t account, const struct address
     struct profile_sample sample = {
         raw->time_ns > intake->start_ns ? raw->time_ns - intake->start_ns : 0,
         .periods = raw->periods};
-    if (!intake->stack->count && intake->stack->cut == LOSS_NONE)
+    if (!intake->stack->count && !raw->inner_count && intake->stack->cut == LOSS_NONE)
         intake->stack->cut = LOSS_BAD_STACK;
     int cut = store_add(intake->store, account, space, intake->stack, memo, sample);
     if (cut < 0)
@@ -53,7 +53,8 @@ static bool defer(struct intake *intake, uint32_t account, struct address_space 
                   const struct raw_sample *sample)
 {
     size_t address_bytes = sample->address_count * sizeof(uint64_t);
-    size_t bytes = sizeof(struct waiting_sample) + address_bytes + sample->copy.bytes;
+    size_t inner_bytes = sample->inner_count * sizeof(uint32_t);
+    size_t bytes = sizeof(struct waiting_sample) + address_bytes + inner_bytes + sample->copy.bytes;
     struct waiting_sample *waiting =
         intake->waiting_bytes + bytes > WAITING_MAX_BYTES ? NULL : malloc(bytes);
     if (!waiting || ARRAY_PUSH(&intake->waiting, waiting) < 0) {
@@ -62,8 +63,10 @@ static bool defer(struct intake *intake, uint32_t account, struct address_space 
     }
     *waiting = (struct waiting_sample){space, account, bytes, *sample};
     waiting->sample.addresses = memcpy(waiting->words, intake->stack->addresses, address_bytes);
-    waiting->sample.stack =
-        memcpy(waiting->words + sample->address_count, sample->stack, sample->copy.bytes);
+    char *rest = (char *)waiting->words + address_bytes;
+    if (inner_bytes)
+        waiting->sample.inner_frames = memcpy(rest, sample->inner_frames, inner_bytes);
+    waiting->sample.stack = memcpy(rest + inner_bytes, sample->stack, sample->copy.bytes);
     space->references++;
     intake->waiting_bytes += bytes;
     return true;
@@ -166,4 +169,12 @@ void intake_add(struct intake *intake, struct process *process, struct thread *t
     commit(intake, thread->account, space,
            space == process->space && memo->space_serial == process->space_serial ? memo : NULL,
            sample);
+}
+
+void intake_add_in(struct intake *intake, struct address_space *space, uint32_t account,
+                   struct stack_memo *memo, const struct raw_sample *sample)
+{
+    finish_stack(intake->stepper, space, sample, intake->stack);
+    if (intake->stack->cut != LOSS_ROWS_LATE || !defer(intake, account, space, sample))
+        commit(intake, account, space, memo, sample);
 }

@@ -21,5 +21,8 @@ void intake_deinit(struct intake *intake);
 
 void intake_add(struct intake *intake, struct process *process, struct thread *thread,
                 const struct raw_sample *sample);
+/* For an engine that knows the mappings of each sample's time. `memo` is of that space. */
+void intake_add_in(struct intake *intake, struct address_space *space, uint32_t account,
+                   struct stack_memo *memo, const struct raw_sample *sample);
 /* Stores the waiting samples whose rows have come; with `now`, the others too, cut short. */
 void intake_retry(struct intake *intake, bool now);

@@ -15,7 +15,7 @@ struct process_context {
     struct string_pool *strings;
     uint64_t period_ns;
     bool children; /* descendants are covered */
-    bool closed;   /* the recording has ended: nothing more is charged */
+    bool closed;   /* the recording has ended, or the roster is relieved: it charges no more */
     bool full;     /* at the memory cap: new threads and processes share accounts */
 };
 

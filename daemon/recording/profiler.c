@@ -107,12 +107,10 @@ static void remove_target(struct profiler *profiler, struct target *target)
     memmove(target, target + 1, after * sizeof *target);
 }
 
-static int add_target(struct task *task)
+static int check_process(const struct task *task, int dir)
 {
-    struct profiler *profiler = task->profiler;
     pid_t pid = task->request.pid;
     struct procfs_status status;
-    AUTO_CLOSE int dir = procfs_open(pid);
     int result = dir < 0 ? dir : procfs_status(dir, &status);
     if (result == -ESRCH)
         return error_set(task->error, result, "no such process: %d", pid);
@@ -125,12 +123,40 @@ static int add_target(struct task *task)
         return error_set(
             task->error, -EINVAL,
             "%d is this profd, which cannot stop its own threads; use `profd attach -d`", pid);
+    return 0;
+}
+
+static bool is_same_target(const struct target *target, const struct attach_request *request)
+{
+    const struct scope *scope = &target->info.scope;
+    if (scope->kind == SCOPE_PROCESS)
+        return target->info.pid == request->pid;
+    return scope->kind == request->scope.kind && !strcmp(scope->name, request->scope.name) &&
+           target->owner.uid == request->owner.uid;
+}
+
+static int add_target(struct task *task)
+{
+    struct profiler *profiler = task->profiler;
+    const struct scope *scope = &task->request.scope;
+    bool scoped = scope->kind != SCOPE_PROCESS;
+    pid_t pid = scoped ? SCOPE_FIRST_PID + (pid_t)profiler->last_id + 1 : task->request.pid;
+    /* A scope never exits, so it lasts as long as this process. */
+    AUTO_CLOSE int dir = procfs_open(scoped ? getpid() : pid);
+    int result = scoped ? 0 : check_process(task, dir);
+    if (result < 0)
+        return result;
     ARRAY_EACH (target, &profiler->targets) {
-        if (target->info.pid != pid)
+        if (!is_same_target(target, &task->request))
             continue;
         if (target->holder)
             return JOB_AGAIN;
         update_state(profiler, target);
+        if (scoped && target->info.state != TARGET_DETACHED)
+            return error_set(
+                task->error, -EEXIST,
+                "profd is attached to %s already; `profctl start` begins a new recording",
+                scope->name);
         if (target->dir >= 0 && target->info.state != TARGET_DETACHED)
             return error_set(
                 task->error, -EEXIST,
@@ -145,9 +171,9 @@ static int add_target(struct task *task)
             task->error, -ENOSPC,
             "the daemon holds %d targets, its limit; `profctl reset` forgets those that are done",
             MAX_TARGETS);
-    struct target target = {
-        .info = {++profiler->last_id, pid, task->request.owner.uid, .state = TARGET_DETACHED},
-        .dir = dir};
+    struct target target = {.info = {++profiler->last_id, pid, task->request.owner.uid,
+                                     .state = TARGET_DETACHED, .scope = *scope},
+                            .dir = dir};
     if (ARRAY_PUSH(&profiler->targets, target) < 0)
         return error_system(task->error, -ENOMEM, "cannot add a target");
     take_fd(&dir);
@@ -182,6 +208,7 @@ static int plan(struct task *task, struct target *target)
         task->request.sampling = last->engine_context.sampling;
     }
     task->request.pid = target->info.pid;
+    task->request.scope = target->info.scope;
     task->request.owner = target->owner;
     if (last)
         recording_stop(last);
@@ -221,7 +248,8 @@ static int await_start(struct task *task)
         recording_stop(recording);
     }
     if (!task->failure)
-        return engine && engine->phase == ENGINE_STARTING && clock_now_ns() < task->deadline_ns
+        return engine && (engine->phase == ENGINE_LOADING ||
+                          (engine->phase == ENGINE_STARTING && clock_now_ns() < task->deadline_ns))
                    ? JOB_AGAIN
                    : 0;
     if (recording->phase != RECORDING_CLOSED)

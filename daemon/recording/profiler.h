@@ -13,6 +13,7 @@
 #include "common/base/error.h"
 #include "common/profile/profile.h"
 #include "common/protocol/sampling.h"
+#include "common/protocol/scope.h"
 #include "daemon/target/access.h"
 
 #define PROFILER_DEFAULT_MEMORY_BYTES ((size_t)256 << 20)
@@ -41,7 +42,13 @@ struct target_info {
     char name[16];
     enum target_state state;
     struct sampling defaults; /* as given to attach */
+    struct scope scope;
 };
+
+static inline const char *target_name(const struct target_info *target)
+{
+    return target->scope.kind == SCOPE_PROCESS ? target->name : target->scope.name;
+}
 
 struct recording_info {
     uint32_t target;
@@ -66,9 +73,10 @@ struct attach_request {
     pid_t pid;
     struct credentials owner; /* checked against every process, again after each exec */
     struct sampling sampling;
-    const char *title; /* may be NULL */
-    bool paused;       /* only check that it can be sampled */
-    bool from_birth;   /* the caller has just started it: count its CPU time from zero */
+    const char *title;  /* may be NULL */
+    bool paused;        /* only check that it can be sampled */
+    bool from_birth;    /* the caller has just started it: count its CPU time from zero */
+    struct scope scope; /* unless that is a process, there is no pid */
 };
 
 /* -EEXIST if the process is attached already. A detached one gets its old target back. */

@@ -39,6 +39,7 @@ static const struct {
     [LOSS_DENIED] = {"no permission", "A process could not be traced, as after a set-uid program "
                                       "or a change of user. `profd doctor PID` says why."},
     [LOSS_UNSUPPORTED] = {"cannot run the agent"},
+    [LOSS_32_BIT] = {"32-bit program"},
     [LOSS_RING_FULL] = {"ring full", "profd could not keep up. Lower --rate, or give it more CPU."},
     [LOSS_RING_DAMAGED] = {"ring damaged by the target"},
     [LOSS_SHORT_THREADS] = {"threads that ended before they were armed",

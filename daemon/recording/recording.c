@@ -55,11 +55,13 @@ static int begin(struct recording *recording, const struct recording_services *s
         .period_ns = recording->store.profile.recording.period_ns,
         .children = request->sampling.children,
     };
-    result = roster_start(&recording->roster, request->pid, request->from_birth, error);
+    if (request->scope.kind == SCOPE_PROCESS)
+        result = roster_start(&recording->roster, request->pid, request->from_birth, error);
     if (result < 0)
         return result;
-    recording->engine_context = (struct engine_context){request->sampling, &recording->roster,
-                                                        &recording->intake, services->tracer};
+    recording->engine_context =
+        (struct engine_context){request->sampling, &recording->roster, &recording->intake,
+                                services->tracer,  request->scope,     request->from_birth};
     recording->next_tick_ns = recording->start_ns + ALERT_TICK_NS;
     return engine_create(&recording->engine_context, &recording->engine, error);
 }
@@ -103,17 +105,28 @@ static void drain(struct recording *recording)
     recording->engine->operations->drain(recording->engine);
 }
 
+static void poll_and_drain(struct recording *recording)
+{
+    if (!recording->roster.relieved)
+        roster_poll(&recording->roster);
+    drain(recording);
+}
+
 void recording_settle(struct recording *recording)
 {
     if (recording->phase != RECORDING_RUNNING)
         return;
-    roster_poll(&recording->roster);
-    drain(recording);
+    poll_and_drain(recording);
     uint64_t now_ns = clock_now_ns();
-    roster_sweep(&recording->roster);
-    roster_settle(&recording->roster);
+    if (recording->roster.relieved) {
+        recording->engine->operations->settle(recording->engine);
+        roster_read_outside(&recording->roster);
+    } else {
+        roster_sweep(&recording->roster);
+        roster_settle(&recording->roster);
+    }
     struct profile *profile = &recording->store.profile;
-    profile->recording.duration_ns = now_ns - recording->start_ns;
+    profile->recording.duration_ns = now_ns - recording->intake.start_ns;
     profile->recording.children_ns = recording->roster.outside_ns;
     profile->recording.engine = string_pool_intern(&profile->strings, recording->engine->name);
     profile->recording.engine_reason =
@@ -135,8 +148,7 @@ void recording_stop(struct recording *recording)
 static uint64_t attend_closing(struct recording *recording, uint64_t now_ns)
 {
     struct engine *engine = recording->engine;
-    roster_poll(&recording->roster);
-    drain(recording);
+    poll_and_drain(recording);
     uint64_t delay_ns = engine->operations->attend(engine, now_ns);
     bool busy = engine->phase != ENGINE_STOPPED || recording->intake.waiting.count;
     if (busy && now_ns - recording->closing_ns < CLOSING_PATIENCE_NS)
@@ -150,16 +162,18 @@ static uint64_t attend_closing(struct recording *recording, uint64_t now_ns)
 static void tick(struct recording *recording, uint64_t now_ns)
 {
     struct roster *roster = &recording->roster;
-    roster_poll(roster);
-    drain(recording);
-    /* Before the sweep, while an orphan can still be matched with the parent that it has lost. */
-    if (roster->context.children)
-        roster_discover(roster, now_ns);
-    roster_sweep(roster);
-    roster_scan(roster, now_ns);
+    poll_and_drain(recording);
+    if (!roster->relieved) {
+        /* Before the sweep, while an orphan can still be matched with the parent that it has lost.
+         */
+        if (roster->context.children)
+            roster_discover(roster, now_ns);
+        roster_sweep(roster);
+        roster_scan(roster, now_ns);
+    }
     bool alert = roster->changed_ns + ALERT_NS > now_ns || recording->intake.waiting.count;
     recording->next_tick_ns = clock_now_ns() + (alert ? ALERT_TICK_NS : TICK_NS);
-    recording->outlived = !roster->processes.count;
+    recording->outlived = roster->relieved ? recording->engine->outlived : !roster->processes.count;
     if (recording->outlived)
         recording_stop(recording);
 }

@@ -174,6 +174,13 @@ void roster_settle(struct roster *roster)
         process_scan(*process, clock_now_ns());
         process_read_stat(*process);
         process_poll(*process);
+    }
+    roster_read_outside(roster);
+}
+
+void roster_read_outside(struct roster *roster)
+{
+    ARRAY_EACH (process, &roster->processes) {
         uint64_t outside_ns = roster->context.children ? 0 : descendants_cpu_ns((*process)->dir);
         if (outside_ns > roster->outside_base_ns + roster->outside_ns)
             roster->outside_ns = outside_ns - roster->outside_base_ns;

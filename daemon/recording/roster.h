@@ -9,6 +9,8 @@
 struct roster {
     struct process_context context;
     ARRAY(struct process *) processes; /* oldest first */
+    /* The engine follows the processes by itself and keeps their books, so there are no ticks. */
+    bool relieved;
     pid_t last_pid;
     uint64_t search_due_ns, next_search_ns;
     uint64_t changed_ns; /* when a thread or process last came, or a program was replaced */
@@ -30,6 +32,9 @@ void roster_sweep(struct roster *roster);
 void roster_scan(struct roster *roster, uint64_t now_ns);
 /* Brings the books up to date, whatever it costs. */
 void roster_settle(struct roster *roster);
+
+/* The part of that which reads the time of descendants that are not covered. */
+void roster_read_outside(struct roster *roster);
 
 /* descendants.c */
 void roster_search(struct roster *roster, bool from_birth);

@@ -14,6 +14,10 @@ struct raw_sample {
     /* If `stack` is not NULL, the walk goes on from `copy`, in these bytes, whatever `end` is. */
     const void *stack;
     struct stack_copy copy;
+    /* Frames of the profile that go below the leaf, outermost first: the kernel's. With these, a
+     * sample may have no addresses at all, and WALK_ROOT as its end. */
+    const uint32_t *inner_frames;
+    uint32_t inner_count;
 };
 
 /* Run-time addresses, leaf first. */
@@ -21,4 +25,6 @@ struct stack {
     uint64_t addresses[STACK_MAX_FRAMES];
     uint32_t count;
     enum loss cut; /* LOSS_NONE if it is whole */
+    const uint32_t *inner_frames;
+    uint32_t inner_count;
 };

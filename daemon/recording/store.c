@@ -116,6 +116,11 @@ static uint32_t descend(struct store *store, uint32_t thread, const struct addre
     }
     if (memo)
         memo->entries.count = depth;
+    for (uint32_t i = 0; depth == stack->count && i < stack->inner_count; i++) {
+        node = child_of(store, thread, node, stack->inner_frames[i], store->room == ROOM_PLENTY);
+        if (node == PROFILE_NONE)
+            break;
+    }
     return node;
 }
 

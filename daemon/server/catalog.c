@@ -36,7 +36,7 @@ static int refuse_choice(const struct catalog *catalog, const struct request *re
     ARRAY_EACH (target, &catalog->listing->targets)
         if (catalog_shows(catalog, target) && count++ < MAX_NAMED_TARGETS)
             error_set(&names, 0, "%s%s%d (%s)", names.message, count > 1 ? ", " : "", target->pid,
-                      target->name);
+                      target_name(target));
     const char *more = count > MAX_NAMED_TARGETS ? ", ..." : "";
     if (!count)
         return error_set(error, -ENOENT, "no process is attached; `profd attach PID` attaches one");

@@ -41,7 +41,7 @@ json_t *describe_recording(const struct target_info *target, const struct record
         "uid", recording->uid,
         "title", profile_text(profile, head->title),
         "pid", target->pid,
-        "name", wire_text(target->name),
+        "name", wire_text(target_name(target)),
         "running", head->running,
         "engine", profile_text(profile, head->engine),
         "engine_reason", profile_text(profile, head->engine_reason),
@@ -60,7 +60,7 @@ json_t *describe_recording(const struct target_info *target, const struct record
 json_t *describe_target(const struct catalog *catalog, const struct target_info *target)
 {
     const struct recording_info *newest = catalog_newest(catalog, target->id);
-    return json_pack("{si so ss sI so}", "pid", target->pid, "name", wire_text(target->name),
+    return json_pack("{si so ss sI so}", "pid", target->pid, "name", wire_text(target_name(target)),
                      "state", state_names[target->state], "owner", (json_int_t)target->owner,
                      "recording", newest ? describe_recording(target, newest) : json_null());
 }

@@ -44,12 +44,16 @@ static const struct field {
     {"pid", ~ONLY(SHUTDOWN), JSON_INTEGER, option_pid, AT(pid)},
     {"all", CONTROLS, JSON_TRUE, option_flag, AT(all)},
     {"paused", ONLY(ATTACH), JSON_TRUE, option_flag, AT(paused)},
+    {"cgroup", ONLY(ATTACH), JSON_STRING, option_text, AT(scope_choices.cgroup)},
+    {"unit", ONLY(ATTACH), JSON_STRING, option_text, AT(scope_choices.unit)},
+    {"all", ONLY(ATTACH), JSON_TRUE, option_flag, AT(scope_choices.all)},
     {"recording", READERS, JSON_STRING, option_text, AT(recording)},
     {"interval_ms", ONLY(SUBSCRIBE), JSON_INTEGER, parse_interval, AT(interval_ms)},
     {"engine", SAMPLERS, JSON_STRING, sampling_parse_engine, AT(sampling.engine)},
     {"signal", SAMPLERS, JSON_STRING, sampling_parse_signal, AT(sampling.signal)},
     {"rate", SAMPLERS, JSON_INTEGER, sampling_parse_rate, AT(sampling.rate_hz)},
     {"children", SAMPLERS, JSON_TRUE, option_flag, AT(sampling.children)},
+    {"kernel", SAMPLERS, JSON_TRUE, option_flag, AT(sampling.kernel)},
     {"title", SAMPLERS, JSON_STRING, sampling_parse_title, AT(sampling.title)},
 };
 
@@ -113,8 +117,10 @@ int request_parse(struct request *request, const uint8_t *bytes, size_t count, s
     request->sampling.no_children = json_is_false(json_object_get(request->map, "children"));
     if (command == REQUEST_SUBSCRIBE && !request->interval_ms)
         request->interval_ms = REQUEST_DEFAULT_INTERVAL_MS;
-    if (command == REQUEST_ATTACH && !request->pid)
-        return error_set(error, -EINVAL, "an \"attach\" request needs a \"pid\"");
+    if (command == REQUEST_ATTACH &&
+        scope_resolve(&request->scope_choices, request->pid, &request->scope, error) < 0)
+        return error_set(error, -EINVAL, "an \"attach\" request needs a \"pid\" or a scope: %s",
+                         error->message);
     if (request->all && request->pid)
         return error_set(error, -EINVAL, "a request has either \"pid\" or \"all\", not both");
     return 0;

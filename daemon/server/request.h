@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "common/protocol/sampling.h"
+#include "common/protocol/scope.h"
 
 #define REQUEST_DEFAULT_INTERVAL_MS 1000
 #define REQUEST_MIN_INTERVAL_MS 100
@@ -31,7 +32,9 @@ struct request {
     const char *recording;
     uint32_t interval_ms;
     struct sampling_choices sampling;
-    json_t *map; /* owns the text */
+    struct scope_choices scope_choices;
+    struct scope scope; /* of an attach */
+    json_t *map;        /* owns the text */
 };
 
 /* The bytes are one message that wire_scan has accepted. Deinitialize also after a failure. */

@@ -63,13 +63,14 @@ static int attach(struct context *context)
     const struct request *request = context->request;
     struct attach_request attach = {
         .pid = request->pid,
+        .scope = request->scope,
         .owner = context->call->who,
         .sampling = sampling_resolve(SAMPLING_DEFAULTS, &request->sampling),
         .title = request->sampling.title,
         .paused = request->paused,
     };
     /* Before anything else, so that no other message tells about a stranger's process. */
-    if (!access_is_admin(&attach.owner) &&
+    if (attach.pid && !access_is_admin(&attach.owner) &&
         access_check(&attach.owner, attach.pid, &context->error) == -EPERM)
         return -EPERM;
     uint32_t id;

@@ -1,5 +1,6 @@
 #include "daemon/target/procfs.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -176,9 +177,9 @@ int procfs_thread_cpu(int dir, pid_t tid, uint64_t *cpu_ns)
     return result;
 }
 
-int procfs_threads(int dir, pid_list *tids)
+static int list_ids(int dir, const char *name, pid_list *tids)
 {
-    AUTO_CLOSE int fd = openat(dir, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int fd = openat(dir, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     tids->count = 0;
     if (fd < 0)
         return failure();
@@ -186,13 +187,23 @@ int procfs_threads(int dir, pid_list *tids)
     for (ssize_t got; (got = getdents64(fd, buffer, sizeof buffer)) > 0;) {
         for (const char *next = buffer; next < buffer + got;) {
             const struct dirent64 *entry = (const void *)next;
-            if (entry->d_name[0] != '.' &&
+            if (isdigit(entry->d_name[0]) &&
                 ARRAY_PUSH(tids, (pid_t)strtol(entry->d_name, NULL, 10)) < 0)
                 return -ENOMEM;
             next += entry->d_reclen;
         }
     }
     return tids->count ? 0 : -ESRCH;
+}
+
+int procfs_threads(int dir, pid_list *tids)
+{
+    return list_ids(dir, "task", tids);
+}
+
+int procfs_processes(pid_list *pids)
+{
+    return list_ids(AT_FDCWD, "/proc", pids);
 }
 
 int procfs_children(int dir, pid_list *pids)

@@ -64,6 +64,7 @@ int procfs_thread_cpu(int dir, pid_t tid, uint64_t *cpu_ns);
 
 /* Each replaces the list's contents. */
 int procfs_threads(int dir, pid_list *tids);
+int procfs_processes(pid_list *pids);
 int procfs_children(int dir, pid_list *pids);
 
 /* The arguments, joined by spaces and cut to fit. */

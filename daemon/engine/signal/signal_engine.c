@@ -22,6 +22,8 @@ static void describe(struct signal_engine *self, const struct session *session)
                  session->choice.signal == SIGPROF ? "SIGPROF" : "SIGURG");
         snprintf(engine->reason, sizeof engine->reason, "%s", session->choice.reason);
     }
+    if (session->choice.contested)
+        engine->misgiving = session->choice.reason;
     if (session->backed_off)
         profile_add_note(profile,
                          "Some stacks were too deep to take at every tick, so profd backed off: it "

@@ -1,0 +1,173 @@
+/* Turns the kernel's events into entries of the census, the books and the store. */
+#include <string.h>
+
+#include "daemon/engine/bpf/state.h"
+
+/* What stands in for the user's stack where there is none. */
+static const char *const LABELS[] = {
+    [SAMPLE_IN_EXEC] = "[exec]",
+    [SAMPLE_IN_EXIT] = "[exit]",
+    [SAMPLE_KERNEL_ONLY] = "[kernel]",
+};
+
+/* Outermost first. Returns how many. */
+static uint32_t name_inner_frames(struct bpf_engine *self, const struct event_sample *sample,
+                                  uint32_t *frames)
+{
+    struct profile *profile = bpf_engine_profile(self);
+    uint32_t count = 0, state = sample->event.state;
+    if (state < LENGTH(LABELS) && LABELS[state])
+        frames[count++] = profile_intern_label(profile, LABELS[state], FUNCTION_NAMED);
+    /* A return address is moved back into its call, which may be the last of its function. */
+    for (uint32_t i = sample->kernel_count; i-- > 0;)
+        frames[count++] =
+            kernel_symbols_frame(&self->loader.symbols, profile, sample->kernel[i] - (i > 0));
+    return count;
+}
+
+static void store_sample(struct bpf_engine *self, struct member *member,
+                         struct member_thread *thread, const struct event_sample *sample,
+                         uint32_t periods)
+{
+    uint32_t frames[EVENT_KERNEL_FRAMES + 1];
+    struct raw_sample raw = {
+        .time_ns = sample->event.time_ns,
+        .periods = periods,
+        .end = WALK_ROOT,
+        .stack = sample->stack_bytes ? sample->stack : NULL,
+        .copy = {saved_registers_for_walker(&sample->registers), sample->stack_address,
+                 sample->stack_bytes, .interrupted = true,
+                 .capped = sample->event.state == SAMPLE_CAPPED},
+        .inner_frames = frames,
+        .inner_count = name_inner_frames(self, sample, frames),
+    };
+    if (thread->memo.space_serial != member->space_serial)
+        thread->memo.entries.count = 0;
+    thread->memo.space_serial = member->space_serial;
+    intake_add_in(self->context->intake, member->space ?: self->no_code, thread->account,
+                  &thread->memo, &raw);
+}
+
+static void take_sample(struct bpf_engine *self, struct member *member,
+                        const struct event_sample *sample)
+{
+    const struct event *event = &sample->event;
+    struct census *census = &self->census;
+    struct member_thread *thread =
+        census_charge(census, member, event->tid, event->cpu_ns, event->time_ns);
+    if (!thread || census_account(census, member, thread, event->name) == PROFILE_NONE)
+        return;
+    if (member->ending_ns)
+        census_end(census, member, false);
+    uint32_t periods =
+        weigher_weigh(&census->weigher, &thread->balance, event->cpu_ns, event->time_ns);
+    if (!periods)
+        return;
+    if (sample->stack_bytes)
+        census_check_code(census, member, sample->registers.ip);
+    bool denied = event->state == SAMPLE_DENIED || (member->denied && sample->stack_bytes);
+    if (denied || event->state == SAMPLE_32_BIT)
+        books_claim(census->context->books, thread->account, denied ? LOSS_DENIED : LOSS_32_BIT, 1,
+                    periods * census->weigher.period_ns);
+    else
+        store_sample(self, member, thread, sample, periods);
+}
+
+static void take_fork(struct bpf_engine *self, const struct event_arrival *fork)
+{
+    struct census *census = &self->census;
+    struct member *child = census_add(census, fork->event.pid, fork->parent_pid, PROFILE_NONE);
+    const struct member *parent = census_find(census, fork->parent_pid);
+    if (!child)
+        return;
+    child->since_ns = fork->event.time_ns;
+    census_name(census, child, fork->event.name, NULL);
+    if (!parent) { /* it was born into the cgroup */
+        census_read_code(census, child);
+        return;
+    }
+    census_inherit_code(child, parent);
+    struct books_process *records = census->context->books->processes.items;
+    records[child->record].command = records[parent->record].command;
+}
+
+static void take_exec(struct bpf_engine *self, struct member *member, const struct event_exec *exec)
+{
+    char command[EVENT_COMMAND_BYTES + 1];
+    size_t length = exec->command_bytes;
+    memcpy(command, exec->command, length);
+    while (length && !command[length - 1])
+        length--;
+    for (char *gap = command; (gap = memchr(gap, '\0', command + length - gap));)
+        *gap = ' ';
+    command[length] = '\0';
+    census_name(&self->census, member, exec->event.name, command);
+}
+
+/* It has gone before it could be read, but what it did since it came is in the events. */
+static void take_late_arrival(struct bpf_engine *self, const struct event *event)
+{
+    struct member *member = census_add(&self->census, event->pid, 0, PROFILE_NONE);
+    if (!member)
+        return;
+    census_name(&self->census, member, event->name, NULL);
+    census_begin_at(member, event);
+}
+
+static void take_event(void *context, const struct event *event)
+{
+    struct bpf_engine *self = context;
+    struct member *member = census_find(&self->census, event->pid);
+    if (member && event->time_ns < member->since_ns)
+        return;
+    if (event->kind == EVENT_FORK) {
+        take_fork(self, (const struct event_arrival *)event);
+        return;
+    }
+    if (event->kind == EVENT_JOINED) {
+        if (!coverage_adopt(self, event->pid))
+            take_late_arrival(self, event);
+        return;
+    }
+    if (!member) {
+        /* Its birth was lost. It counts from now on. */
+        if (event->kind == EVENT_SAMPLE && self->lost_others)
+            coverage_adopt(self, event->pid);
+        return;
+    }
+    if (event->kind == EVENT_SAMPLE)
+        take_sample(self, member, (const struct event_sample *)event);
+    else if (event->kind == EVENT_EXEC)
+        take_exec(self, member, (const struct event_exec *)event);
+    else if (event->kind == EVENT_EXIT)
+        census_exit(&self->census, member, event);
+    else
+        census_leave(&self->census, member, event);
+}
+
+static void take_change(void *context, const struct code_change *change)
+{
+    struct bpf_engine *self = context;
+    struct member *member = census_find(&self->census, change->pid);
+    if (member && !member->ended)
+        census_change_code(&self->census, member, change);
+}
+
+static void take_loss(void *context, struct thread_id id, uint32_t count)
+{
+    struct bpf_engine *self = context;
+    struct census *census = &self->census;
+    struct member *member = census_find(census, id.pid);
+    struct member_thread *thread = member ? census_thread(member, id.tid) : NULL;
+    if (!thread || census_account(census, member, thread, thread->name) == PROFILE_NONE)
+        return;
+    uint64_t time_ns = count * census->weigher.period_ns;
+    thread->balance.paid_ns += time_ns; /* or its next sample would stand for these */
+    books_claim(census->context->books, thread->account, LOSS_RING_FULL, count, time_ns);
+}
+
+struct probe_report listener_drain(struct bpf_engine *self)
+{
+    struct probe_listener listener = {take_event, take_change, take_loss, self};
+    return probe_drain(self->loader.probe, &listener);
+}

@@ -1,0 +1,16 @@
+# The BPF programs, which profd embeds. They take none of the caller's flags, and need no kernel
+# headers beyond libc's: libbpf fits them to the running kernel when it loads them.
+
+BPF_CLANG ?= clang
+BPF_CFLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -ffreestanding -I. $(LIBRARY_CFLAGS) \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch) -fdebug-prefix-map=$(CURDIR)=.
+
+$(BUILD)/obj/%.bpf.o: %.bpf.c | check-libraries
+	@mkdir -p $(@D)
+	@command -v $(BPF_CLANG) >/dev/null || \
+		{ echo 'The build needs clang. On Debian or Ubuntu: sudo apt-get install clang' >&2; exit 1; }
+	$(BPF_CLANG) $(BPF_CFLAGS) $(WARNINGS) -MMD -MP -c -o $@ $<
+
+BPF_OBJECT := $(BUILD)/obj/daemon/engine/bpf/kernel/programs.bpf.o
+$(BUILD)/obj/daemon/engine/bpf/object.o: $(BPF_OBJECT)
+$(BUILD)/obj/daemon/engine/bpf/object.o: private ALL_CPPFLAGS += -DPROGRAMS_OBJECT='"$(BPF_OBJECT)"'
