@@ -11,7 +11,8 @@ struct intake {
     struct complex_stepper *stepper;
     struct stack *stack;
     uint64_t start_ns;
-    uint64_t drain_ns; /* when the present drain began: mappings seen since are up to date */
+    uint64_t drain_ns;    /* when the present drain began: mappings seen since are up to date */
+    size_t drained_bytes; /* the most that one of the agent's rings has held in it */
     ARRAY(struct waiting_sample *) waiting;
     size_t waiting_bytes;
 };

@@ -3,17 +3,17 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/random.h>
 #include <sys/utsname.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 
-/* A tick costs a wake-up. Threads and processes tend to come in bursts, and each is missed until
- * the next tick, so ticks are shorter for a while after any has come. */
-#define TICK_NS (20 * NS_PER_MS)
-#define ALERT_TICK_NS (4 * NS_PER_MS)
-#define ALERT_NS (100 * NS_PER_MS)
+#define MIN_TICK_NS (4 * NS_PER_MS)
+#define WARY_TICK_NS (20 * NS_PER_MS)
+#define MAX_TICK_NS (80 * NS_PER_MS) /* a ring holds this long at the agent's full budget */
+#define QUIET_SHARE 32
 #define CLOSING_PATIENCE_NS (10 * NS_PER_S)
 
 static int describe(struct recording *recording, const struct attach_request *request)
@@ -62,7 +62,7 @@ static int begin(struct recording *recording, const struct recording_services *s
     recording->engine_context =
         (struct engine_context){request->sampling, &recording->roster, &recording->intake,
                                 services->tracer,  request->scope,     request->from_birth};
-    recording->next_tick_ns = recording->start_ns + ALERT_TICK_NS;
+    recording->next_tick_ns = recording->start_ns + MIN_TICK_NS;
     return engine_create(&recording->engine_context, &recording->engine, error);
 }
 
@@ -101,6 +101,7 @@ void recording_destroy(struct recording *recording)
 static void drain(struct recording *recording)
 {
     recording->intake.drain_ns = clock_now_ns();
+    recording->intake.drained_bytes = 0;
     intake_retry(&recording->intake, false);
     recording->engine->operations->drain(recording->engine);
 }
@@ -159,6 +160,19 @@ static uint64_t attend_closing(struct recording *recording, uint64_t now_ns)
     return UINT64_MAX;
 }
 
+/* A wake-up costs more than a dozen samples, but a new thread is missed until the next one. So
+ * ticks grow with the time since a thread or process last came, and cost at most that share of it.
+ */
+static uint64_t tick_interval_ns(const struct recording *recording, uint64_t now_ns)
+{
+    const struct intake *intake = &recording->intake;
+    if (intake->waiting.count)
+        return MIN_TICK_NS;
+    uint64_t quiet_ns = now_ns - MIN(now_ns, recording->roster.changed_ns);
+    bool at_ease = recording->books.sampled_ns && intake->drained_bytes < RING_BYTES / 8;
+    return MAX(MIN_TICK_NS, MIN(quiet_ns / QUIET_SHARE, at_ease ? MAX_TICK_NS : WARY_TICK_NS));
+}
+
 static void tick(struct recording *recording, uint64_t now_ns)
 {
     struct roster *roster = &recording->roster;
@@ -171,8 +185,7 @@ static void tick(struct recording *recording, uint64_t now_ns)
         roster_sweep(roster);
         roster_scan(roster, now_ns);
     }
-    bool alert = roster->changed_ns + ALERT_NS > now_ns || recording->intake.waiting.count;
-    recording->next_tick_ns = clock_now_ns() + (alert ? ALERT_TICK_NS : TICK_NS);
+    recording->next_tick_ns = clock_now_ns() + tick_interval_ns(recording, now_ns);
     recording->outlived = roster->relieved ? recording->engine->outlived : !roster->processes.count;
     if (recording->outlived)
         recording_stop(recording);

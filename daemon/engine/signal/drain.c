@@ -80,8 +80,8 @@ static void drain_slot(struct session *session, struct ring_slot *slot, uint64_t
     const void *record;
     uint32_t bytes;
     /* Bounded, since the target may be writing as fast as this reads. */
-    for (size_t read = 0;
-         read < RING_BYTES && (record = ring_peek(slot->ring, &slot->reader, &bytes));
+    size_t read = 0;
+    for (; read < RING_BYTES && (record = ring_peek(slot->ring, &slot->reader, &bytes));
          read += bytes) {
         struct raw_sample sample;
         if (record_read(record, bytes, &sample) &&
@@ -104,6 +104,8 @@ static void drain_slot(struct session *session, struct ring_slot *slot, uint64_t
         books_claim(process->context->books, slot->thread->account, LOSS_RING_DAMAGED,
                     slot->reader.damage_count - damage_count, now_ns - slot->drained_ns);
     slot->drained_ns = now_ns;
+    if (read > session->context->intake->drained_bytes)
+        session->context->intake->drained_bytes = read;
 }
 
 void drain_session(struct session *session)

@@ -93,8 +93,10 @@ static uint64_t attend(struct engine *engine, uint64_t now_ns)
             session->news = false;
             describe(self, session);
         }
-        if (session->link.call_count)
+        if (session->link.call_count) {
+            self->context->roster->changed_ns = now_ns; /* one call tends to lead to another */
             tracer_poll(self->context->tracer);
+        }
     }
     if (engine->phase == ENGINE_STARTING)
         judge_start(self);

@@ -91,6 +91,8 @@ bool watch_thread(struct session *session, struct thread *thread)
         !arming_observe(session, thread, &seen))
         return false;
     session->process->wants_scan = true;
+    if (seen.blocked & signal_bit(session->choice.signal))
+        session->context->roster->changed_ns = clock_now_ns();
     check_status(session, &seen.status);
     enum loss loss = session->phase == SESSION_ACTIVE ? LOSS_SIGNAL_BLOCKED : LOSS_SIGNAL_TAKEN;
     if (session->phase == SESSION_ACTIVE && !(seen.blocked & signal_bit(session->choice.signal))) {
