@@ -36,7 +36,7 @@ static bool accompany(struct child *child, struct oneshot *oneshot, const struct
 static int run(void *settings, const struct operands *operands, struct error *error)
 {
     AUTO(oneshot_deinit) struct oneshot oneshot = {0};
-    struct child child;
+    struct child child = {0};
     struct sampling options =
         sampling_resolve(SAMPLING_DEFAULTS, &((const struct oneshot_settings *)settings)->sampling);
     int result = engine_check(&options, error) ?: oneshot_open(&oneshot, settings, operands->items[0], error)
