@@ -46,6 +46,7 @@ static int run(void *opaque, const struct operands *operands, struct error *erro
     struct report_settings *settings = opaque;
     const char *path = operands->items[0];
     AUTO(profile_deinit) struct profile profile = {0};
+    settings->source.all_lines |= settings->view == &lines_view;
     settings->options.saved_path = path;
     settings->options.from_stream =
         path && (strcmp(path, "-") == 0 || strncmp(path, "/dev/", strlen("/dev/")) == 0);

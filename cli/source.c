@@ -5,6 +5,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/command.h"
 #include "common/symbols/demangle.h"
+#include "common/symbols/naming.h"
 
 #define FIELD(name) offsetof(struct source, name)
 
@@ -23,6 +24,9 @@ const struct option_spec source_filter_options[] = {
     {"metric", 0, "M", option_text, FIELD(import.metric), "cpu, or a sample type of a pprof file"},
     {"full-names", 0, NULL, option_flag, FIELD(full_names),
      "C++ and Rust names with templates and parameters"},
+    DEBUG_DIRS_OPTION(FIELD(debug_dirs)),
+    {"all-lines", 0, NULL, option_flag, FIELD(all_lines),
+     "lines and inlined calls from debug packages too (slower)"},
     {0},
 };
 
@@ -45,6 +49,18 @@ static int spell_out_names(struct profile *profile)
     return profile->strings.failure;
 }
 
+static int improve_names(const struct source *source, struct profile *profile, struct error *error)
+{
+    struct naming_options options = {.debug_dirs = source->debug_dirs.items,
+                                     .all_lines = source->all_lines,
+                                     .finish_downloads = true,
+                                     .progress = stderr};
+    int result = source->all_lines || options.debug_dirs[0] ? naming_refine(profile, &options) : 0;
+    if (result == 0 && source->full_names)
+        result = spell_out_names(profile);
+    return result < 0 ? error_system(error, result, "cannot name the functions") : 0;
+}
+
 int source_decode(const struct source *source, const struct client_snapshot *snapshot,
                   struct profile *profile, struct error *error)
 {
@@ -52,7 +68,7 @@ int source_decode(const struct source *source, const struct client_snapshot *sna
                               &source->import, NULL, error);
     if (result < 0)
         return error_set(error, result, "the daemon's recording: %s", error->message);
-    return source->full_names ? spell_out_names(profile) : 0;
+    return improve_names(source, profile, error);
 }
 
 static int read_file(const struct source *source, const char *path, struct profile *profile,
@@ -67,7 +83,7 @@ static int read_file(const struct source *source, const char *path, struct profi
     const char *uid = source->daemon.recording;
     if (uid && strncmp(profile_text(profile, profile->recording.uid), uid, strlen(uid)) != 0)
         return error_set(error, -ENOENT, "%s does not hold recording '%s'", path, uid);
-    return source->full_names ? spell_out_names(profile) : 0;
+    return improve_names(source, profile, error);
 }
 
 int source_read(struct source *source, const char *path, struct profile *profile,

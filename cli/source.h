@@ -4,12 +4,14 @@
 #include "common/format/import.h"
 #include "common/profile/filter.h"
 #include "common/protocol/client.h"
+#include "common/symbols/debug_dirs.h"
 
 struct source {
     struct selection daemon; /* first, so that its option tables need no offset */
     struct import_options import;
     struct filter filter;
-    bool full_names;
+    struct debug_dirs debug_dirs;
+    bool full_names, all_lines;
     char pid_text[16]; /* --pid as a pattern of the filter */
 };
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/command.h"
 #include "common/protocol/endpoint.h"
 #include "common/protocol/wire.h"
 
@@ -268,6 +269,19 @@ static int receive_snapshot(struct client *client, struct client_snapshot *snaps
     return result;
 }
 
+/* Reading a large program's debug information takes seconds. A log needs fewer lines about it. */
+static int await_snapshot(struct client *client, struct error *error)
+{
+    int step_s = isatty(STDERR_FILENO) ? 1 : 10;
+    for (int waited_s = step_s; waited_s <= SILENCE_LIMIT_S; waited_s += step_s) {
+        if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){client->fd, POLLIN}, 1, step_s * 1000)) != 0)
+            return 0;
+        command_say("waiting for the daemon to name the functions (%d s so far)", waited_s);
+    }
+    errno = EAGAIN;
+    return explain_receive(-1, error);
+}
+
 int client_dump(const struct selection *selection, struct client_snapshot *snapshot,
                 struct error *error)
 {
@@ -275,8 +289,7 @@ int client_dump(const struct selection *selection, struct client_snapshot *snaps
     int result = client_connect(selection->socket, &client, error);
     if (!client)
         return result;
-    result = send_request(client, client_new_request("dump", selection), error);
-    return result < 0 ? result : receive_snapshot(client, snapshot, error);
+    return send_request(client, client_new_request("dump", selection), error) ?: await_snapshot(client, error) ?: receive_snapshot(client, snapshot, error);
 }
 
 int client_subscribe(struct client *client, const struct selection *selection, uint32_t interval_ms,

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-static int parse_dir(const char *text, void *field, struct error *error)
+int debug_dirs_add(const char *text, void *field, struct error *error)
 {
     struct debug_dirs *dirs = field;
     struct stat status;
@@ -22,6 +22,6 @@ static int parse_dir(const char *text, void *field, struct error *error)
 }
 
 const struct option_spec debug_dirs_options[] = {
-    {"debug-dir", 0, "DIR", parse_dir, 0, "look for debug files here too; may be repeated"},
+    DEBUG_DIRS_OPTION(0),
     {0},
 };

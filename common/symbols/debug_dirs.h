@@ -9,5 +9,14 @@ struct debug_dirs {
     const char *items[DEBUG_DIRS_MAX + 1]; /* NULL-terminated; they point into argv */
 };
 
-/* For a struct debug_dirs. */
+/* Adds to a struct debug_dirs. */
+option_parser debug_dirs_add;
+
+#define DEBUG_DIRS_OPTION(offset)                                                                  \
+    {                                                                                              \
+        "debug-dir", 0, "DIR", debug_dirs_add, (offset),                                           \
+            "look for debug files here too; repeatable"                                            \
+    }
+
+/* A table of just that, for a struct debug_dirs. */
 extern const struct option_spec debug_dirs_options[];

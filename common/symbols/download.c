@@ -12,6 +12,7 @@
 #include "common/base/clock.h"
 
 #define LIBRARY "libdebuginfod.so.1"
+#define STALL_NS (3 * NS_PER_S)
 #define LOOK_UP(library, name) ((__typeof__(&(name)))dlsym(library, #name))
 
 struct download {
@@ -20,10 +21,12 @@ struct download {
     pthread_mutex_t lock;
     pthread_cond_t done;
     int result;
+    long received_bytes;
+    _Atomic uint64_t received_ns;
     char build_id[];
 };
 
-static _Thread_local const struct download *this_download;
+static _Thread_local struct download *this_download;
 
 bool download_is_configured(void)
 {
@@ -31,9 +34,14 @@ bool download_is_configured(void)
     return urls && urls[strspn(urls, " ")];
 }
 
-static int is_abandoned(debuginfod_client *client, long done, long total)
+/* Returns whether to give up. `total` is 0 while the library is busy with other things. */
+static int on_progress(debuginfod_client *client, long done, long total)
 {
-    (void)client, (void)done, (void)total;
+    (void)client;
+    if (total > 0 && done != this_download->received_bytes) {
+        this_download->received_bytes = done;
+        this_download->received_ns = clock_now_ns();
+    }
     return this_download->references == 1;
 }
 
@@ -45,7 +53,7 @@ static int fetch(const char *build_id)
     debuginfod_client *client = LOOK_UP(library, debuginfod_begin)();
     if (!client)
         return -ENOMEM;
-    LOOK_UP(library, debuginfod_set_progressfn)(client, is_abandoned);
+    LOOK_UP(library, debuginfod_set_progressfn)(client, on_progress);
     int fd = LOOK_UP(library, debuginfod_find_debuginfo)(client, (const unsigned char *)build_id, 0,
                                                          NULL);
     LOOK_UP(library, debuginfod_end)(client);
@@ -92,6 +100,11 @@ void download_release(struct download *download)
         return;
     cleanup_close(&download->result);
     free(download);
+}
+
+bool download_is_flowing(const struct download *download)
+{
+    return download->received_ns && download->received_ns + STALL_NS > clock_now_ns();
 }
 
 int download_wait(struct download *download, uint64_t patience_ns)

@@ -15,6 +15,9 @@ struct download *download_start(const char *build_id);
 /* Gives up on it, if it is still going. NULL is allowed. */
 void download_release(struct download *download);
 
+/* Whether bytes of the file have arrived in the last few seconds. */
+bool download_is_flowing(const struct download *download);
+
 /* Waits until it is done, but no longer than `patience_ns` from its start. Returns a descriptor
  * that the download owns, or -EINPROGRESS, -ENOENT if no server has the file, -ELIBACC without the
  * library, or another negative errno. */

@@ -6,7 +6,7 @@
 #include "common/base/cleanup.h"
 #include "common/symbols/safe_open.h"
 
-/* What names and lines need. Locations, macros and indexes are about half of all DWARF. */
+/* What names and lines need. */
 static const char NEEDED[] = "\0.debug_info\0.debug_abbrev\0.debug_line\0.debug_line_str\0"
                              ".debug_str\0.debug_str_offsets\0.debug_addr\0.debug_ranges\0"
                              ".debug_rnglists";
@@ -35,7 +35,7 @@ static bool is_compressed(const struct elf_file *file)
     return false;
 }
 
-/* libdw would inflate every section, with zlib only, and at less than half the speed. */
+/* libdw would inflate every section, with zlib only, and more slowly. */
 static struct blob inflate_needed(const struct elf_file *file)
 {
     struct image_head head = {file->header};
@@ -47,27 +47,24 @@ static struct blob inflate_needed(const struct elf_file *file)
                                     .sh_offset = offsetof(struct image_head, names),
                                     .sh_size = sizeof NEEDED};
     memcpy(head.names, NEEDED, sizeof NEEDED);
-    ARRAY(uint8_t) image = {.count = sizeof head};
+    struct blob image = {0};
+    bool whole = blob_extend(&image, sizeof head);
     for (const char *name = NEEDED + 1; name < NEEDED + sizeof NEEDED; name += strlen(name) + 1) {
         const Elf64_Shdr *section = find_section(file, name);
         if (!section)
             continue;
-        AUTO(blob_free) struct blob plain = elf_file_load_section(file, section);
-        if (!plain.data || ARRAY_RESERVE(&image, image.count + plain.bytes) < 0) {
-            ARRAY_FREE(&image);
-            break;
-        }
-        memcpy(image.items + image.count, plain.data, plain.bytes);
+        uint64_t offset = image.bytes;
+        whole = whole && elf_file_append_section(file, section, &image);
         head.sections[head.header.e_shnum++] = (Elf64_Shdr){.sh_name = name - NEEDED,
                                                             .sh_type = SHT_PROGBITS,
-                                                            .sh_offset = image.count,
-                                                            .sh_size = plain.bytes};
-        image.count += plain.bytes;
+                                                            .sh_offset = offset,
+                                                            .sh_size = image.bytes - offset};
     }
-    if (!image.items)
-        return (struct blob){0};
-    memcpy(image.items, &head, sizeof head);
-    return (struct blob){image.items, image.count};
+    if (whole)
+        memcpy(image.data, &head, sizeof head);
+    else
+        blob_free(&image);
+    return image;
 }
 
 static const char *open_part(struct dwarf_part *part, const struct elf_file *file)

@@ -202,7 +202,10 @@ void dwarf_search_deinit(struct dwarf_search *search)
 static void add_in_folder(struct name_cache *names, struct name_answer answer, const char *folder)
 {
     char path[2 * PATH_MAX];
-    if (answer.file && answer.file[0] != '/' && folder && folder[0] == '/') {
+    /* libdw has put the folder before the files that lie directly in it. */
+    size_t bytes = folder ? strlen(folder) : 0;
+    if (answer.file && answer.file[0] != '/' && bytes &&
+        (strncmp(answer.file, folder, bytes) != 0 || answer.file[bytes] != '/')) {
         snprintf(path, sizeof path, "%s/%s", folder, answer.file);
         answer.file = path;
     }

@@ -34,27 +34,38 @@ bool elf_file_read(const struct elf_file *file, uint64_t offset, void *buffer, s
     return true;
 }
 
+static bool append_extent(const struct elf_file *file, struct elf_extent extent, struct blob *blob)
+{
+    uint8_t *added = extent.bytes <= MIN(file->bytes, ELF_MAX_PIECE_BYTES)
+                         ? blob_extend(blob, extent.bytes)
+                         : NULL;
+    return added && elf_file_read(file, extent.offset, added, extent.bytes);
+}
+
 struct blob elf_file_load(const struct elf_file *file, struct elf_extent extent)
 {
-    if (!extent.bytes || extent.bytes > MIN(file->bytes, ELF_MAX_PIECE_BYTES))
-        return (struct blob){0};
-    struct blob blob = {malloc(extent.bytes), extent.bytes};
-    if (!blob.data || !elf_file_read(file, extent.offset, blob.data, blob.bytes))
+    struct blob blob = {0};
+    if (!append_extent(file, extent, &blob))
         blob_free(&blob);
     return blob;
 }
 
-struct blob elf_file_load_section(const struct elf_file *file, const Elf64_Shdr *section)
+bool elf_file_append_section(const struct elf_file *file, const Elf64_Shdr *section,
+                             struct blob *blob)
 {
-    if (!section)
-        return (struct blob){0};
-    struct blob stored = elf_file_load(file, elf_section_extent(section));
     bool gnu_style = strncmp(elf_file_section_name(file, section), ".zdebug", 7) == 0;
     if (!gnu_style && !(section->sh_flags & SHF_COMPRESSED))
-        return stored;
-    struct blob plain = inflate_section(blob_cursor(stored), gnu_style);
-    blob_free(&stored);
-    return plain;
+        return append_extent(file, elf_section_extent(section), blob);
+    AUTO(blob_free) struct blob stored = elf_file_load(file, elf_section_extent(section));
+    return inflate_section(blob_cursor(stored), gnu_style, blob);
+}
+
+struct blob elf_file_load_section(const struct elf_file *file, const Elf64_Shdr *section)
+{
+    struct blob blob = {0};
+    if (section && !elf_file_append_section(file, section, &blob))
+        blob_free(&blob);
+    return blob;
 }
 
 char *elf_file_string(const struct elf_file *file, struct elf_extent table, uint64_t index)

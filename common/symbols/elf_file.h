@@ -8,16 +8,10 @@
 
 #include "common/base/array.h"
 #include "common/base/error.h"
-#include "common/symbols/cursor.h"
+#include "common/symbols/blob.h"
 
 #define ELF_BUILD_ID_BYTES 64
 #define ELF_MAX_PIECE_BYTES ((uint64_t)1 << 30) /* of what is held in memory at once */
-
-/* Bytes on the heap. */
-struct blob {
-    uint8_t *data;
-    size_t bytes;
-};
 
 /* A part of a file. */
 struct elf_extent {
@@ -64,6 +58,9 @@ char *elf_file_string(const struct elf_file *file, struct elf_extent table, uint
 /* Each returns an empty blob on failure. A compressed section is inflated; NULL is allowed. */
 struct blob elf_file_load(const struct elf_file *file, struct elf_extent extent);
 struct blob elf_file_load_section(const struct elf_file *file, const Elf64_Shdr *section);
+/* The same, at the end of a blob, which may have grown on failure too. */
+bool elf_file_append_section(const struct elf_file *file, const Elf64_Shdr *section,
+                             struct blob *blob);
 
 void elf_build_id_text(const uint8_t *id, size_t bytes, char *hex);
 
@@ -82,15 +79,4 @@ const void *elf_records_next(struct elf_records *records);
 static inline struct elf_extent elf_section_extent(const Elf64_Shdr *section)
 {
     return (struct elf_extent){section->sh_offset, section->sh_size};
-}
-
-static inline struct cursor blob_cursor(struct blob blob)
-{
-    return cursor_over(blob.data, blob.bytes);
-}
-
-static inline void blob_free(struct blob *blob)
-{
-    free(blob->data);
-    *blob = (struct blob){0};
 }

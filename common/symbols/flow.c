@@ -19,6 +19,7 @@ struct node {
     uint64_t address;
     struct frame_shape shape;
     uint8_t bytes;
+    uint64_t origin; /* where the last call on the way here returned to, if sp was aligned */
 };
 
 /* One function, being traced. */
@@ -33,6 +34,7 @@ struct trace {
     bool returns;
     bool proven; /* a return, or a join with earlier code, has confirmed the shape */
     size_t earlier_nodes;
+    uint64_t origin; /* of the node that is being followed */
     bool has_switch;
     struct frame_shape switch_shape;
 };
@@ -82,7 +84,7 @@ static bool reach(struct trace *trace, uint64_t address, struct frame_shape shap
         }
     } else {
         index = trace->nodes.count;
-        if (ARRAY_PUSH(&trace->nodes, (struct node){address, shape}) < 0 ||
+        if (ARRAY_PUSH(&trace->nodes, (struct node){address, shape, .origin = trace->origin}) < 0 ||
             map_put(&trace->node_index, address, index) < 0)
             return false;
     }
@@ -100,6 +102,60 @@ static void note_computed_jump(struct trace *trace, struct frame_shape shape, bo
     }
 }
 
+/* After a call that never returns comes the next function. Entered with that call's frame, it gives
+ * itself away: it calls with sp misaligned, or leaves with a frame still up. Returns false. */
+static bool blame_origin(struct trace *trace)
+{
+    if (trace->origin && trace->certain && !trace->earlier_nodes)
+        map_put(&trace->flow->dead_ends, trace->origin, 0);
+    return false;
+}
+
+static bool follow_call(struct trace *trace, const struct instruction *call, uint64_t next,
+                        struct frame_shape shape)
+{
+    struct flow *flow = trace->flow;
+    /* Compilers skip the alignment only for a whole function, whose callees they know. */
+    bool aligned = shape.sp % 16 == 0;
+    if (!aligned && (trace->origin || !trace->certain))
+        return blame_origin(trace);
+    if (call->target == next)
+        return false; /* it only pushes its own address */
+    enum outcome callee = call->target ? outcome_of(flow, call->target) : RETURNS;
+    if (callee == NEVER_RETURNS || (callee == UNTRACEABLE && trace->wary) ||
+        map_get(&flow->dead_ends, next) != MAP_ABSENT)
+        return true;
+    trace->origin = aligned ? next : 0;
+    return reach(trace, next, shape);
+}
+
+static bool follow(struct trace *trace, const struct instruction *step, uint64_t next,
+                   struct frame_shape shape, bool after_addition)
+{
+    bool leaves = step->control == CONTROL_RETURN ||
+                  (step->control == CONTROL_JUMP && step->target != trace->entry &&
+                   is_function(trace->flow, step->target));
+    if (leaves && !frame_shape_is_entry(shape))
+        return blame_origin(trace);
+    trace->proven |= leaves;
+    switch (step->control) {
+    case CONTROL_NEXT:
+        return reach(trace, next, shape);
+    case CONTROL_BRANCH:
+        return reach(trace, step->target, shape) && reach(trace, next, shape);
+    case CONTROL_JUMP:
+        if (step->target)
+            return reach(trace, step->target, shape);
+        note_computed_jump(trace, shape, after_addition);
+        return true;
+    case CONTROL_CALL:
+        return follow_call(trace, step, next, shape);
+    default:
+        trace->returns |= leaves;
+        return true;
+    }
+}
+
 /* Runs the pending instructions, and all that follow from them. False at a contradiction. */
 static bool propagate(struct trace *trace)
 {
@@ -108,7 +164,8 @@ static bool propagate(struct trace *trace)
     while (trace->pending.count) {
         struct node *node = &trace->nodes.items[trace->pending.items[--trace->pending.count]];
         struct frame_shape shape = node->shape;
-        bool after_addition = step.adds_registers, goes_on = true;
+        bool after_addition = step.adds_registers;
+        trace->origin = node->origin;
         if (++flow->steps > MAX_STEPS || !instruction_decode(&flow->code, node->address, &step))
             return false;
         node->bytes = step.bytes;
@@ -120,28 +177,7 @@ static bool propagate(struct trace *trace)
         uint64_t next = node->address + step.bytes;
         if (step.reference && is_traceable(flow, step.reference))
             map_put(&flow->references, step.reference, 0);
-
-        if (step.control == CONTROL_CALL) {
-            if (step.target == next)
-                return false; /* it only pushes its own address */
-            if (!trace->certain && shape.sp % 16)
-                return false; /* the ABI has sp aligned at a call, so the guess was wrong */
-            enum outcome callee = step.target ? outcome_of(flow, step.target) : RETURNS;
-            goes_on = callee == RETURNS || (callee == UNTRACEABLE && !trace->wary);
-        } else if (step.control == CONTROL_RETURN) {
-            if (!frame_shape_is_entry(shape))
-                return false;
-            trace->returns = trace->proven = true;
-            goes_on = false;
-        } else if (step.control != CONTROL_NEXT) {
-            goes_on = step.control == CONTROL_BRANCH;
-            if (step.target && !reach(trace, step.target, shape))
-                return false;
-            trace->proven |= frame_shape_is_entry(shape) && is_function(flow, step.target);
-            if (!step.target && step.control == CONTROL_JUMP)
-                note_computed_jump(trace, shape, after_addition);
-        }
-        if (goes_on && !reach(trace, next, shape))
+        if (!follow(trace, &step, next, shape, after_addition))
             return false;
     }
     return true;
@@ -159,6 +195,7 @@ static bool try_case(struct trace *trace, uint64_t address)
     bool was_proven = trace->proven;
     trace->proven = false;
     trace->earlier_nodes = count;
+    trace->origin = 0;
     if (reach(trace, address, trace->switch_shape) && propagate(trace) && trace->proven)
         return true;
     memcpy(trace->nodes.items, before, count * sizeof *before);
@@ -244,7 +281,12 @@ static enum outcome trace_function(struct flow *flow, uint64_t entry, bool certa
 {
     if (certain && map_put(&flow->outcomes, entry, RETURNS) < 0)
         return UNTRACEABLE;
-    enum outcome outcome = run_trace((struct trace){flow, entry, certain});
+    enum outcome outcome;
+    size_t dead_ends;
+    do {
+        dead_ends = flow->dead_ends.count;
+        outcome = run_trace((struct trace){flow, entry, certain});
+    } while (outcome == UNTRACEABLE && flow->dead_ends.count > dead_ends);
     if (certain && outcome == UNTRACEABLE)
         outcome = run_trace((struct trace){flow, entry, certain, .wary = true});
     if (certain || outcome != UNTRACEABLE)
@@ -300,5 +342,6 @@ void flow_deinit(struct flow *flow)
 {
     map_deinit(&flow->outcomes);
     map_deinit(&flow->references);
+    map_deinit(&flow->dead_ends);
     free(flow->traced);
 }

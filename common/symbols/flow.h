@@ -19,6 +19,7 @@ struct flow {
 
     struct map outcomes;   /* by a function's address */
     struct map references; /* code addresses that some instruction computes */
+    struct map dead_ends;  /* addresses after calls that have turned out never to return */
     uint8_t *traced;       /* a bit for each byte of code */
     size_t depth, steps;
 };

@@ -161,11 +161,13 @@ static void trace_startup_stubs(struct flow *flow, const struct elf_dynamic *dyn
     trace_array(flow, dynamic, ".fini_array");
 }
 
+/* A local symbol may be the cold part of a function, which is entered with a frame. */
 static void declare_functions(struct flow *flow, struct elf_symbols table)
 {
     struct elf_records records = {table.file, table.entries, sizeof(Elf64_Sym)};
     for (const Elf64_Sym *symbol; (symbol = elf_records_next(&records));)
-        if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF)
+        if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF &&
+            ELF64_ST_BIND(symbol->st_info) != STB_LOCAL)
             flow_declare(flow, symbol->st_value);
 }
 

@@ -25,7 +25,7 @@ static bool inflate_zlib(struct cursor stored, struct blob plain)
     return result == LIBDEFLATE_SUCCESS;
 }
 
-struct blob inflate_section(struct cursor stored, bool gnu_style)
+bool inflate_section(struct cursor stored, bool gnu_style, struct blob *output)
 {
     uint32_t type = cursor_u32(&stored);
     uint64_t bytes;
@@ -37,17 +37,10 @@ struct blob inflate_section(struct cursor stored, bool gnu_style)
         bytes = cursor_u64(&stored);
         cursor_u64(&stored);
     }
-    if (!bytes || bytes > output_limit(stored))
-        return (struct blob){0};
-    struct blob plain = {malloc(bytes), bytes};
-    bool whole = false;
-    if (plain.data && type == ELFCOMPRESS_ZLIB)
-        whole = inflate_zlib(stored, plain);
-    else if (plain.data && type == COMPRESSION_ZSTD)
-        whole = ZSTD_decompress(plain.data, bytes, stored.next, stored.left) == bytes;
-    if (!whole)
-        blob_free(&plain);
-    return plain;
+    struct blob plain = {bytes <= output_limit(stored) ? blob_extend(output, bytes) : NULL, bytes};
+    if (plain.data && type == COMPRESSION_ZSTD)
+        return ZSTD_decompress(plain.data, bytes, stored.next, stored.left) == bytes;
+    return plain.data && type == ELFCOMPRESS_ZLIB && inflate_zlib(stored, plain);
 }
 
 struct blob inflate_xz(struct cursor stored)

@@ -9,6 +9,8 @@
 #include "common/symbols/resolver_process.h"
 #include "common/symbols/safe_open.h"
 
+#define DOWNLOAD_PATIENCE_NS NS_PER_S
+#define CONNECTION_PATIENCE_NS (3 * NS_PER_S)
 #define MAX_DOWNLOADS 32 /* that one call starts */
 
 /* The work for one of the profile's modules, or for the frames that have none. */
@@ -24,6 +26,7 @@ struct naming {
     const struct naming_options *options;
     struct share *shares;
     size_t share_count;
+    bool server_is_silent;
     ARRAY(struct resolver_job) jobs;
 };
 
@@ -75,15 +78,15 @@ static void start_downloads(struct naming *naming)
 static int await_download(const struct naming_options *options, struct download *download,
                           const char *build_id)
 {
-    int result = download_wait(download, 0);
-    for (uint64_t waited_ns = 0;
-         result == -EINPROGRESS && waited_ns < options->download_patience_ns;) {
-        if (waited_ns && options->progress)
-            fprintf(options->progress, "Waiting for debuginfod to send build %s\n", build_id);
-        waited_ns = options->download_patience_ns - waited_ns > NS_PER_S
-                        ? waited_ns + NS_PER_S
-                        : options->download_patience_ns;
+    int result = download_wait(download, DOWNLOAD_PATIENCE_NS);
+    for (uint64_t waited_ns = DOWNLOAD_PATIENCE_NS;
+         result == -EINPROGRESS && options->finish_downloads &&
+         (waited_ns < CONNECTION_PATIENCE_NS || download_is_flowing(download));) {
+        waited_ns += NS_PER_S;
+        uint64_t before_ns = clock_now_ns();
         result = download_wait(download, waited_ns);
+        if (result == -EINPROGRESS && options->progress && clock_now_ns() - before_ns > NS_PER_MS)
+            fprintf(options->progress, "Waiting for debuginfod to send build %s\n", build_id);
     }
     return result;
 }
@@ -252,10 +255,11 @@ static int find_module(struct naming *naming, uint32_t index)
     if (debug_file_find(&search, &found)) {
         share->module = open_build(take_fd(&found.fd), path, build_id);
         elf_file_close(&found);
-    } else if (download_is_configured() && path[0] == '/') {
+    } else if (download_is_configured() && path[0] == '/' && !naming->server_is_silent) {
         struct download *download = download_start(build_id);
         int fd = download ? await_download(naming->options, download, build_id) : -ENOMEM;
         share->module = open_build(fd < 0 ? fd : dup(fd), path, build_id);
+        naming->server_is_silent = fd == -EINPROGRESS;
         download_release(download);
     }
     return frame_naming_apply(profile, &(frame_list){0}, &notes);

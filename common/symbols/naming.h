@@ -19,8 +19,8 @@ struct naming_options {
     const struct naming_reader *reader; /* whose rights open debug files; NULL for our own */
     const char *const *debug_dirs;      /* NULL-terminated */
     bool all_lines; /* read the DWARF of the system's debug packages, and not only their symbols */
-    uint64_t download_patience_ns; /* how long to wait for debuginfod */
-    FILE *progress;                /* gets a line a second, once a second has passed */
+    bool finish_downloads; /* wait for debuginfod while it sends, and not for just a second */
+    FILE *progress;        /* gets a line a second, once a second has passed */
 };
 
 /* Slow. Names every frame that has no function yet. `modules[i]` is the image of the profile's

@@ -15,8 +15,8 @@
 #include "common/base/text.h"
 
 /* Time for one module: reading takes some seconds a gigabyte, and the other depths far less. */
-#define DWARF_PATIENCE_NS (120 * NS_PER_S)
-#define SYMBOLS_PATIENCE_NS (20 * NS_PER_S)
+#define DWARF_PATIENCE_NS (60 * NS_PER_S)
+#define SYMBOLS_PATIENCE_NS (15 * NS_PER_S)
 #define POLL_MS 250
 #define OUT_OF_MEMORY_FIRST "1000"
 

@@ -10,7 +10,6 @@
 #include "daemon/recording/snapshot_names.h"
 
 #define START_PATIENCE_NS NS_PER_S
-#define DOWNLOAD_PATIENCE_NS NS_PER_S
 #define ROWS_PATIENCE_NS (5 * NS_PER_S)
 enum {
     MAX_TARGETS = 1000,
@@ -445,7 +444,6 @@ int profiler_create(const struct profiler_options *options, struct profiler **re
     if (failure < 0)
         return error_system(error, failure, "cannot start the collector");
     profiler->naming = (struct naming_options){.debug_dirs = options ? options->debug_dirs : NULL,
-                                               .download_patience_ns = DOWNLOAD_PATIENCE_NS,
                                                .progress = options ? options->progress : NULL};
     *result = TAKE(profiler);
     return 0;

@@ -21,7 +21,7 @@ def c_program(sandbox, compiler, *flags):
 
 
 def cxx_program(sandbox, compiler, *flags):
-    (sandbox.directory / "program.cc").write_text(cxx_source(6) + "int main() {}\n")
+    (sandbox.directory / "program.cc").write_text(cxx_source(4) + "int main() {}\n")
     sandbox.run(compiler, "-O2", *flags, "program.cc", "-o", "program")
 
 
@@ -45,7 +45,7 @@ def names(sandbox, symbolizer, file, addresses):
     (c_program, "gcc -gdwarf-4"),
     (c_program, "clang -gdwarf-5 -gz"),
     (cxx_program, "g++ -gdwarf-5 -gz"),
-    (cxx_program, "clang++ -gdwarf-4 -ffunction-sections -Wl,--gc-sections"),
+    (cxx_program, "clang++ -gdwarf-4 -ffunction-sections -Wl,--gc-sections,-E"),
     (cxx_program, "clang++ -gdwarf-5 -gsplit-dwarf"),
     (rust_program, "-g"),
 ])

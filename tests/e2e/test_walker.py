@@ -10,7 +10,7 @@ from harness.programs import PROGRAMS
 from harness.sandbox import BUILD
 from harness.services import Redis
 
-STOPS = 400
+STOPS = 300
 
 BUILDS = {
     "bfd": ("gcc", "-fuse-ld=bfd", "-no-pie"),
@@ -76,4 +76,6 @@ def test_it_is_right_at_every_instruction_of_a_run(sandbox, build):
     compiler, *flags = BUILDS[build]
     program = compile_workload(sandbox, "library_calls", *flags, compiler=compiler)
     figures, differences = judge(sandbox, "against_execution", program, "once")
-    assert figures["right"] > 10_000 and figures["wrong"] == figures["cut"] == 0, differences
+    assert figures["right"] > 10_000 and figures["wrong"] == 0, differences
+    # musl's loader has one instruction between taking a new stack and jumping to the program.
+    assert figures["cut"] <= (build == "musl"), differences

@@ -33,13 +33,20 @@ def symbol_places(sandbox, file):
     return places
 
 
+def same_file(ours, theirs):
+    """LLVM 14 writes a relative compilation directory twice, for the files directly in it."""
+    return theirs in (ours, os.path.join(os.path.dirname(ours), ours))
+
+
 def disagreements(ours, theirs, places):
     """The indexes of the addresses that differ in a function, a file or a line. Symbols at one
-    address are one function, and without a line no file is compared."""
+    address are one function, without a line no file is compared, and PLT stubs are left out, since
+    LLVM does not name them."""
     def same(our, their):
         return ((our[0] == their[0] or places.get(our[0], set()) & places.get(their[0], set()))
-                and our[2] == their[2] and (our[1] == their[1] or not our[2]))
+                and our[2] == their[2] and (same_file(our[1], their[1]) or not our[2]))
 
     assert len(ours) == len(theirs)
     return [index for index, (our, their) in enumerate(zip(ours, theirs))
-            if len(our) != len(their) or not all(map(same, our, their))]
+            if not our[0][0].endswith("@plt")
+            and (len(our) != len(their) or not all(map(same, our, their)))]

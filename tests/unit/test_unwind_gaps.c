@@ -74,6 +74,18 @@ static void a_call_that_never_returns_ends_its_path(void **state)
     module_destroy(module);
 }
 
+static void the_function_after_a_last_call_is_not_taken_for_its_continuation(void **state)
+{
+    (void)state;
+    /* Two functions that call *%rax, of which the first takes the second's address. */
+    struct module *module = program(BYTES(MUSL_START, 0x48, 0x8d, 0x05, REL32(3), PUSH_RBX, 0xff,
+                                          0xd0, PUSH_RBX, 0xff, 0xd0, HLT));
+    assert_true(tiny_row_is(module, FIRST + 9, ROW_SP, 16, 0));
+    assert_true(tiny_row_is(module, FIRST + 10, ROW_SP, 8, 0));
+    assert_true(tiny_row_is(module, FIRST + 12, ROW_SP, 16, 0));
+    module_destroy(module);
+}
+
 static void the_cases_of_a_switch_share_its_frame(void **state)
 {
     (void)state;
@@ -142,6 +154,7 @@ int main(void)
         cmocka_unit_test(musl_is_traced_through_a_frame_of_varying_size),
         cmocka_unit_test(paths_that_disagree_give_no_rows),
         cmocka_unit_test(a_call_that_never_returns_ends_its_path),
+        cmocka_unit_test(the_function_after_a_last_call_is_not_taken_for_its_continuation),
         cmocka_unit_test(the_cases_of_a_switch_share_its_frame),
         cmocka_unit_test(a_signal_restorer_is_known_from_the_byte_before),
         cmocka_unit_test(after_clone_the_child_is_a_root_and_the_parent_is_not),

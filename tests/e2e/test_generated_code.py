@@ -1,0 +1,120 @@
+"""Code from JIT compilers: named from what runtimes write, with advice where they write nothing."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from harness import procfs
+from harness.folded import TRUNCATED
+from harness.programs import python3
+from harness.sandbox import WORKLOAD_SOURCES
+
+
+@pytest.fixture
+def perf_map():
+    """Gives the path of a process's perf map, and removes the file afterwards."""
+    paths = []
+    yield lambda pid: paths.append(Path(f"/tmp/perf-{pid}.map")) or paths[-1]
+    for path in paths:
+        path.unlink(missing_ok=True)
+
+
+def notes(sandbox):
+    return "\n".join(sandbox.snapshot()["notes"])
+
+
+def share(stacks, pattern):
+    matching = stacks.weight(lambda stack: any(re.search(pattern, name) for name in stack))
+    return matching / stacks.sampled
+
+
+@pytest.mark.parametrize("kind", ["map", "dump"])
+def test_names_outlast_the_process_and_its_files(box, perf_map, kind):
+    workload = box.workload("generated", kind, "made up")
+    box.attach(workload)
+    box.wait_for_samples(workload.pid, 50)
+    workload.finish()
+    perf_map(workload.pid).unlink(missing_ok=True)
+    (box.directory / f"jit-{workload.pid}.dump").unlink(missing_ok=True)
+    stacks = box.folded()
+    assert stacks.through("main", "made up") > 0.7 * stacks.sampled, stacks
+
+
+@pytest.mark.parametrize("flaw", ["foreign", "stale", "symlink"])
+def test_a_perf_map_that_is_not_the_processs_own_is_ignored(privileged, perf_map, flaw):
+    workload = privileged.workload("generated", "map", "planted")
+    path = perf_map(workload.pid)
+    if flaw == "foreign":
+        os.chown(path, 65534, 65534)
+    elif flaw == "stale":
+        os.utime(path, (1, 1))
+    else:
+        (privileged.directory / "elsewhere").write_text(path.read_text())
+        path.unlink()
+        path.symlink_to(privileged.directory / "elsewhere")
+    stacks = privileged.profile(workload, 0.2)
+    assert stacks.leaf("[unknown]") > 0.7 * stacks.sampled and not stacks.through("planted")
+    assert ("has no names" if flaw == "stale" else "was ignored") in notes(privileged)
+
+
+def test_a_hostile_name_stays_text_in_every_output(sandbox):
+    name = os.fsdecode(b"a;b\n\"c\" </script> \x1b[31m \xff end")
+    workload = sandbox.workload("generated", "dump", name)
+    stacks = sandbox.profile(workload, 0.2)
+    assert all(stack[-2] == "main" for stack in stacks.stacks if stack[-1].endswith("end"))
+    assert share(stacks, r"^a:b .*</script>.*end$") > 0.7, stacks
+    assert name.replace("\udcff", "\ufffd") in sandbox.snapshot()["functions"]["name"]
+    assert "</script>" in json.dumps(json.loads(sandbox.profctl("report", "--json").stdout))
+    for view in ("summary", "tree", "flat"):
+        text = sandbox.profctl("report", "--view", view).stdout
+        assert "</script>" in text and "\x1b" not in text and '\n"c"' not in text
+
+
+def test_node_is_named_with_the_flags_that_the_advice_gives(sandbox, perf_map):
+    script = WORKLOAD_SOURCES / "records.js"
+    sandbox.profile(sandbox.converse("node", script), 0.5)
+    flags, = re.findall(r"Start node with `(.*?)`", notes(sandbox))
+    sandbox.profctl("shutdown")
+
+    workload = sandbox.converse("node", *flags.split(), script)
+    perf_map(workload.pid)
+    stacks = sandbox.profile(workload, 1)
+    assert share(stacks, r"digest .*records\.js") > 0.2, stacks
+    assert stacks.through(TRUNCATED) < 0.1 * stacks.sampled, stacks
+    assert "lack names" not in notes(sandbox)
+
+
+def test_a_jvm_is_named_by_the_command_and_flag_that_the_advice_gives(sandbox, perf_map):
+    def sample(*flags):
+        workload = sandbox.converse("java", *flags, "-XX:TieredStopAtLevel=1", "-cp", ".",
+                                    "Records")
+        perf_map(workload.pid)
+        workload.run_for(0.3)
+        sandbox.attach(workload)
+        workload.run_for(0.7)
+        sandbox.profctl("stop")
+        return workload
+
+    sandbox.run("javac", "-d", ".", WORKLOAD_SOURCES / "Records.java")
+    workload = sample()
+    flag, = re.findall(r"lack callers\. Start java with `(.*?)`", notes(sandbox))
+    workload.finish()
+    sandbox.profctl("shutdown")
+
+    workload = sample(flag)
+    command, = re.findall(r"Run `(jcmd .*?)`", notes(sandbox))
+    sandbox.run(*command.split())
+    workload.finish()
+    stacks = sandbox.folded()
+    assert share(stacks, r"Records\.digest") > 0.5 and share(stacks, r"TreeMap\.") > 0.2, stacks
+    assert "lack" not in notes(sandbox)
+
+
+def test_cpython_is_said_to_show_interpreter_frames(sandbox):
+    process = python3(sandbox)
+    sandbox.attach(process)
+    procfs.wait_for_cpu(process.pid, 0.1)
+    assert "CPython shows its interpreter" in sandbox.profctl("report").stdout
