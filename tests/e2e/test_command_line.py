@@ -37,7 +37,7 @@ def test_every_command_has_help_with_examples_and_a_version(sandbox, program):
     ("profctl start --rate 0", "from 1 to 10000"),
     ("profctl start --engine perf", "not one of auto, signal, bpf"),
     (f"profctl start --title {'x' * 256}", "at most 255 bytes"),
-    ("profd attach", "too few arguments"),
+    ("profd attach", "needs one of a pid"),
     ("profd attach redis", "'redis' is not a process id"),
     ("profd attach 99999999999", "is not a process id"),
     ("profd attach 9999998 -d soon", "not a duration"),

@@ -6,6 +6,7 @@ import pty
 import re
 import resource
 import select
+import shutil
 import signal
 import subprocess
 import termios
@@ -136,10 +137,11 @@ def test_a_command_that_cannot_be_run(sandbox, command, status):
 
 
 def test_a_command_that_cannot_be_profiled_runs_all_the_same(restricted):
-    result = restricted.profd("run", "--engine", "bpf", "sh", "-c", "sleep 0.2; echo done; exit 5",
-                              check=False)
-    assert (result.returncode, result.stdout) == (5, "done\n")
-    assert "runs without being profiled" in result.stderr
+    os.chmod(shutil.copy("/bin/sh", restricted.directory), 0o111)  # unreadable, so not dumpable
+    profd = restricted.spawn(*restricted.profd_command("run", "./sh", "-c", "cat; exit 5"),
+                             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    assert re.search(b"runs without being profiled.*not dumpable", profd.stderr.readline())
+    assert (profd.communicate(b"done")[0], profd.returncode) == (b"done", 5)
 
 
 def test_the_command_inherits_exactly_what_profd_did(sandbox):
