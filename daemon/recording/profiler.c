@@ -223,9 +223,10 @@ static int begin_recording(struct task *task, struct target *target)
     int result = recording_create(&collector->services, &task->request, &recording, task->error);
     if (result < 0)
         return result;
-    /* The recording found its process by pid, which was this one's if this one is still there. */
+    /* The recording found its process by pid, which was this one's if this one is still there.
+     * The caller's own child keeps its pid until it is waited for. */
     struct procfs_stat stat;
-    if (procfs_stat(target->dir, &stat) < 0)
+    if (!task->request.from_birth && procfs_stat(target->dir, &stat) < 0)
         result = error_set(task->error, -ESRCH, "process %d has exited", target->info.pid);
     if (result < 0 || task->request.paused) {
         recording_destroy(recording);
