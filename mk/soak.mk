@@ -9,6 +9,5 @@ soak: packages-soak
 	@$(MAKE) $(AFRESH) all workloads
 	SOAK_SCALE=$(SOAK_SCALE) $(HARNESS) -m pytest -v $(SOAK:%=tests/soak/test_%.py) $(PYTEST_FLAGS)
 
-# Without the runtimes that only `make soak` installs.
 soak-short: all workloads
-	SOAK_SCALE=0.005 $(HARNESS) -m pytest tests/soak -k 'not java and not node' $(PYTEST_FLAGS)
+	SOAK_SCALE=0.005 $(HARNESS) -m pytest tests/soak $(PYTEST_FLAGS)

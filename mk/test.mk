@@ -2,6 +2,7 @@
 # one part each, and install nothing.
 
 ASAN_FLAGS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+E2E_JOBS ?= 2
 TSAN_SOURCES := $(wildcard tests/unit/test_ring*.c tests/unit/test_store*.c)
 
 .PHONY: test unit-asan unit-tsan e2e e2e-programs
@@ -22,7 +23,7 @@ unit-tsan:
 # Whatever else the end-to-end tests run is a further prerequisite of e2e-programs.
 e2e-programs: all workloads $(BUILD)/other-agent/profd
 e2e: e2e-programs
-	$(HARNESS) -m pytest tests/e2e $(PYTEST_FLAGS)
+	$(HARNESS) -m pytest -n $(E2E_JOBS) tests/e2e $(PYTEST_FLAGS)
 
 # A profd whose agent was compiled differently stands for another release.
 OTHER_IMAGE := $(BUILD)/other-agent/obj/daemon/engine/signal/image.o

@@ -9,7 +9,7 @@ from harness.programs import PROGRAMS
 from harness.sandbox import BUILD, Sandbox
 
 TIMER = BUILD / "bench/libtime_handler.so"
-RUNS = 8
+RUNS = 40
 
 
 def time_handler(program, runs, env, start_profiler):
@@ -19,7 +19,7 @@ def time_handler(program, runs, env, start_profiler):
                           stderr=subprocess.DEVNULL)
         start_profiler(sandbox, process)
         (sandbox.directory / "profiling").touch()
-        assert process.wait(60 + 10 * runs) == 0
+        assert process.wait(60 + 2 * runs) == 0
         rows = [line.split() for line in (sandbox.directory / "handler_times").open()]
     frames = statistics.mean(int(count) for name, _, count in rows if name == "libunwind")
     assert frames > 5, "libunwind did not get past the signal frame"

@@ -5,18 +5,20 @@
 #define UNW_LOCAL_ONLY
 #include <fcntl.h>
 #include <libunwind.h>
+#include <sys/resource.h>
 #include <x86intrin.h>
 
 #include "tests/workloads/workload.h"
 
-#define RUN_CALLS 250
-/* The first run of each fills its caches, and is not reported. */
-#define WARM_UP_CALLS (2 * RUN_CALLS)
+#define RUN_CALLS 50
+/* The first runs fill caches, and are not reported. */
+#define WARM_UP_CALLS (10 * RUN_CALLS)
 #define MAX_FRAMES 1024
 
 struct call {
     uint64_t ticks;
     int frames;
+    bool preempted; /* then it timed another program, and is not reported */
 };
 
 static void (*profiler_handler)(int, siginfo_t *, void *);
@@ -33,13 +35,22 @@ static bool is_libunwinds_turn(long call)
 
 static void write_calls(void)
 {
-    double ns_per_tick = (double)(now_ns(CLOCK_MONOTONIC) - start_ns) / (double)(__rdtsc() - start_ticks);
+    double ns_per_tick =
+        (double)(now_ns(CLOCK_MONOTONIC) - start_ns) / (double)(__rdtsc() - start_ticks);
     int file = creat("handler_times", 0644);
     CHECK(file >= 0);
     for (long i = WARM_UP_CALLS; i < call_limit; i++)
-        dprintf(file, "%s %.0f %d\n", is_libunwinds_turn(i) ? "libunwind" : "handler",
-                (double)calls[i].ticks * ns_per_tick, calls[i].frames);
+        /* The first call of a run finds its code colder than it would be in steady use. */
+        if (!calls[i].preempted && i % RUN_CALLS != 0)
+            dprintf(file, "%s %.0f %d\n", is_libunwinds_turn(i) ? "libunwind" : "handler",
+                    (double)calls[i].ticks * ns_per_tick, calls[i].frames);
     CHECK(close(file) == 0);
+}
+
+static long preemptions(void)
+{
+    struct rusage usage;
+    return getrusage(RUSAGE_THREAD, &usage) == 0 ? usage.ru_nivcsw : 0;
 }
 
 /* The programs that it is used on have one busy thread. */
@@ -48,17 +59,19 @@ static void wrapper(int signal, siginfo_t *info, void *context)
     static void *addresses[MAX_FRAMES];
     long index = call_count;
     if (index == call_limit) {
- write_calls();
- _exit(0);
-}
+        write_calls();
+        _exit(0);
+    }
     int error = errno, frames = 0;
+    long preemptions_before = preemptions();
     unsigned cpu;
     uint64_t start = __rdtscp(&cpu);
     if (is_libunwinds_turn(index))
         frames = unw_backtrace(addresses, MAX_FRAMES);
     else
         profiler_handler(signal, info, context);
-    calls[index] = (struct call){__rdtscp(&cpu) - start, frames};
+    uint64_t ticks = __rdtscp(&cpu) - start;
+    calls[index] = (struct call){ticks, frames, preemptions() != preemptions_before};
     /* Untimed. A profd that got no samples would take the signal for lost, and choose another. */
     if (is_libunwinds_turn(index))
         profiler_handler(signal, info, context);
