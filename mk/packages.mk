@@ -42,9 +42,6 @@ FUZZ_PACKAGES += musl-tools
 FUZZ_PACKAGES += xz-utils
 FUZZ_PACKAGES += libclang-rt-dev|libclang-common-14-dev
 
-SOAK_PACKAGES += default-jdk-headless
-SOAK_PACKAGES += nodejs
-
 BENCH_PACKAGES += google-perftools
 BENCH_PACKAGES += libgoogle-perftools-dev
 BENCH_PACKAGES += linux-perf|linux-tools-generic

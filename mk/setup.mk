@@ -10,7 +10,7 @@ HARNESS = PROFD_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON)
 install_packages = @mk/install-packages \
 	$(foreach package,$(sort $(BUILD_PACKAGES) $(LIBRARY_PACKAGES) $1),'$(package)')
 
-.PHONY: $(addprefix packages-,demo test lint fuzz soak bench)
+.PHONY: $(addprefix packages-,demo test lint fuzz bench)
 packages-demo:
 	$(call install_packages,$(DEMO_PACKAGES))
 packages-test:
@@ -19,7 +19,5 @@ packages-lint:
 	$(call install_packages,$(TEST_PACKAGES) $(LINT_PACKAGES))
 packages-fuzz:
 	$(call install_packages,$(FUZZ_PACKAGES))
-packages-soak:
-	$(call install_packages,$(TEST_PACKAGES) $(SOAK_PACKAGES))
 packages-bench:
 	$(call install_packages,$(TEST_PACKAGES) $(BENCH_PACKAGES))

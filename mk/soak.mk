@@ -5,7 +5,7 @@ SOAK ?= $(patsubst tests/soak/test_%.py,%,$(wildcard tests/soak/test_*.py))
 SOAK_SCALE ?= 1
 
 .PHONY: soak soak-short
-soak: packages-soak
+soak: packages-test
 	@$(MAKE) $(AFRESH) all workloads
 	SOAK_SCALE=$(SOAK_SCALE) $(HARNESS) -m pytest -v $(SOAK:%=tests/soak/test_%.py) $(PYTEST_FLAGS)
 
