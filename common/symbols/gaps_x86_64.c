@@ -2,10 +2,12 @@
 
 #include <sys/param.h>
 
+#include "common/base/cleanup.h"
 #include "common/symbols/flow.h"
 #include "common/symbols/plt.h"
 
 #define MAX_ENTRY_BYTES 256
+#define MIN_BUILTINS_BYTES (512 << 10)
 #define MAX_CONSTRUCTORS 4
 #define MAX_PATTERN_BYTES 16
 /* Looking into every small gap means reading all the code, which only a C library is worth. */
@@ -97,6 +99,25 @@ static void add_known_code(struct code_reader *code, const struct cfi *cfi, span
     }
 }
 
+static bool holds_v8(const struct elf_symbols *symbols)
+{
+    AUTO(blob_free) struct blob names = elf_file_load(symbols->file, symbols->strings);
+    return names.data && memmem(names.data, names.bytes, CODE("\0_ZN2v88internal"));
+}
+
+/* V8's built-in functions are generated at build time, as one block without unwind data. Like all
+ * that it generates, they keep frame pointers. */
+static void add_v8_builtins(const struct cfi *cfi, const struct elf_dynamic *dynamic,
+                            span_list *rows)
+{
+    struct gap_walk largest = {0};
+    for (struct gap_walk gap = {cfi}; next_gap(&gap);)
+        if (gap.end - gap.start > largest.end - largest.start)
+            largest = gap;
+    if (largest.end - largest.start >= MIN_BUILTINS_BYTES && holds_v8(&dynamic->symbols))
+        span_add(rows, largest.start, largest.end, (struct unwind_row){.kind = ROW_FRAME_POINTER});
+}
+
 static bool starts_like_musl(struct code_reader *code)
 {
     /* xor %rbp, %rbp; mov %rsp, %rdi; lea _DYNAMIC(%rip), %rsi */
@@ -183,6 +204,7 @@ void gaps_fill(const struct cfi *cfi, const struct elf_dynamic *dynamic, span_li
     if (!plt || !cfi_find(cfi, plt->sh_addr))
         plt_add_rows(file, rows);
     add_known_code(&flow.code, cfi, rows);
+    add_v8_builtins(cfi, dynamic, rows);
     uint64_t first_call = add_entry(&flow.code, cfi, dynamic->soname, rows, functions);
     span_sort(rows);
 

@@ -12,7 +12,7 @@
 /* Users may differ in the debug files that they can read, so each has answers of their own. */
 struct module_names {
     uid_t reader;
-    bool with_download;
+    int download; /* 0 if they had a file from debuginfod, otherwise why not */
     struct name_cache cache;
 };
 

@@ -32,7 +32,8 @@ static uint32_t short_name(struct name_cache *cache, uint32_t symbol)
 void name_cache_add(struct name_cache *cache, struct name_answer answer)
 {
     uint32_t symbol = string_pool_intern(&cache->strings, answer.symbol ?: "");
-    uint32_t name = answer.verbatim ? symbol : short_name(cache, symbol);
+    uint32_t name =
+        answer.name ? string_pool_intern(&cache->strings, answer.name) : short_name(cache, symbol);
     push_entry(cache, (struct name_entry){answer.address, answer.start ?: answer.address, name,
                                           name == symbol ? 0 : symbol,
                                           string_pool_intern(&cache->strings, answer.file ?: ""),

@@ -28,7 +28,7 @@ struct name_answer {
     uint64_t address, start;
     const char *symbol, *file;
     uint32_t line;
-    bool verbatim; /* the symbol is not to be demangled or shortened */
+    const char *name; /* where it is not to be derived from the symbol */
 };
 
 /* An address's answers must be added one after the other, innermost first. */

@@ -1,6 +1,7 @@
 #include "common/symbols/naming.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
@@ -105,7 +106,7 @@ static int choose_cache(struct share *share, struct module_names wanted)
     struct module *module = share->module;
     for (share->names = 0; share->names < module->names.count; share->names++) {
         const struct module_names *names = &module->names.items[share->names];
-        if (names->reader == wanted.reader && names->with_download == wanted.with_download)
+        if (names->reader == wanted.reader && names->download == wanted.download)
             return 0;
     }
     return ARRAY_PUSH(&module->names, wanted);
@@ -121,7 +122,7 @@ static int plan(struct naming *naming, struct share *share)
                                .depth = RESOLVE_DWARF};
     pthread_mutex_lock(&module->names_lock);
     int result = choose_cache(
-        share, (struct module_names){reader ? reader->uid : geteuid(), job.download >= 0});
+        share, (struct module_names){reader ? reader->uid : geteuid(), MIN(job.download, 0)});
     for (size_t i = 0, count; i < share->frames.count && result == 0; i++) {
         uint64_t address = naming->profile->frames.items[share->frames.items[i]].address;
         if (!name_cache_find(&module->names.items[share->names].cache, address, &count))

@@ -73,7 +73,7 @@ static bool answer_from_go(struct name_cache *names, const struct go_table *tabl
     for (int depth = 0; position.caller && depth < MAX_GO_INLINES; depth++) {
         position = go_table_position(table, &function, position.caller);
         name_cache_add(names, (struct name_answer){address, function.start, position.name,
-                                                   position.file, position.line, true});
+                                                   position.file, position.line, position.name});
     }
     return true;
 }
@@ -156,9 +156,10 @@ static void resolve(struct resolution *resolution, const struct naming_options *
             return;
     }
     ARRAY_EACH (query, &job->queries)
-        name_cache_add(&resolution->names,
-                       (struct name_answer){query->address, query->start, query->symbol,
-                                            .verbatim = job->depth < RESOLVE_DEMANGLED});
+        name_cache_add(
+            &resolution->names,
+            (struct name_answer){query->address, query->start, query->symbol,
+                                 .name = job->depth < RESOLVE_DEMANGLED ? query->symbol : NULL});
 }
 
 struct blob resolver_run(struct resolver_job *job, const struct naming_options *options)

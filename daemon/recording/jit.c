@@ -33,6 +33,7 @@ struct jit {
     pthread_mutex_t lock; /* never held for long: the collector thread takes it */
     struct jit_state {
         enum jit_runtime runtime;
+        bool lacks_frame_pointers;
         int files[FILE_KINDS]; /* each is set once */
         bool refused;          /* a file was there, but someone else's */
         uint64_t end_unix_ns;  /* when the process was found to be gone; 0 until then */
@@ -55,6 +56,17 @@ static int locate_in_root(int dir, const char *path)
 {
     AUTO_CLOSE int root = openat(dir, "root", O_PATH | O_CLOEXEC);
     return root < 0 ? -ESRCH : safe_open_path(root, path);
+}
+
+static bool was_started_with(int dir, const char *flag)
+{
+    AUTO(procfs_text_deinit) struct procfs_text text = {0};
+    const char *const files[] = {"cmdline", "environ"};
+    for (size_t i = 0; i < LENGTH(files); i++)
+        if (procfs_read(dir, files[i], &text) == 0 &&
+            memmem(text.items, text.count, flag, strlen(flag)))
+            return true;
+    return false;
 }
 
 struct jit *jit_create(int dir, pid_t pid)
@@ -96,8 +108,8 @@ void jit_destroy(struct jit *jit)
 void jit_observe(struct jit *jit, const char *path)
 {
     pthread_mutex_lock(&jit->lock);
-    if (!jit->state.runtime)
-        jit->state.runtime = jit_runtime_of(path);
+    if (!jit->state.runtime && (jit->state.runtime = jit_runtime_of(path)) == RUNTIME_JVM)
+        jit->state.lacks_frame_pointers = !was_started_with(jit->dir, JVM_FRAME_POINTER_FLAG);
     /* A runtime maps its jitdump for no other reason than to be noticed. */
     if (!jit->dump_path && fnmatch("jit-[0-9]*.dump", basename(path), 0) == 0)
         jit->dump_path = strdup(path);
@@ -191,6 +203,13 @@ static int search_file(struct jit *jit, int kind, int file, query_list *queries)
     return 0;
 }
 
+/* `Map.size` out of `int Map.size()`, to be freed; NULL for other code. */
+static char *java_method(const char *symbol)
+{
+    const char *start = strchr(symbol, ' '), *end = strchr(symbol, '(');
+    return start && end && start + 1 < end ? strndup(start + 1, end - start - 1) : NULL;
+}
+
 static int resolve(struct jit *jit, const struct jit_state *state, const struct profile *profile,
                    const frame_list *frames)
 {
@@ -207,10 +226,13 @@ static int resolve(struct jit *jit, const struct jit_state *state, const struct 
     for (int kind = 0; kind < FILE_KINDS && queries.count && result == 0; kind++)
         if (state->files[kind] >= 0)
             result = search_file(jit, kind, state->files[kind], &queries);
-    ARRAY_EACH (query, &queries)
+    ARRAY_EACH (query, &queries) {
+        AUTO_FREE char *method =
+            state->runtime == RUNTIME_JVM && query->symbol ? java_method(query->symbol) : NULL;
         name_cache_add(&jit->names, (struct name_answer){.address = query->address,
                                                          .symbol = query->symbol,
-                                                         .verbatim = true});
+                                                         .name = method ?: query->symbol});
+    }
     return result ?: jit->names.failure;
 }
 
@@ -231,6 +253,7 @@ int jit_name(struct jit *jit, struct profile *profile, uint32_t module)
         name_cache_deinit(&jit->names);
     pthread_mutex_unlock(&jit->names_lock);
     ARRAY_FREE(&frames);
-    struct jit_subject subject = {state.runtime, jit->pid, !state.end_unix_ns, state.refused};
+    struct jit_subject subject = {state.runtime, jit->pid, !state.end_unix_ns, state.refused,
+                                  state.lacks_frame_pointers};
     return result ?: jit_advise(profile, module, &subject);
 }

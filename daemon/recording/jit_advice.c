@@ -24,32 +24,29 @@ enum jit_runtime jit_runtime_of(const char *path)
     return RUNTIME_UNKNOWN;
 }
 
-struct shortfall {
-    uint64_t unnamed_ns, cut_ns; /* of stacks with such a frame, and that end at such a frame */
+/* The time of the stacks that have a frame in the module, and that have an unnamed one there. */
+struct presence {
+    uint64_t any_ns, unnamed_ns;
 };
 
-static int measure(const struct profile *profile, uint32_t module, struct shortfall *shortfall)
+static int measure(const struct profile *profile, uint32_t module, struct presence *presence)
 {
     enum {
-        UNNAMED = 1,
-        CUT = 2
+        ANY = 1,
+        UNNAMED = 2
     };
     AUTO_FREE uint8_t *flags = calloc(profile->nodes.count + 1, 1);
     if (!flags)
         return -ENOMEM;
-    const struct profile_node *nodes = profile->nodes.items;
     for (size_t i = 0; i < profile->nodes.count; i++) {
-        uint32_t parent = nodes[i].parent;
-        flags[i] = parent == PROFILE_NONE ? 0 : flags[parent];
-        if (profile->frames.items[nodes[i].frame].module == module) {
-            if (profile_frame_function(profile, nodes[i].frame)->kind == FUNCTION_UNNAMED)
-                flags[i] |= UNNAMED;
-            if (parent != PROFILE_NONE &&
-                profile_frame_function(profile, nodes[parent].frame)->kind == FUNCTION_SYNTHETIC)
-                flags[i] |= CUT;
-        }
-        shortfall->unnamed_ns += flags[i] & UNNAMED ? nodes[i].self_ns : 0;
-        shortfall->cut_ns += flags[i] & CUT ? nodes[i].self_ns : 0;
+        const struct profile_node *node = &profile->nodes.items[i];
+        flags[i] = node->parent == PROFILE_NONE ? 0 : flags[node->parent];
+        if (profile->frames.items[node->frame].module == module)
+            flags[i] |= profile_frame_function(profile, node->frame)->kind == FUNCTION_UNNAMED
+                            ? ANY | UNNAMED
+                            : ANY;
+        presence->any_ns += flags[i] & ANY ? node->self_ns : 0;
+        presence->unnamed_ns += flags[i] & UNNAMED ? node->self_ns : 0;
     }
     return 0;
 }
@@ -88,14 +85,14 @@ static int advise_on_names(struct profile *profile, const struct jit_subject *su
 
 int jit_advise(struct profile *profile, uint32_t module, const struct jit_subject *subject)
 {
-    struct shortfall shortfall = {0};
+    struct presence presence = {0};
     uint64_t noticeable_ns = profile_weight(profile) / NOTICEABLE_PART;
-    int result = measure(profile, module, &shortfall);
-    if (result == 0 && shortfall.unnamed_ns > noticeable_ns)
+    int result = measure(profile, module, &presence);
+    if (result == 0 && presence.unnamed_ns > noticeable_ns)
         result = advise_on_names(profile, subject);
-    if (result == 0 && shortfall.cut_ns > noticeable_ns && subject->runtime == RUNTIME_JVM)
+    if (result == 0 && presence.any_ns > noticeable_ns && subject->lacks_frame_pointers)
         result = profile_add_note(
-            profile, "Java methods lack callers. Start java with `-XX:+PreserveFramePointer`.");
+            profile, "Java methods lack callers. Start java with `" JVM_FRAME_POINTER_FLAG "`.");
     return result;
 }
 

@@ -5,6 +5,8 @@
 
 #include "common/profile/profile.h"
 
+#define JVM_FRAME_POINTER_FLAG "-XX:+PreserveFramePointer"
+
 enum jit_runtime {
     RUNTIME_UNKNOWN,
     RUNTIME_NODE,
@@ -16,7 +18,8 @@ struct jit_subject {
     enum jit_runtime runtime;
     pid_t pid;
     bool alive;
-    bool refused_file; /* its perf map or jitdump is not its user's own */
+    bool refused_file;         /* its perf map or jitdump is not its user's own */
+    bool lacks_frame_pointers; /* then callers go missing, also from stacks that look whole */
 };
 
 /* The runtime that a program or library is part of. */

@@ -44,9 +44,6 @@ class Split:
     def profile(self):
         return self.sandbox.profile(self.sandbox.converse(self.program), BRIEFLY_S)
 
-    def notes(self):
-        return "\n".join(self.sandbox.snapshot()["notes"])
-
 
 def detail(stacks):
     """What a profile of `inlined` has of its names. It fails if one is wrong."""
@@ -94,7 +91,7 @@ def test_split_dwarf_is_read_and_its_absence_is_reported(sandbox, version):
     for unit in sandbox.directory.glob("*.dwo"):
         unit.unlink()
     assert detail(sandbox.profile(sandbox.converse(program), BRIEFLY_S)) == "symbols"
-    assert ".dwo files of inlined are missing" in "".join(sandbox.snapshot()["notes"])
+    assert ".dwo files of inlined are missing" in sandbox.notes()
 
 
 def test_what_dwz_has_moved_to_a_shared_file_is_read(sandbox):
@@ -160,7 +157,7 @@ def test_a_bad_debug_file_is_reported_and_ignored(sandbox, spoil, left, reason):
     spoil(split)
     sandbox.serve("--debug-dir", split.folder)
     assert detail(split.profile()) == left
-    assert reason in split.notes()
+    assert reason in sandbox.notes()
 
 
 def test_a_reader_that_dies_costs_only_the_detail(sandbox):
@@ -181,7 +178,7 @@ def test_a_reader_that_dies_costs_only_the_detail(sandbox):
         os.kill(reader, signal.SIGKILL)
         assert dump.wait(procfs.PATIENCE_S) == 0
     assert detail(Folded((sandbox.directory / "out.folded").read_text())) == "symbols"
-    assert "crashed or took too long" in "".join(sandbox.snapshot()["notes"])
+    assert "crashed or took too long" in sandbox.notes()
 
 
 def test_a_root_daemon_reads_for_a_user_only_what_that_user_could(privileged):
@@ -197,7 +194,7 @@ def test_a_root_daemon_reads_for_a_user_only_what_that_user_could(privileged):
     assert detail(split.profile()) == "inlines"  # root's answers are remembered from here on
     privileged.account = user
     assert detail(split.profile()) == "nothing"
-    assert "permission to read it is denied" in split.notes()
+    assert "permission to read it is denied" in privileged.notes()
 
 
 def free_port():
@@ -229,5 +226,5 @@ def test_a_debuginfod_that_never_answers_does_not_hold_a_dump_up(sandbox):
         sandbox.serve(env={"DEBUGINFOD_URLS": f"http://127.0.0.1:{silent.getsockname()[1]}",
                            "DEBUGINFOD_TIMEOUT": "0"})
         assert detail(split.profile()) == "nothing"
-        assert "debuginfod has yet to send" in split.notes()
+        assert "debuginfod has yet to send" in sandbox.notes()
         sandbox.profctl("shutdown")

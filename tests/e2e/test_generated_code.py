@@ -22,10 +22,6 @@ def perf_map():
         path.unlink(missing_ok=True)
 
 
-def notes(sandbox):
-    return "\n".join(sandbox.snapshot()["notes"])
-
-
 def share(stacks, pattern):
     matching = stacks.weight(lambda stack: any(re.search(pattern, name) for name in stack))
     return matching / stacks.sampled
@@ -57,7 +53,7 @@ def test_a_perf_map_that_is_not_the_processs_own_is_ignored(privileged, perf_map
         path.symlink_to(privileged.directory / "elsewhere")
     stacks = privileged.profile(workload, 0.2)
     assert stacks.leaf("[unknown]") > 0.7 * stacks.sampled and not stacks.through("planted")
-    assert ("has no names" if flaw == "stale" else "was ignored") in notes(privileged)
+    assert ("has no names" if flaw == "stale" else "was ignored") in privileged.notes()
 
 
 def test_a_hostile_name_stays_text_in_every_output(sandbox):
@@ -76,7 +72,7 @@ def test_a_hostile_name_stays_text_in_every_output(sandbox):
 def test_node_is_named_with_the_flags_that_the_advice_gives(sandbox, perf_map):
     script = WORKLOAD_SOURCES / "records.js"
     sandbox.profile(sandbox.converse("node", script), 0.5)
-    flags, = re.findall(r"Start node with `(.*?)`", notes(sandbox))
+    flags, = re.findall(r"Start node with `(.*?)`", sandbox.notes())
     sandbox.profctl("shutdown")
 
     workload = sandbox.converse("node", *flags.split(), script)
@@ -84,7 +80,7 @@ def test_node_is_named_with_the_flags_that_the_advice_gives(sandbox, perf_map):
     stacks = sandbox.profile(workload, 1)
     assert share(stacks, r"digest .*records\.js") > 0.2, stacks
     assert stacks.through(TRUNCATED) < 0.1 * stacks.sampled, stacks
-    assert "lack names" not in notes(sandbox)
+    assert "lack names" not in sandbox.notes()
 
 
 def test_a_jvm_is_named_by_the_command_and_flag_that_the_advice_gives(sandbox, perf_map):
@@ -100,17 +96,17 @@ def test_a_jvm_is_named_by_the_command_and_flag_that_the_advice_gives(sandbox, p
 
     sandbox.run("javac", "-d", ".", WORKLOAD_SOURCES / "Records.java")
     workload = sample()
-    flag, = re.findall(r"lack callers\. Start java with `(.*?)`", notes(sandbox))
+    flag, = re.findall(r"lack callers\. Start java with `(.*?)`", sandbox.notes())
     workload.finish()
     sandbox.profctl("shutdown")
 
     workload = sample(flag)
-    command, = re.findall(r"Run `(jcmd .*?)`", notes(sandbox))
+    command, = re.findall(r"Run `(jcmd .*?)`", sandbox.notes())
     sandbox.run(*command.split())
     workload.finish()
     stacks = sandbox.folded()
-    assert share(stacks, r"Records\.digest") > 0.5 and share(stacks, r"TreeMap\.") > 0.2, stacks
-    assert "lack" not in notes(sandbox)
+    assert share(stacks, r"^Records\.digest$") > 0.5 and share(stacks, r"TreeMap\.") > 0.2, stacks
+    assert "lack" not in sandbox.notes()
 
 
 def test_cpython_is_said_to_show_interpreter_frames(sandbox):

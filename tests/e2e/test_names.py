@@ -45,7 +45,13 @@ def plugin(sandbox, name, *flags):
 def test_every_toolchain_gives_the_same_stacks(sandbox, compiler, flags):
     """Under a frame of 1 MB, and one that is realigned and uses alloca."""
     program = compile_workload(sandbox, "library_calls", *flags.split(), compiler=compiler)
-    stacks = sandbox.profile(sandbox.converse(program, "thread"), BRIEFLY_S)
+    workload = sandbox.converse(program, "thread")
+    # Until the rows are built a stack is copied, and this one is larger than a copy may be.
+    sandbox.attach(workload)
+    sandbox.wait_for_samples(workload.pid, 25)
+    settled_ns = sandbox.ledger(workload.pid)["duration_ns"]
+    sandbox.wait_for_samples(workload.pid, 150)
+    stacks = sandbox.folded("--since", f"+{settled_ns / 1e9:f}s")
     assert_mostly_through(stacks, "repeat", "in_huge_frame", "in_odd_frame")
     assert through(stacks, "in_odd_frame", "match", "regcomp") > 0, stacks
 
@@ -153,5 +159,5 @@ def test_stripped_go_is_unwound_and_named_from_its_own_table(box):
 def test_rust_names_are_demangled(sandbox):
     stacks = sandbox.profile(sandbox.workload("rust_threads"), BRIEFLY_S)
     names = {name for stack in stacks.stacks for name in stack}
-    assert any(name.startswith("rust_threads::") for name in names), stacks
+    assert any("core::ops::function::FnOnce" in name for name in names), stacks
     assert not any(re.search(r"^_[RZ]|\$LT\$|::h[0-9a-f]{16}", name) for name in names), names

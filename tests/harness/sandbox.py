@@ -161,6 +161,10 @@ class Sandbox:
         """The map that `profctl dump` writes."""
         return msgpack.unpackb(self.profctl("dump", *selection, text=False).stdout)
 
+    def notes(self):
+        """The snapshot's remarks to its reader, one a line."""
+        return "\n".join(self.snapshot()["notes"]["text"])
+
     def thread_times(self):
         """The CPU time that the snapshot gives each thread, in nanoseconds, by name."""
         threads = self.snapshot()["threads"]
