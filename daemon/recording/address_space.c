@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "common/abi/agent.h"
+
 struct address_space *address_space_create(struct module_cache *cache)
 {
     struct address_space *space = calloc(1, sizeof *space);
@@ -39,6 +41,16 @@ struct mapping *address_space_find(const struct address_space *space, uint64_t a
     return NULL;
 }
 
+/* Anonymous memory, or the shared kind that a runtime maps twice: to write, and to run. */
+static bool holds_generated_code(const struct maps_entry *entry)
+{
+    if (!entry->inode)
+        return strcmp(entry->path, "[vdso]") != 0 && strcmp(entry->path, "[vsyscall]") != 0;
+    return strcmp(entry->path, "/dev/zero (deleted)") == 0 ||
+           (strncmp(entry->path, "/memfd:", strlen("/memfd:")) == 0 &&
+            strcmp(entry->path, "/memfd:" AGENT_MEMFD_NAME " (deleted)") != 0);
+}
+
 int address_space_add(struct address_space *space, int dir, const struct maps_entry *entry,
                       const struct address_space *previous)
 {
@@ -70,6 +82,7 @@ int address_space_add(struct address_space *space, int dir, const struct maps_en
             mapping.bias = entry->start - entry->offset;
         mapping.pinned = !entry->inode;
     }
+    mapping.generated = !mapping.has_elf && holds_generated_code(entry);
     return ARRAY_PUSH(&space->mappings, mapping);
 }
 
@@ -120,7 +133,7 @@ void address_space_watch_generated(struct address_space *space, int dir, pid_t p
 {
     space->generated = previous ? image_hold(previous->generated) : NULL;
     ARRAY_EACH (mapping, &space->mappings)
-        if (!space->generated && !mapping->image && (int64_t)mapping->start > 0) /* not vsyscall */
+        if (!space->generated && mapping->generated)
             space->generated = module_cache_add_generated(space->cache, dir, pid);
     if (!space->generated)
         return;

@@ -11,6 +11,7 @@ struct mapping {
     uint64_t bias;        /* run-time address minus the address that a profile stores */
     struct image *image;  /* NULL for anonymous memory */
     bool has_elf;         /* else it is taken for generated code, with frame pointers */
+    bool generated;       /* and a perf map or jitdump may name it */
     bool pinned;          /* loaded with the program, so never unloaded */
     bool used;            /* a stack has passed through it */
     uint64_t verified_ns; /* when it was last seen to be still there */
@@ -21,7 +22,7 @@ struct address_space {
     struct module_cache *cache;
     ARRAY(struct mapping) mappings;    /* sorted */
     ARRAY(struct walk_region) regions; /* of generated code, and of used mappings with rows */
-    struct image *generated;           /* stands for the anonymous mappings; may be NULL */
+    struct image *generated;           /* stands for the generated mappings; may be NULL */
     uint32_t regions_version;
     bool awaits_rows;
     bool complete; /* every library that the program needs is there */

@@ -12,8 +12,10 @@ static const struct {
     const char *pattern;
     enum jit_runtime runtime;
 } FILES[] = {
-    {"node", RUNTIME_NODE},     {"nodejs", RUNTIME_NODE},          {"libnode.so*", RUNTIME_NODE},
-    {"libjvm.so", RUNTIME_JVM}, {"libcoreclr.so", RUNTIME_DOTNET},
+    {"node", RUNTIME_NODE},
+    {"nodejs", RUNTIME_NODE},
+    {"libnode.so*", RUNTIME_NODE},
+    {"libjvm.so", RUNTIME_JVM},
 };
 
 enum jit_runtime jit_runtime_of(const char *path)
@@ -72,9 +74,6 @@ static int advise_on_names(struct profile *profile, const struct jit_subject *su
         return profile_add_note(profile,
                                 "Java methods lack names. Start java with "
                                 "`-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit`.");
-    case RUNTIME_DOTNET:
-        return profile_add_note(profile, ".NET methods lack names. Start it with "
-                                         "`DOTNET_PerfMapEnabled=1` in the environment.");
     default:
         return profile_add_note(profile,
                                 "Process %d runs generated code that has no names. Have its "

@@ -11,7 +11,6 @@ enum jit_runtime {
     RUNTIME_UNKNOWN,
     RUNTIME_NODE,
     RUNTIME_JVM,
-    RUNTIME_DOTNET,
 };
 
 struct jit_subject {

@@ -65,9 +65,9 @@ static uint32_t module_of(struct store *store, struct image *image)
 static uint32_t frame_of(struct store *store, const struct address_space *space, uint64_t address)
 {
     const struct mapping *mapping = address_space_find(space, address);
-    struct image *image = mapping ? mapping->image ?: space->generated : NULL;
+    struct image *image = !mapping ? NULL : mapping->generated ? space->generated : mapping->image;
     uint32_t module = image ? module_of(store, image) : PROFILE_NONE;
-    if (module != PROFILE_NONE)
+    if (module != PROFILE_NONE && !mapping->generated)
         address -= mapping->bias;
     return store->room == ROOM_NONE ? profile_find_frame(&store->profile, module, address)
                                     : profile_intern_frame(&store->profile, module, address);

@@ -4,7 +4,9 @@ perf records HotSpot's compiler at work, with call chains. profd and llvm-symbol
 the addresses in those chains.
 """
 
+import os
 import re
+import signal
 import subprocess
 from pathlib import Path
 
@@ -13,22 +15,26 @@ from harness.builds import build_id
 from harness.sandbox import WORKLOAD_SOURCES
 
 SAMPLES = 20_000
-RATE_HZ = 5000
+RATE_HZ = 4000
 PERF_LIMIT_S = 120
 
 
 def record(sandbox, library, samples):
     """Returns the addresses in the library, once each, and the number of samples."""
     java = library.parents[2] / "bin/java"
-    target = sandbox.spawn(java, "-Xcomp", "-XX:-TieredCompilation", "-m",
-                           "jdk.compiler/com.sun.tools.javac.Main", "-d", ".",
-                           WORKLOAD_SOURCES / "Records.java")
+    # perf looks up inlined calls only in the chains that it unwinds by DWARF.
     perf = sandbox.spawn("perf", "record", "--quiet", "--no-buildid-cache", "-e", "cpu-clock:u",
-                         "-F", RATE_HZ, "-g", "-o", "perf.data", "-p", target.pid)
-    procfs.wait_for_cpu(target.pid, 1.1 * samples / RATE_HZ)
-    sandbox.end(target)
+                         "-F", RATE_HZ, "--call-graph", "dwarf", "-m", "32M", "-o", "perf.data",
+                         java, "-Xcomp", "-XX:-TieredCompilation",
+                         "-m", "jdk.compiler/com.sun.tools.javac.Main", "-d", ".",
+                         WORKLOAD_SOURCES / "Records.java")
+    procfs.wait_until(lambda: procfs.children(perf.pid), "perf to start java")
+    target, = procfs.children(perf.pid)
+    procfs.wait_for_cpu(target, samples / RATE_HZ)
+    os.kill(target, signal.SIGKILL)
     perf.wait()
-    script = sandbox.run("perf", "script", "--no-inline", "-F", "event,ip,dso").stdout
+    script = sandbox.run("perf", "script", "--no-inline", "-F", "event,ip,dso",
+                         timeout=600).stdout
     found = re.findall(rf"^\s*(\w+) \(.*/{library.name}\)", script, re.MULTILINE)
     return sorted({int(address, 16) for address in found}), script.count("cpu-clock")
 
@@ -62,7 +68,8 @@ def run(bench):
     bench.figure("differing from llvm-symbolizer", 100 * len(differing) / len(addresses), "%", 0.1)
 
     report, perf_s = cpu_seconds(sandbox, "timeout", "-s", "KILL", "--foreground",
-                                 PERF_LIMIT_S * bench.scale, "perf", "report", "--stdio", "--inline",
-                                 check=False, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+                                 PERF_LIMIT_S * bench.scale, "perf", "report", "--stdio",
+                                 "--inline", check=False, stdout=subprocess.DEVNULL,
+                                 stderr=subprocess.DEVNULL)
     name = "perf report" + (", unfinished after" if report.returncode else "")
-    bench.ratio("naming", ours_s, name, perf_s, "s", 1 / 10)
+    bench.ratio("naming, against perf", ours_s, name, perf_s, "s", 1 / 10)

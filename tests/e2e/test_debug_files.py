@@ -181,11 +181,12 @@ def test_a_reader_that_dies_costs_only_the_detail(sandbox):
     assert "crashed or took too long" in sandbox.notes()
 
 
-def test_a_root_daemon_reads_for_a_user_only_what_that_user_could(privileged):
+@pytest.mark.parametrize("mode, left", [(0o644, "inlines"), (0o640, "nothing")])
+def test_a_root_daemon_reads_for_a_user_only_what_that_user_could(privileged, mode, left):
     split = Split(privileged)
     split.link()
     split.debug = split.debug.rename(privileged.directory / split.debug.name)
-    split.debug.chmod(0o640)
+    split.debug.chmod(mode)
     privileged.directory.chmod(0o755)
     privileged.serve("--allow-all")
     nobody = pwd.getpwnam("nobody")
@@ -193,8 +194,8 @@ def test_a_root_daemon_reads_for_a_user_only_what_that_user_could(privileged):
 
     assert detail(split.profile()) == "inlines"  # root's answers are remembered from here on
     privileged.account = user
-    assert detail(split.profile()) == "nothing"
-    assert "permission to read it is denied" in privileged.notes()
+    assert detail(split.profile()) == left
+    assert ("permission to read it is denied" in privileged.notes()) == (left == "nothing")
 
 
 def free_port():

@@ -1,6 +1,6 @@
-/* Usage: generated map|dump|none NAME
- * Runs code that it has generated, and gives that code the NAME in a perf map, in a jitdump in its
- * working directory, or nowhere. */
+/* Usage: generated map|dump NAME
+ * Runs code that it has generated, and gives that code the NAME in a perf map, or in a jitdump in
+ * its working directory. In that case the code is in shared memory, as some runtimes have it. */
 #include <fcntl.h>
 #include <sys/mman.h>
 
@@ -34,13 +34,14 @@ static void write_dump(uint64_t address, const char *name)
 int main(int argc, char **argv)
 {
     CHECK(argc == 3);
-    void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int sharing = in_mode(argv, "dump") ? MAP_SHARED : MAP_PRIVATE;
+    void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
     CHECK(page != MAP_FAILED);
     void (*run)(uint64_t) = memcpy(page, CODE, sizeof CODE);
     CHECK(mprotect(page, 4096, PROT_READ | PROT_EXEC) == 0);
     if (in_mode(argv, "map"))
         dprintf(create("/tmp/perf-%d.map"), "%lx %zx %s\n", (long)page, sizeof CODE, argv[2]);
-    else if (in_mode(argv, "dump"))
+    else
         write_dump((uint64_t)page, argv[2]);
     say("ready");
     while (undisturbed())
