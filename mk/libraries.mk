@@ -13,6 +13,8 @@ LIBRARIES += jansson:libjansson-dev
 LIBRARIES += zlib:zlib1g-dev
 LIBRARIES += libutf8proc:libutf8proc-dev
 LIBRARIES += libxxhash:libxxhash-dev
+LIBRARIES += libprotobuf-c:libprotobuf-c-dev
+LIBRARIES += ncursesw:libncurses-dev
 
 # Those that come without a pkg-config file, as LIBRARY-FILE:DEBIAN-PACKAGE.
 PLAIN_LIBRARIES += libZydis.so:libzydis-dev
@@ -25,6 +27,7 @@ LIBRARY_NAMES := $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(librar
 LIBRARY_PACKAGES := $(foreach library,$(LIBRARIES) $(PLAIN_LIBRARIES),$(lastword $(subst :, ,$(library))))
 LIBRARY_CFLAGS := $(shell pkg-config --cflags $(LIBRARY_NAMES) 2>/dev/null)
 LIBRARY_LIBS := $(shell pkg-config --libs $(LIBRARY_NAMES) 2>/dev/null)
+LIBRARY_LIBS += -lm
 LIBRARY_LIBS += $(foreach library,$(PLAIN_LIBRARIES),-l:$(firstword $(subst :, ,$(library))))
 
 .PHONY: check-libraries

@@ -5,6 +5,7 @@ BUILD_PACKAGES += clang
 BUILD_PACKAGES += gcc
 BUILD_PACKAGES += libc6-dev
 BUILD_PACKAGES += pkg-config
+BUILD_PACKAGES += protobuf-c-compiler
 
 DEMO_PACKAGES += sqlite3
 

@@ -23,6 +23,15 @@ static int msgpack_write(FILE *stream, const struct profile *profile,
 static const struct format formats[] = {
     {"msgpack", {".msgpack"}, .binary = true, .readable = true, .write = msgpack_write},
     {"folded", {".folded", ".collapsed", ".txt"}, .readable = true, .write = folded_write},
+    {"pprof",
+     {".pb.gz", ".pprof", ".prof", ".pb"},
+     .binary = true,
+     .readable = true,
+     .write = pprof_write},
+    {"speedscope", {".speedscope.json", ".speedscope"}, .write = speedscope_write},
+    {"gecko", {".json", ".gecko"}, .write = gecko_write},
+    {"html", {".html", ".htm"}, .write = html_write},
+    {"svg", {".svg"}, .write = svg_write},
 };
 
 static bool has_extension(const struct format *format, const char *path)

@@ -57,9 +57,9 @@ enum profile_function_kind import_kind_of(const char *name)
 /* A pprof file has many sample types; every other has one. */
 static int check_metric(const struct profile *profile, const char *metric, struct error *error)
 {
-    const char *own =
-        profile->recording.metric ? profile_text(profile, profile->recording.metric) : "cpu";
-    if (!metric || strcasecmp(metric, own) == 0)
+    const char *own = profile_metric(profile);
+    if (!metric || strcasecmp(metric, own) == 0 ||
+        (!profile->recording.metric && strcasecmp(metric, "cpu") == 0))
         return 0;
     return error_set(error, -ENOENT, "it has no metric '%s', only %s", metric, own);
 }
@@ -77,10 +77,11 @@ static int read_plain(struct profile *profile, const void *bytes, size_t length,
         if (length >= known->length && memcmp(bytes, known->magic, known->length) == 0)
             return error_set(error, -EBADMSG, "this is %s", known->description);
 
-    bool is_pprof = false; /*PPROF*/
+    bool is_pprof = pprof_recognize(bytes, length);
     if (!is_pprof && memchr(bytes, 0, MIN(length, SNIFF_BYTES)))
         return error_set(error, -EBADMSG, "it is damaged, or in an unknown format; " READABLE);
-    int result = folded_read(profile, bytes, length, options, warning, error);
+    int result =
+        (is_pprof ? pprof_read : folded_read)(profile, bytes, length, options, warning, error);
     if (!result && !is_pprof)
         result = check_metric(profile, options->metric, error);
     result = result ?: profile->strings.failure ?: limits_check_frames(profile, error);

@@ -69,7 +69,8 @@ int pattern_mark_functions(const struct profile *profile, const char *pattern, u
                     : strcmp(pattern, name) == 0 ||
                           (function->system_name &&
                            strcmp(pattern, profile_text(profile, function->system_name)) == 0)) {
-                marks[i] |= bit;
+                if (marks)
+                    marks[i] |= bit;
                 found = true;
             }
         }

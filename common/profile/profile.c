@@ -216,6 +216,14 @@ const char *profile_function_place(const struct profile *profile, uint32_t funct
     return profile_module_name(profile, row->module);
 }
 
+const char *profile_metric(const struct profile *profile)
+{
+    static const char *const usual[] = {
+        [UNIT_NANOSECONDS] = "cpu", [UNIT_SAMPLES] = "samples", [UNIT_BYTES] = "space"};
+    const struct profile_recording *recording = &profile->recording;
+    return recording->metric ? profile_text(profile, recording->metric) : usual[recording->unit];
+}
+
 size_t profile_bytes(const struct profile *profile)
 {
     size_t slots = profile->strings.index.capacity + profile->function_index.capacity +

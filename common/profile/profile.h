@@ -167,6 +167,9 @@ const char *profile_module_name(const struct profile *profile, uint32_t module);
 /* Where a function is: its module's name, "kernel" or "". */
 const char *profile_function_place(const struct profile *profile, uint32_t function);
 
+/* What the weights measure: "cpu", unless another tool says otherwise. */
+const char *profile_metric(const struct profile *profile);
+
 /* Frees the node and frame indexes of a profile that will grow no more. */
 void profile_drop_indexes(struct profile *profile);
 

@@ -113,6 +113,19 @@ int heading_print(const struct screen *screen, const struct profile *profile)
     return result;
 }
 
+char *heading_text(const struct profile *profile)
+{
+    AUTO_FREE char *text = NULL;
+    size_t length;
+    FILE *stream = open_memstream(&text, &length);
+    if (!stream)
+        return NULL;
+    struct screen screen = screen_of(stream);
+    heading_print_origin(&screen, profile);
+    int result = heading_print_accounts(&screen, profile);
+    return fclose(stream) == 0 && result == 0 ? TAKE(text) : NULL;
+}
+
 static json_t *recording_json(const struct profile *profile)
 {
     const struct profile_recording *recording = &profile->recording;

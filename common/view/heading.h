@@ -25,5 +25,8 @@ int heading_print_accounts(const struct screen *screen, const struct profile *pr
 /* Both, and an empty line. */
 int heading_print(const struct screen *screen, const struct profile *profile);
 
+/* Both as text, to be freed. NULL when memory is short. */
+char *heading_text(const struct profile *profile);
+
 /* The same as JSON members, with `unit` and `total`. NULL when memory is short. */
 json_t *heading_json(const struct profile *profile);

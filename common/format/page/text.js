@@ -1,0 +1,65 @@
+// Figures as text, and the few ways in which the page makes elements. Names only ever become text.
+'use strict';
+
+/** @param {string} id */
+function element(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/** @param {HTMLElement} parent @param {string} tag @param {string} [text] */
+function append(parent, tag, text = '') {
+  const child = parent.appendChild(document.createElement(tag));
+  child.textContent = text;
+  return child;
+}
+
+/** Sizes a canvas to the screen's pixels, and clears it. @param {HTMLCanvasElement} canvas */
+function freshContext(canvas) {
+  const ratio = window.devicePixelRatio;
+  canvas.width = canvas.clientWidth * ratio;
+  canvas.height = canvas.clientHeight * ratio;
+  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d'));
+  context.scale(ratio, ratio);
+  context.font = '12px system-ui, sans-serif';
+  return context;
+}
+
+/** @param {string} name of a colour in page.css */
+function themeColor(name) {
+  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+}
+
+/** @param {number} value @param {string} unit */
+function formatAmount(value, unit) {
+  if (unit === 'samples') return value.toLocaleString('en', value < 1 ? { maximumSignificantDigits: 3 } : {});
+  const [names, step] = unit === 'bytes' ? [['B', 'KiB', 'MiB', 'GiB'], 1024] : [['ns', '\u00b5s', 'ms', 's'], 1000];
+  let index = 0;
+  for (; index < 3 && value >= 999.5; index++) value /= step;
+  return value ? `${value.toFixed(value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2)} ${names[index]}` : '0';
+}
+
+/** @param {number} change @param {string} unit */
+function formatChange(change, unit) {
+  return (change < 0 ? '\u2212' : change > 0 ? '+' : '') + formatAmount(Math.abs(change), unit);
+}
+
+/** @param {number} part @param {number} whole */
+function formatShare(part, whole) {
+  const percent = whole ? 100 * part / whole : 0;
+  return percent > 0 && percent < 0.05 ? '<0.1%' : `${percent.toFixed(1)}%`;
+}
+
+/** Lines about a function or a box. @param {Model} model @param {Cost & {fn: number}} cost */
+function describe(model, cost) {
+  const { unit, diff, functions } = model.data;
+  const [name, module] = functions[cost.fn];
+  /** @param {string} label @param {number} sum @param {number} earlier */
+  const line = (label, sum, earlier) => {
+    if (!diff) return `${label} ${formatAmount(sum, unit)} (${formatShare(sum, model.total[0])})`;
+    const { before, after, change, margin, significant } = model.compare(sum, earlier);
+    return `${label} ${formatAmount(before, unit)} to ${formatAmount(after, unit)}: ` +
+      `${formatChange(change, unit)} \u00b1 ${formatAmount(margin, unit)}${significant ? '' : ', within sampling error'}`;
+  };
+  return [name.slice(0, 1000), ...(module ? [module] : []), line('Total', cost.total, cost.totalBefore),
+          line('Self', cost.self, cost.selfBefore)];
+}

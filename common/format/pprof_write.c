@@ -1,0 +1,237 @@
+/* Protobuf messages that follow each other add up, so the profile is packed a row at a time. */
+#include <errno.h>
+#include <libdeflate.h>
+#include <pprof.pb-c.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/base/cleanup.h"
+#include "common/format/writers.h"
+#include "common/profile/limits.h"
+#include "common/profile/timeline.h"
+#include "common/view/amount.h"
+#include "common/view/heading.h"
+
+#define GZIP_LEVEL 1
+#define MAX_VARINT_BYTES 10
+#define MAX_ROW_OVERHEAD_BYTES 256
+
+struct packer {
+    const struct profile *profile;
+    struct string_pool strings; /* the profile's, and a few more */
+    ARRAY(uint8_t) bytes;
+    uint32_t executable;    /* the module that must be the first mapping */
+    uint64_t *location_ids; /* by frame; 0 for one that no node has */
+    int failure;
+};
+
+/* `most_bytes` bounds the size, which spares protobuf-c a pass over each sample. */
+static void pack_within(struct packer *packer, const Pprof__Profile *part, size_t most_bytes)
+{
+    if (ARRAY_RESERVE(&packer->bytes, packer->bytes.count + most_bytes + 1) < 0)
+        packer->failure = -ENOMEM;
+    else
+        packer->bytes.count +=
+            pprof__profile__pack(part, packer->bytes.items + packer->bytes.count);
+}
+
+static void pack(struct packer *packer, const Pprof__Profile *part)
+{
+    pack_within(packer, part, pprof__profile__get_packed_size(part));
+}
+
+/* A profile that has only this one row in a repeated field. */
+#define ONE_ROW(field, row)                                                                        \
+    &(Pprof__Profile)                                                                              \
+    {                                                                                              \
+        PROTOBUF_C_MESSAGE_INIT(&pprof__profile__descriptor), .n_##field = 1,                      \
+                                                              .field = (typeof(row)[])             \
+        {                                                                                          \
+            row                                                                                    \
+        }                                                                                          \
+    }
+#define MESSAGE(type) PROTOBUF_C_MESSAGE_INIT(&pprof__##type##__descriptor)
+
+static int64_t word(struct packer *packer, const char *text)
+{
+    return string_pool_intern(&packer->strings, text);
+}
+
+static uint64_t mapping_id(const struct packer *packer, uint32_t module)
+{
+    if (module == PROFILE_NONE)
+        return 0;
+    return 1 + (module == packer->executable ? 0 : module == 0 ? packer->executable : module);
+}
+
+static uint32_t find_executable(const struct profile *profile)
+{
+    const char *name =
+        profile->processes.count ? profile_text(profile, profile->processes.items[0].name) : "";
+    for (uint32_t i = 0; i < profile->modules.count; i++)
+        if (strncmp(profile_module_name(profile, i), name, strlen(name)) == 0)
+            return i;
+    return 0;
+}
+
+static void pack_types(struct packer *packer)
+{
+    const struct profile_recording *recording = &packer->profile->recording;
+    char metric[128];
+    snprintf(metric, sizeof metric, "%s", profile_metric(packer->profile));
+    for (char *dash = metric; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    const char *unit =
+        recording->unit == UNIT_SAMPLES ? "count" : amount_unit_name(packer->profile);
+    Pprof__ValueType counts = {MESSAGE(value_type), word(packer, "samples"), word(packer, "count")};
+    Pprof__ValueType values = {MESSAGE(value_type), word(packer, metric), word(packer, unit)};
+    Pprof__ValueType *types[] = {&counts, &values};
+    bool timed = recording->unit == UNIT_NANOSECONDS;
+    pack(packer,
+         &(Pprof__Profile){
+             MESSAGE(profile), .n_sample_type = 1 + timed, .sample_type = types + !timed,
+             .time_nanos = (int64_t)recording->start_unix_ns,
+             .duration_nanos = (int64_t)recording->duration_ns, .period_type = &values,
+             .period = (int64_t)(recording->period_ns / amount_unit_weight(packer->profile))});
+}
+
+static void pack_locations(struct packer *packer, uint64_t *limits)
+{
+    const struct profile *profile = packer->profile;
+    ARRAY_EACH (node, &profile->nodes)
+        packer->location_ids[node->frame] = 1;
+    Pprof__Line lines[LIMIT_INLINE_DEPTH], *line_list[LIMIT_INLINE_DEPTH];
+    for (uint32_t i = 0, count = 0; i < profile->frames.count; i++) {
+        if (!packer->location_ids[i])
+            continue;
+        const struct profile_frame *frames = profile->frames.items;
+        Pprof__Location location = {MESSAGE(location), packer->location_ids[i] = ++count,
+                                    mapping_id(packer, frames[i].module), frames[i].address,
+                                    .line = line_list};
+        for (uint32_t at = i; at != PROFILE_NONE && location.n_line < LIMIT_INLINE_DEPTH;
+             at = frames[at].inlined_into, location.n_line++) {
+            line_list[location.n_line] = &lines[location.n_line];
+            lines[location.n_line] =
+                (Pprof__Line){MESSAGE(line), frames[at].function + 1ULL, frames[at].line};
+        }
+        limits[location.mapping_id] = MAX(limits[location.mapping_id], location.address + 1);
+        pack(packer, ONE_ROW(location, &location));
+    }
+}
+
+/* Addresses are those of each ELF file, so every mapping starts at 0. */
+static void pack_code(struct packer *packer, const uint64_t *limits)
+{
+    const struct profile *profile = packer->profile;
+    for (uint32_t i = 0; i < profile->modules.count; i++) {
+        const struct profile_module *module = &profile->modules.items[mapping_id(packer, i) - 1];
+        Pprof__Mapping mapping = {MESSAGE(mapping),
+                                  .id = i + 1,
+                                  .memory_limit = limits[i + 1] ?: 1,
+                                  .filename = module->path,
+                                  .build_id = module->build_id,
+                                  .has_functions = true,
+                                  .has_filenames = true,
+                                  .has_line_numbers = true,
+                                  .has_inline_frames = true};
+        pack(packer, ONE_ROW(mapping, &mapping));
+    }
+    for (uint32_t i = 0; i < profile->functions.count; i++) {
+        const struct profile_function *row = &profile->functions.items[i];
+        Pprof__Function function = {MESSAGE(function), i + 1, row->name, row->system_name,
+                                    row->file};
+        pack(packer, ONE_ROW(function, &function));
+    }
+}
+
+static void pack_samples(struct packer *packer)
+{
+    const struct profile *profile = packer->profile;
+    const struct profile_node *nodes = profile->nodes.items;
+    struct rounding rounding = rounding_start(amount_count_weight(profile));
+    Pprof__Label name = {MESSAGE(label), word(packer, "thread")};
+    Pprof__Label tid = {MESSAGE(label), word(packer, "tid")};
+    Pprof__Label pid = {MESSAGE(label), word(packer, "pid")};
+    Pprof__Label *labels[] = {&name, &tid, &pid};
+    ARRAY(uint64_t) stack = {0};
+    for (uint32_t i = 0; i < profile->nodes.count && !packer->failure; i++) {
+        if (!nodes[i].self_ns)
+            continue;
+        stack.count = 0;
+        for (uint32_t at = i; at != PROFILE_NONE && !packer->failure; at = nodes[at].parent)
+            packer->failure = ARRAY_PUSH(&stack, packer->location_ids[nodes[at].frame]);
+        const struct profile_thread *thread = &profile->threads.items[nodes[i].thread];
+        name.str = thread->name;
+        tid.num = thread->tid;
+        pid.num = profile->processes.items[thread->process].pid;
+        int64_t values[] = {(int64_t)rounding_next(&rounding, nodes[i].self_ns),
+                            (int64_t)nodes[i].self_ns};
+        Pprof__Sample sample = {MESSAGE(sample),
+                                .n_location_id = stack.count,
+                                .location_id = stack.items,
+                                .n_value = profile->recording.unit == UNIT_NANOSECONDS ? 2 : 1,
+                                .value = values,
+                                .n_label = pid.num ? LENGTH(labels) : 0,
+                                .label = labels};
+        pack_within(packer, ONE_ROW(sample, &sample),
+                    stack.count * MAX_VARINT_BYTES + MAX_ROW_OVERHEAD_BYTES);
+    }
+    ARRAY_FREE(&stack);
+}
+
+/* The ledger and the notes, which `pprof -comments` shows. */
+static void pack_comments(struct packer *packer)
+{
+    AUTO_FREE char *text = heading_text(packer->profile);
+    if (!text)
+        packer->failure = -ENOMEM;
+    for (char *rest = text; rest && *rest;) {
+        int64_t line = word(packer, strsep(&rest, "\n"));
+        pack(packer, ONE_ROW(comment, line));
+    }
+}
+
+static void pack_strings(struct packer *packer)
+{
+    for (uint32_t i = 0; i < string_pool_count(&packer->strings); i++) {
+        ProtobufCBinaryData text = {string_pool_length(&packer->strings, i),
+                                    (uint8_t *)string_pool_text(&packer->strings, i)};
+        pack(packer, ONE_ROW(string_table, text));
+    }
+}
+
+static int write_gzip(FILE *stream, const void *bytes, size_t length)
+{
+    size_t room = libdeflate_gzip_compress_bound(NULL, length);
+    AUTO_FREE void *packed = malloc(room);
+    struct libdeflate_compressor *compressor =
+        packed ? libdeflate_alloc_compressor(GZIP_LEVEL) : NULL;
+    if (!compressor)
+        return -ENOMEM;
+    fwrite(packed, 1, libdeflate_gzip_compress(compressor, bytes, length, packed, room), stream);
+    libdeflate_free_compressor(compressor);
+    return 0;
+}
+
+int pprof_write(FILE *stream, const struct profile *profile, const struct format_options *options,
+                struct error *error)
+{
+    (void)options, (void)error;
+    AUTO_FREE uint64_t *location_ids = calloc(profile->frames.count + 1, sizeof *location_ids);
+    AUTO_FREE uint64_t *limits = calloc(profile->modules.count + 1, sizeof *limits);
+    struct packer packer = {profile, .executable = find_executable(profile),
+                            .location_ids = location_ids};
+    if (!location_ids || !limits || string_pool_copy(&packer.strings, &profile->strings) < 0)
+        return -ENOMEM;
+    pack_types(&packer);
+    pack_locations(&packer, limits);
+    pack_code(&packer, limits);
+    pack_samples(&packer);
+    pack_comments(&packer);
+    pack_strings(&packer);
+    int result = packer.failure ?: packer.strings.failure
+                     ?: write_gzip(stream, packer.bytes.items, packer.bytes.count);
+    string_pool_deinit(&packer.strings);
+    ARRAY_FREE(&packer.bytes);
+    return result;
+}

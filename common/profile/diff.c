@@ -1,0 +1,129 @@
+#include "common/profile/diff.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+
+#include "common/base/cleanup.h"
+#include "common/profile/ledger.h"
+#include "common/profile/merge.h"
+#include "common/profile/totals.h"
+
+#define Z_95 1.96
+#define FALSE_ALARM_RATE 0.05
+#define MIN_GATE_SAMPLES 10 /* below that, the normal approximation says little */
+
+static double value_of(const struct diff_side *side, double weight)
+{
+    const struct profile_recording *recording = &side->profile->recording;
+    return weight / side->per /
+           (recording->unit == UNIT_SAMPLES ? (double)recording->period_ns : 1);
+}
+
+static struct diff_side side_of(const struct profile *profile, double per)
+{
+    const struct profile_recording *recording = &profile->recording;
+    struct diff_side side = {profile, per};
+    /* A timer that cannot keep its rate gives fewer samples, of several periods each. */
+    double taken = recording->sample_count && recording->unit == UNIT_NANOSECONDS
+                       ? (double)ledger_sampled_ns(profile) / (double)recording->sample_count
+                       : 0;
+    side.grain = value_of(&side, fmax((double)recording->period_ns, taken));
+    side.all = value_of(&side, (double)(profile_weight(profile) + recording->hidden_ns));
+    return side;
+}
+
+static void finish_figure(struct diff_figure *figure, const struct diff_side *sides, double z)
+{
+    /* A side that saw little may have missed a sample, which matters if its grain is coarse. */
+    double variance = 0, share_variance = 0;
+    for (int i = 0; i < DIFF_SIDES; i++) {
+        double share = sides[i].all > 0 ? figure->values[i] / sides[i].all : 0;
+        figure->percents[i] = 100 * share;
+        variance += sides[i].grain * fmax(figure->values[i], sides[i].grain);
+        if (sides[i].all > 0)
+            share_variance += share * fmax(1 - share, 0) * sides[i].grain / sides[i].all;
+    }
+    figure->margin = z * sqrt(variance);
+    figure->percent_margin = 100 * z * sqrt(share_variance);
+}
+
+static int add_side(struct diff *diff, int index, struct string_pool *names, struct map *rows)
+{
+    const struct diff_side *side = &diff->sides[index];
+    AUTO(totals_deinit) struct totals totals;
+    if (totals_init(&totals, side->profile, TOTALS_BY_NAME) < 0)
+        return -ENOMEM;
+    diff->whole.values[index] = value_of(side, (double)totals.whole);
+    ARRAY_EACH (total, &totals.rows) {
+        const char *name = profile_function_name(side->profile, total->function);
+        uint64_t key = map_key(string_pool_intern(names, name),
+                               side->profile->functions.items[total->function].kind);
+        uint32_t row = map_get(rows, key);
+        if (row == MAP_ABSENT && (map_put(rows, key, row = (uint32_t)diff->rows.count) < 0 ||
+                                  ARRAY_PUSH(&diff->rows, (struct diff_row){name}) < 0))
+            return -ENOMEM;
+        diff->rows.items[row].self.values[index] = value_of(side, (double)total->self);
+        diff->rows.items[row].total.values[index] = value_of(side, (double)total->total);
+    }
+    return names->failure;
+}
+
+int diff_init(struct diff *diff, const struct profile *before, const struct profile *after,
+              const double per[DIFF_SIDES], struct error *error)
+{
+    *diff = (struct diff){{side_of(before, per[DIFF_BEFORE]), side_of(after, per[DIFF_AFTER])}};
+    AUTO(string_pool_deinit) struct string_pool names = {0};
+    AUTO(map_deinit) struct map rows = {0};
+    int result = merge_check(before, after, error) ?: add_side(diff, DIFF_BEFORE, &names, &rows)
+                     ?: add_side(diff, DIFF_AFTER, &names, &rows);
+    if (result < 0)
+        return result;
+    /* Bonferroni's correction for two figures a row, by the bound P(|Z| > z) < exp(-z * z / 2). */
+    diff->z = sqrt(2 * log(2 * fmax((double)diff->rows.count, 1) / FALSE_ALARM_RATE));
+    finish_figure(&diff->whole, diff->sides, Z_95);
+    ARRAY_EACH (row, &diff->rows) {
+        finish_figure(&row->self, diff->sides, diff->z);
+        finish_figure(&row->total, diff->sides, diff->z);
+    }
+    diff_sort(diff, false);
+    return 0;
+}
+
+void diff_deinit(struct diff *diff)
+{
+    ARRAY_FREE(&diff->rows);
+}
+
+static int compare_rows(const void *left, const void *right, void *by_total)
+{
+    const struct diff_row *a = left, *b = right;
+    double size_a = fabs(diff_change(*(bool *)by_total ? &a->total : &a->self));
+    double size_b = fabs(diff_change(*(bool *)by_total ? &b->total : &b->self));
+    return (size_a < size_b) - (size_a > size_b) ?: strcmp(a->name, b->name);
+}
+
+void diff_sort(struct diff *diff, bool by_total)
+{
+    if (diff->rows.count)
+        qsort_r(diff->rows.items, diff->rows.count, sizeof *diff->rows.items, compare_rows,
+                &by_total);
+}
+
+struct diff_gate diff_judge(const struct diff *diff, double limit_percent)
+{
+    const double *values = diff->whole.values;
+    double before = values[DIFF_BEFORE] / diff->sides[DIFF_BEFORE].grain;
+    double after = values[DIFF_AFTER] / diff->sides[DIFF_AFTER].grain;
+    double ratio = values[DIFF_AFTER] / values[DIFF_BEFORE];
+    double spread = exp(Z_95 * sqrt(1 / fmax(before, 1) + 1 / fmax(after, 1)));
+    struct diff_gate gate = {DIFF_TOO_FEW_SAMPLES, limit_percent, 100 * (ratio / spread - 1),
+                             100 * (ratio * spread - 1)};
+    if (fmax(before, after) < MIN_GATE_SAMPLES)
+        return gate;
+    if (gate.low_percent > limit_percent)
+        gate.verdict = DIFF_REGRESSION;
+    else if (gate.high_percent <= limit_percent)
+        gate.verdict = DIFF_PASS;
+    return gate;
+}
