@@ -1,5 +1,6 @@
 """Fixtures. Each sandbox has a socket and a directory of its own, and ends what it started."""
 
+import signal
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,14 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness.sandbox import IS_ROOT, Sandbox  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def default_signals():
+    """A background job, or nohup, ignores these, and every child would. Exec resets a handler."""
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.accounts import assert_adds_up
+from harness.accounts import assert_adds_up, lost_ns, uses_bpf
 from harness.fragile import FRAGILE, cycle
 
 CYCLES = 15
@@ -84,7 +84,7 @@ def test_work_finishes_under_stacks_too_deep_to_walk_in_a_period(box):
     assert workload.finish()["cpu_ns"] < 2 * undisturbed_ns
     stacks, ledger = assert_adds_up(box, workload.pid), box.ledger(workload.pid)
     assert stacks.through("bottom") > 0
-    assert any("deep" in loss["reason"] or "cap" in loss["reason"] for loss in ledger["losses"])
+    assert lost_ns(ledger, "truncated", "copy" if uses_bpf(ledger) else "deeper") > 0, ledger
 
 
 def test_a_fork_longer_than_the_period_finishes(box):
