@@ -10,6 +10,7 @@
 
 #define MAX_COMMONS (1 << CFI_COMMON_BITS)
 #define MAX_COMMON_BYTES 1024
+#define MAX_SECTION_BYTES (256 << 20)
 #define MAX_PROGRAM_BYTES ((1 << (32 - CFI_COMMON_BITS)) - 1)
 #define RADIX_BITS 10
 
@@ -99,7 +100,7 @@ static uint32_t add_common(struct cfi *cfi, uint8_t section, const Dwarf_CIE *en
         .instructions = {(uint8_t *)entry->initial_instructions, bytes},
         .section = section,
     };
-    if (bytes > MAX_COMMON_BYTES || entry->return_address_register != REGISTER_PC ||
+    if (entry->return_address_register != REGISTER_PC ||
         !read_augmentation(entry, &cfi->sections[section], &shared))
         return MAX_COMMONS;
     for (size_t i = 0; i < cfi->commons.count; i++)
@@ -147,7 +148,8 @@ static int add_section(struct cfi *cfi, uint8_t section)
     Elf_Data data = {.d_buf = contents.data, .d_size = contents.bytes};
     const unsigned char *ident = cfi->file->header.e_ident;
     AUTO(map_deinit) struct map commons = {0}; /* by offset */
-    for (Dwarf_Off offset = 0, next; offset < contents.bytes; offset = next) {
+    for (Dwarf_Off offset = 0, next; offset < MIN(contents.bytes, MAX_SECTION_BYTES);
+         offset = next) {
         Dwarf_CFI_Entry entry, other;
         next = offset;
         int result = dwarf_next_cfi(ident, &data, section == EH_FRAME, offset, &next, &entry);
@@ -158,8 +160,9 @@ static int add_section(struct cfi *cfi, uint8_t section)
         Dwarf_Off place = entry.fde.CIE_pointer, unused;
         uint32_t common = map_get(&commons, place);
         if (common == MAP_ABSENT) {
+            struct cursor length = cursor_at(blob_cursor(contents), place);
             bool valid =
-                place < contents.bytes &&
+                cursor_u32(&length) - 1 < MAX_COMMON_BYTES &&
                 dwarf_next_cfi(ident, &data, section == EH_FRAME, place, &unused, &other) == 0 &&
                 dwarf_cfi_cie_p(&other);
             common = valid ? add_common(cfi, section, &other.cie) : MAX_COMMONS;
@@ -189,6 +192,7 @@ static void load_eh_frame(struct cfi_section *section, const struct elf_file *fi
         if (!cursor.failed)
             extent = elf_file_extent_at(file, section->address);
     }
+    extent.bytes = MIN(extent.bytes, MAX_SECTION_BYTES);
     section->file_offset = extent.offset;
     section->contents = elf_file_load(file, extent);
 }

@@ -5,7 +5,9 @@
 
 #include "common/base/cleanup.h"
 
-#define MAX_DYNAMIC_BYTES 65536
+/* A module is opened on the collector thread, so what a file claims must not cost much. */
+#define MAX_DYNAMIC_BYTES 16384
+#define MAX_DYNAMIC_SYMBOLS (UINT64_C(1) << 21)
 
 struct elf_symbols elf_symbols_of_section(const struct elf_file *file, uint32_t type)
 {
@@ -54,13 +56,14 @@ static uint64_t count_symbols(const struct elf_file *file, struct cursor entries
         return 0;
     uint64_t bucket_count = words[0], first_hashed = words[1], last = 0;
     uint64_t buckets = hash + sizeof words + words[2] * UINT64_C(8);
-    struct elf_records records = {file, extent_of(file, buckets, bucket_count * 4), 4};
+    struct elf_records records = {
+        file, extent_of(file, buckets, MIN(bucket_count, MAX_DYNAMIC_SYMBOLS) * 4), 4};
     for (const uint32_t *bucket; (bucket = elf_records_next(&records));)
         last = MAX(last, *bucket);
     if (last < first_hashed)
         return first_hashed;
     uint64_t chain = buckets + (bucket_count + last - first_hashed) * 4;
-    records = (struct elf_records){file, extent_of(file, chain, ELF_MAX_PIECE_BYTES), 4};
+    records = (struct elf_records){file, extent_of(file, chain, MAX_DYNAMIC_SYMBOLS * 4), 4};
     for (const uint32_t *link; (link = elf_records_next(&records)) && !(*link & 1);)
         last++;
     return last + 1;
@@ -88,6 +91,8 @@ int elf_dynamic_init(struct elf_dynamic *dynamic, const struct elf_file *file)
         dynamic->symbols.entries = extent_of(file, value_of(entries, DT_SYMTAB),
                                              count_symbols(file, entries) * sizeof(Elf64_Sym));
     }
+    dynamic->symbols.entries.bytes =
+        MIN(dynamic->symbols.entries.bytes, MAX_DYNAMIC_SYMBOLS * sizeof(Elf64_Sym));
     dynamic->relocations =
         extent_of(file, value_of(entries, DT_RELA), value_of(entries, DT_RELASZ));
     dynamic->plt_relocations =

@@ -13,6 +13,7 @@
 
 #define MAX_SEGMENTS 256
 #define MAX_SECTIONS 65536
+#define MAX_SECTION_NAMES_BYTES (1 << 20)
 #define MAX_NOTE_BYTES 65536
 #define MAX_STRING_BYTES 65536
 
@@ -122,8 +123,8 @@ const Elf64_Phdr *elf_file_segment(const struct elf_file *file, uint32_t type)
 
 const char *elf_file_section_name(const struct elf_file *file, const Elf64_Shdr *section)
 {
-    struct cursor cursor = cursor_at(blob_cursor(file->section_names), section->sh_name);
-    return cursor_string(&cursor) ?: "";
+    struct blob names = file->section_names;
+    return section->sh_name < names.bytes ? (const char *)names.data + section->sh_name : "";
 }
 
 const Elf64_Shdr *elf_file_section(const struct elf_file *file, const char *name)
@@ -240,8 +241,13 @@ static int copy_sections(struct elf_file *file, Elf *elf)
         if (ARRAY_PUSH(&file->sections, section) < 0)
             return -ENOMEM;
     }
-    if (elf_getshdrstrndx(elf, &names) == 0 && names < file->sections.count)
-        file->section_names = elf_file_load(file, elf_section_extent(&file->sections.items[names]));
+    if (elf_getshdrstrndx(elf, &names) < 0 || names >= file->sections.count)
+        return 0;
+    struct elf_extent extent = elf_section_extent(&file->sections.items[names]);
+    extent.bytes = MIN(extent.bytes, MAX_SECTION_NAMES_BYTES);
+    file->section_names = elf_file_load(file, extent);
+    if (file->section_names.data)
+        file->section_names.data[extent.bytes - 1] = '\0';
     return 0;
 }
 

@@ -2,6 +2,7 @@
  * of names is told in the profile's notes, and fails nothing. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/types.h>
 
@@ -19,8 +20,9 @@ struct naming_options {
     const struct naming_reader *reader; /* whose rights open debug files; NULL for our own */
     const char *const *debug_dirs;      /* NULL-terminated */
     bool all_lines; /* read the DWARF of the system's debug packages, and not only their symbols */
-    bool finish_downloads; /* wait for debuginfod while it sends, and not for just a second */
-    FILE *progress;        /* gets a line a second, once a second has passed */
+    bool finish_downloads;    /* wait for debuginfod while it sends, and not for just a second */
+    FILE *progress;           /* gets a line a second, once a second has passed */
+    const atomic_bool *hurry; /* once true, what has taken over a second gets only its symbols */
 };
 
 /* Slow. Names every frame that has no function yet. `modules[i]` is the image of the profile's

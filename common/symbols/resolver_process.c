@@ -118,11 +118,17 @@ static void report_progress(struct batch *batch, uint64_t now_ns)
             (unsigned)((now_ns - batch->start_ns) / NS_PER_S));
 }
 
+static bool must_hurry(const struct batch *batch)
+{
+    const atomic_bool *hurry = batch->options->hurry;
+    return hurry && *hurry && clock_now_ns() - batch->start_ns > NS_PER_S;
+}
+
 static bool read_all(struct batch *batch, int input, void *data, size_t bytes, uint64_t deadline_ns)
 {
     for (size_t done = 0; done < bytes;) {
         uint64_t now_ns = clock_now_ns();
-        if (now_ns > deadline_ns)
+        if (now_ns > deadline_ns || must_hurry(batch))
             return false;
         report_progress(batch, now_ns);
         if (poll(&(struct pollfd){input, POLLIN}, 1, POLL_MS) <= 0)
@@ -176,7 +182,8 @@ void resolver_process_run(struct resolver_job *jobs, size_t count,
     uint64_t now_ns = clock_now_ns();
     struct batch batch = {jobs, count, 0, options, now_ns, now_ns};
     while (batch.done < count) {
-        run_child(&batch);
+        if (!must_hurry(&batch))
+            run_child(&batch);
         struct resolver_job *failed = &jobs[batch.done];
         if (batch.done < count && --failed->depth == RESOLVE_OWN_TABLES) {
             failed->answers = resolver_run(failed, options);

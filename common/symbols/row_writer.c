@@ -5,6 +5,7 @@
 
 #include "common/symbols/span.h"
 
+#define MAX_ROWS (1 << 25)
 #define PAGE_BYTES (UINT64_C(1) << ROW_PAGE_BITS)
 
 static bool resize(struct row_writer *writer, uint32_t page_count, size_t row_capacity)
@@ -56,7 +57,7 @@ void row_writer_add(struct row_writer *writer, uint64_t start, uint64_t end, str
 {
     start = MAX(start, writer->written);
     end = MIN(end, writer->end);
-    if (start >= end)
+    if (start >= end || (writer->table && writer->table->row_count >= MAX_ROWS))
         return;
     if (start > writer->written)
         append(writer, writer->written, (struct unwind_row){.kind = ROW_NONE});

@@ -2,7 +2,7 @@
 
 void span_add(span_list *spans, uint64_t start, uint64_t end, struct unwind_row row)
 {
-    if (start < end)
+    if (start < end && spans->count < SPAN_LIMIT)
         (void)ARRAY_PUSH(spans, (struct span){start, end, row});
 }
 

@@ -6,6 +6,8 @@
 #include "common/abi/rows.h"
 #include "common/base/array.h"
 
+#define SPAN_LIMIT (1 << 23)
+
 struct span {
     uint64_t start, end;
     struct unwind_row row;
@@ -13,7 +15,7 @@ struct span {
 
 typedef ARRAY(struct span) span_list;
 
-/* A span that finds no memory is left out, so that stacks through it are marked as cut. */
+/* A span past the limit, or that finds no memory, is left out: stacks through it are cut. */
 void span_add(span_list *spans, uint64_t start, uint64_t end, struct unwind_row row);
 void span_sort(span_list *spans);
 

@@ -28,6 +28,7 @@ struct profiler {
     ARRAY(struct target) targets;
     uint32_t last_id;
     struct naming_options naming;
+    atomic_bool hurry;
 };
 
 enum action {
@@ -444,10 +445,16 @@ int profiler_create(const struct profiler_options *options, struct profiler **re
     int failure = profiler ? collector_start(&profiler->collector, memory_bytes) : -ENOMEM;
     if (failure < 0)
         return error_system(error, failure, "cannot start the collector");
-    profiler->naming = (struct naming_options){.debug_dirs = options ? options->debug_dirs : NULL,
+    profiler->naming = (struct naming_options){.hurry = &profiler->hurry,
+                                               .debug_dirs = options ? options->debug_dirs : NULL,
                                                .progress = options ? options->progress : NULL};
     *result = TAKE(profiler);
     return 0;
+}
+
+void profiler_hurry(struct profiler *profiler)
+{
+    profiler->hurry = true;
 }
 
 void profiler_destroy(struct profiler *profiler)

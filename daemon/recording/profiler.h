@@ -66,6 +66,8 @@ struct profiler_listing {
 
 int profiler_create(const struct profiler_options *options, struct profiler **profiler,
                     struct error *error);
+/* From now on, snapshots do without debug information that is slow to read. For shutting down. */
+void profiler_hurry(struct profiler *profiler);
 /* Detaches from every target. No other call may be in progress. */
 void profiler_destroy(struct profiler *profiler);
 

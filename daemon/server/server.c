@@ -141,6 +141,8 @@ static int run_loop(struct server *server, struct error *error)
 static void server_deinit(struct server *server)
 {
     struct connections *all = &server->connections;
+    if (all->service.profiler)
+        profiler_hurry(all->service.profiler);
     workers_destroy(all->workers);
     connections_close(all);
     for (size_t i = 0; i < WATCH_COUNT; i++)

@@ -160,13 +160,13 @@ def test_a_bad_debug_file_is_reported_and_ignored(sandbox, spoil, left, reason):
     assert reason in sandbox.notes()
 
 
-def test_a_reader_that_dies_costs_only_the_detail(sandbox):
-    """libdw waits for ever on a FIFO in place of a split unit, which gives the test its moment."""
+@pytest.fixture
+def stuck_dump(sandbox):
+    """A dump whose names never come: libdw waits for ever on a FIFO in place of a split unit."""
     program = compile_workload(sandbox, "inlined", "-g", "-gsplit-dwarf", compiler="g++")
     unit, = sandbox.directory.glob("*.dwo")
     unit.unlink()
     os.mkfifo(unit)
-    daemon = sandbox.serve()
     sandbox.attach(workload := sandbox.converse(program))
     sandbox.wait_for_samples(workload.pid, 30)
     sandbox.profctl("stop")
@@ -174,11 +174,23 @@ def test_a_reader_that_dies_costs_only_the_detail(sandbox):
     with open(screen) as progress, open(terminal, "w") as stderr:
         dump = sandbox.spawn(sandbox.program("profctl"), "dump", "-o", "out.folded", stderr=stderr)
         assert "waiting for the daemon to name the functions" in progress.readline()
-        reader, = procfs.children(daemon.pid)
-        os.kill(reader, signal.SIGKILL)
-        assert dump.wait(procfs.PATIENCE_S) == 0
+        procfs.wait_until(lambda: procfs.children(sandbox.daemon_pid()), "the reader to start")
+        yield dump
+
+
+def test_a_reader_that_dies_costs_only_the_detail(sandbox, stuck_dump):
+    reader, = procfs.children(sandbox.daemon_pid())
+    os.kill(reader, signal.SIGKILL)
+    assert stuck_dump.wait(procfs.PATIENCE_S) == 0
     assert detail(Folded((sandbox.directory / "out.folded").read_text())) == "symbols"
     assert "crashed or took too long" in sandbox.notes()
+
+
+def test_a_reader_that_hangs_does_not_keep_the_daemon_alive(sandbox, stuck_dump):
+    """Left alone, the reader would be given a minute."""
+    reader, = procfs.children(sandbox.daemon_pid())
+    sandbox.profctl("shutdown", timeout=30)
+    assert not procfs.is_running(reader)
 
 
 @pytest.mark.parametrize("mode, left", [(0o644, "inlines"), (0o640, "nothing")])

@@ -5,7 +5,7 @@
 namespace geometry
 {
 template <typename T> struct Grid {
-    T cells[256];
+    T cells[256]; // NOLINT(misc-non-private-member-variables-in-classes)
 
     __attribute__((always_inline)) T sum(T rounds) const
     {
