@@ -50,3 +50,8 @@ BENCH_PACKAGES += llvm
 BENCH_PACKAGES += openjdk-17-dbg
 BENCH_PACKAGES += openjdk-17-jdk-headless
 BENCH_PACKAGES += time
+
+VM_PACKAGES += busybox-static
+VM_PACKAGES += cpio
+VM_PACKAGES += qemu-system-x86
+VM_PACKAGES += systemd

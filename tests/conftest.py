@@ -7,7 +7,9 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from harness import kernel_objects, procfs  # noqa: E402
 from harness.sandbox import IS_ROOT, Sandbox  # noqa: E402
+from harness.users import Machine, yama_scope  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -58,3 +60,26 @@ def tree_box(box):
 def daemon(sandbox):
     """`profd serve` on the socket of `sandbox`."""
     return sandbox.serve()
+
+
+@pytest.fixture
+def machine(privileged):
+    if not int(procfs.fields("self")["CapEff"], 16) >> 19 & 1:
+        pytest.skip("needs CAP_SYS_PTRACE")
+    return Machine(privileged)
+
+
+@pytest.fixture
+def shared(machine):
+    if yama_scope():
+        pytest.skip("Yama keeps ordinary users from attaching")
+    machine.sandbox.serve("--allow-all")
+    return machine
+
+
+@pytest.fixture
+def bpf(privileged):
+    """`privileged`, where BPF can be used."""
+    if obstacle := kernel_objects.obstacle():
+        pytest.skip(obstacle)
+    return privileged

@@ -47,21 +47,24 @@ struct shortfall_reading shortfall_read(const struct roster *roster, uint64_t no
     struct shortfall_reading reading = {now_ns, roster->context.period_ns, books_kernel_ns(books),
                                         books->sampled_ns, .processes = books->processes.count};
     read_claims(books, &reading);
-    /* Brief is what remains without the threads that have samples, or may yet get some. */
+    /* What no thread's reading accounts for is brief, and so are threads gone without a sample. */
     uint64_t other_ns = 0;
-    ARRAY_EACH (account, &books->accounts)
+    ARRAY_EACH (account, &books->accounts) {
         other_ns += account->sampled_ns ? account->kernel_ns : 0;
+        reading.sampled_exits += account->sampled_ns != 0;
+    }
     ARRAY_EACH (process, &roster->processes) {
         other_ns += (*process)->cpu_ns - MIN((*process)->scanned_cpu_ns, (*process)->cpu_ns);
         ARRAY_EACH (thread, &(*process)->threads) {
             const struct books_account *account = &books->accounts.items[(*thread)->account];
+            if ((*thread)->gone)
+                continue;
             other_ns += account->sampled_ns ? 0 : account->kernel_ns;
+            reading.sampled_exits -= account->sampled_ns != 0;
             reading.live_threads += account->kernel_ns != 0;
         }
     }
-    /* A sampled thread that has ended ran on after its last reading, as its samples show. */
-    uint64_t missed_ns = reading.kernel_ns - MIN(reading.sampled_ns, reading.kernel_ns);
-    reading.brief_ns = MIN(reading.kernel_ns - MIN(other_ns, reading.kernel_ns), missed_ns);
+    reading.brief_ns = reading.kernel_ns - MIN(other_ns, reading.kernel_ns);
     return reading;
 }
 
@@ -81,7 +84,11 @@ const char *shortfall_judge(struct shortfall *shortfall, const struct shortfall_
         shortfall->brief_rises = 0;
     }
     uint64_t highest_brief_ns = MAX(last->brief_ns, reading->brief_ns);
-    shortfall->brief_rises += reading->brief_ns > last->brief_ns + BRIEF_NS / 8;
+    /* A sampled thread ran on after its last reading, which looks the same. */
+    if (reading->sampled_exits != last->sampled_exits)
+        window->brief_ns += highest_brief_ns - last->brief_ns;
+    else
+        shortfall->brief_rises += reading->brief_ns > last->brief_ns + BRIEF_NS / 8;
     shortfall->excess_ns += missed_ns(reading) - missed_ns(last) -
                             (int64_t)(reading->kernel_ns - last->kernel_ns) / USUAL_SHARE;
     shortfall->excess_ns = MAX(shortfall->excess_ns, 0);

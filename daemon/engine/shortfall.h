@@ -15,7 +15,8 @@ struct shortfall_reading {
     uint64_t barred_ns;  /* with a definite reason that does not pass by itself, */
     enum loss barred_by; /* and the largest of those */
     uint32_t processes;
-    uint32_t live_threads; /* that have run */
+    uint32_t sampled_exits; /* threads that have ended after a sample */
+    uint32_t live_threads;  /* that have run */
 };
 
 /* Zeroed at first. */

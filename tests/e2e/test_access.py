@@ -1,6 +1,5 @@
 """Who may connect, and who may profile what. The users are ids that no account has."""
 
-import json
 import os
 import shutil
 import stat
@@ -10,66 +9,10 @@ import pytest
 
 from harness import procfs
 from harness.refusal import assert_refused
-from harness.sandbox import PYTHON
+from harness.users import ALICE, BOB, TEAM, as_user
 
-ALICE, BOB, TEAM = 61001, 61002, 61100
 AS_ALICE = f"os.setgid({ALICE}); os.setuid({ALICE})"
 PRIVATE_MOUNTS = ("unshare", "--mount", "sh", "-ec")
-
-
-def yama_scope():
-    path = "/proc/sys/kernel/yama/ptrace_scope"
-    return int(open(path).read()) if os.path.exists(path) else 0
-
-
-def as_user(uid, groups=None):
-    return ("setpriv", f"--reuid={uid}", f"--regid={uid}",
-            f"--groups={groups}" if groups else "--clear-groups")
-
-
-class Machine:
-    """A sandbox that several users can enter."""
-
-    def __init__(self, sandbox):
-        self.sandbox = sandbox
-        sandbox.directory.chmod(0o1777)
-        for name in ("profd", "profctl"):
-            shutil.copy(sandbox.program(name), sandbox.directory)
-
-    def run(self, uid, program, *arguments, groups=None):
-        return self.sandbox.run(*as_user(uid, groups), f"./{program}", *arguments, check=False)
-
-    def process(self, *prefix, setup=""):
-        """An idle process, which has run `setup` and may run more, a line at a time."""
-        return self.sandbox.converse(*prefix, PYTHON, "-c", f"""
-import ctypes, os, sys
-prctl = ctypes.CDLL(None).prctl
-{setup}
-print("ready", flush=True)
-for line in sys.stdin: exec(line)""")
-
-    def pids(self, uid):
-        targets = json.loads(self.run(uid, "profctl", "status", "--json").stdout)["targets"]
-        return {target["pid"] for target in targets}
-
-    def require(self, *command):
-        if self.sandbox.run(*command, "true", check=False).returncode:
-            pytest.skip(f"{' '.join(command)} is not permitted here")
-
-
-@pytest.fixture
-def machine(privileged):
-    if not int(procfs.fields("self")["CapEff"], 16) >> 19 & 1:
-        pytest.skip("needs CAP_SYS_PTRACE")
-    return Machine(privileged)
-
-
-@pytest.fixture
-def shared(machine):
-    if yama_scope():
-        pytest.skip("Yama keeps ordinary users from attaching")
-    machine.sandbox.serve("--allow-all")
-    return machine
 
 
 def test_the_socket_is_private_whatever_its_mode(machine):

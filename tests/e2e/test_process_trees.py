@@ -1,7 +1,5 @@
 """Descendants are followed through fork and exec."""
 
-import re
-
 import pytest
 
 from harness import procfs, traces
@@ -24,8 +22,7 @@ def test_a_parallel_build(box):
     result = box.profd("run", "-o", "profile.msgpack", "--", "bash", "-c", "make -rs -j3 && times")
     assert len({(box.directory / f"{name}.o").read_bytes() for name in "abc"}) == 1
 
-    kernel_s = sum(60 * int(minutes) + float(seconds)
-                   for minutes, seconds in re.findall(r"(\d+)m([\d.]+)s", result.stdout))
+    kernel_s = procfs.seconds_of_times(result.stdout)
     stacks = box.saved_stacks("profile.msgpack")
     assert stacks.total / DEFAULT_HZ == pytest.approx(kernel_s, rel=TOTAL_TOLERANCE, abs=0.02)
     assert stacks.through("toplev::main") >= 0.7 * stacks.total, stacks

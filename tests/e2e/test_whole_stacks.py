@@ -6,26 +6,7 @@ from harness.accounts import assert_adds_up, lost_ns
 from harness.folded import TRUNCATED
 from harness.programs import PROGRAMS
 from harness.services import Redis
-
-SAMPLES = 1000
-
-
-def is_whole(stack):
-    """Judged by where it begins, and not by profd's own mark."""
-    return (any(name.startswith("__libc_start_main") for name in stack[:2])
-            or stack[0].startswith("libc.so") and len(stack) > 2 or "clone" in stack[0])
-
-
-def assert_nearly_all_whole(sandbox, pid):
-    sandbox.profd("attach", pid)
-    sandbox.wait_for_samples(pid, SAMPLES)
-    sandbox.profctl("stop")
-    stacks = assert_adds_up(sandbox, pid)
-    ledger = sandbox.ledger(pid)
-    assert stacks.sampled >= 0.95 * stacks.total, ledger
-    assert stacks.through(TRUNCATED) <= 0.001 * stacks.sampled, ledger
-    assert stacks.weight(is_whole) >= 0.999 * stacks.sampled, stacks
-    return stacks
+from harness.whole_stacks import assert_nearly_all_whole
 
 
 @pytest.mark.parametrize("name, function", [("python3", "_PyEval_EvalFrameDefault"),

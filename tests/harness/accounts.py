@@ -41,3 +41,12 @@ def assert_adds_up(sandbox, pid, kernel_s=None):
 
 def uses_bpf(ledger):
     return "bpf" in ledger["engine"].lower()
+
+
+def process_rows(snapshot):
+    """Each process of a snapshot as a dict, with the sum of its threads' `kernel_ns`."""
+    table, threads = snapshot["processes"], snapshot["threads"]
+    rows = [dict(zip(table, values), kernel_ns=0) for values in zip(*table.values())]
+    for process, kernel_ns in zip(threads["process"], threads["kernel_ns"]):
+        rows[process]["kernel_ns"] += kernel_ns
+    return rows

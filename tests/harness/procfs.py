@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import time
 from pathlib import Path
 
@@ -83,3 +84,9 @@ def wait_for_cpu(pid, seconds):
         return cpu_seconds(pid) >= goal
 
     wait_until(reached, f"{seconds} s of CPU time in {pid}", PATIENCE_S + 10 * seconds)
+
+
+def seconds_of_times(output):
+    """The CPU time of a shell and its descendants, from what its `times` printed."""
+    return sum(60 * int(minutes) + float(seconds)
+               for minutes, seconds in re.findall(r"(\d+)m([\d.]+)s", output))

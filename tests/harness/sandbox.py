@@ -157,6 +157,9 @@ class Sandbox:
     def saved_stacks(self, file):
         return Folded(self.profctl("convert", file, "--format", "folded").stdout)
 
+    def saved_snapshot(self, file):
+        return msgpack.unpackb((self.directory / file).read_bytes())
+
     def snapshot(self, *selection):
         """The map that `profctl dump` writes."""
         return msgpack.unpackb(self.profctl("dump", *selection, text=False).stdout)

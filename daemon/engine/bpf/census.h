@@ -72,9 +72,12 @@ struct member_thread *census_thread(struct member *member, pid_t tid);
 uint32_t census_account(struct census *census, struct member *member, struct member_thread *thread,
                         const char *name);
 void census_exit(struct census *census, struct member *member, const struct event *exit);
-/* Counts a live process from now on. Its threads keep the accounts that they have in `known`, which
- * may be NULL. Returns whether it is still there. */
-bool census_begin(struct member *member, const struct process *known);
+/* Counts a live process from now on. Returns whether it is still there. */
+bool census_begin(struct member *member);
+/* After that: takes over the accounts that the process has in a roster. With `continues`, what it
+ * has run since the roster's last readings is charged too. */
+void census_succeed(struct census *census, struct member *member, const struct process *known,
+                    bool continues);
 /* Counts a process from an event of its only thread on, or up to one. */
 void census_begin_at(struct member *member, const struct event *event);
 void census_leave(struct census *census, struct member *member, const struct event *event);

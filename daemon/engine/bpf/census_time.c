@@ -127,7 +127,7 @@ static bool is_live(int dir)
     return dir >= 0 && procfs_stat(dir, &stat) == 0 && (stat.state != 'Z' || stat.threads > 1);
 }
 
-bool census_begin(struct member *member, const struct process *known)
+bool census_begin(struct member *member)
 {
     AUTO_CLOSE int dir = procfs_open(member->pid);
     pid_list tids = {0};
@@ -139,14 +139,28 @@ bool census_begin(struct member *member, const struct process *known)
         uint64_t cpu_ns;
         struct member_thread *thread =
             procfs_thread_cpu(dir, *tid, &cpu_ns) == 0 ? census_thread(member, *tid) : NULL;
-        const struct thread *same = known ? process_find_thread(known, *tid) : NULL;
         if (thread)
             count_from(thread, cpu_ns, clock_now_ns());
-        if (thread && same)
-            thread->account = same->account;
     }
     ARRAY_FREE(&tids);
     return is_live(dir);
+}
+
+void census_succeed(struct census *census, struct member *member, const struct process *known,
+                    bool continues)
+{
+    if (continues && known->cpu_ns < member->booked_ns)
+        member->booked_ns = known->cpu_ns;
+    book_process(census, member, member->summed_ns);
+    ARRAY_EACH (thread, &member->threads) {
+        const struct thread *same = process_find_thread(known, thread->tid);
+        if (!same)
+            continue;
+        thread->account = same->account;
+        if (continues && same->cpu_ns < thread->cpu_ns)
+            thread->unbooked_ns = thread->cpu_ns - same->cpu_ns;
+        book_thread(census, thread);
+    }
 }
 
 static void settle_thread(struct census *census, struct member *member, int dir, pid_t tid)

@@ -43,10 +43,9 @@ static struct member *enlist(struct bpf_engine *self, pid_t pid, const struct pr
 static bool count_from_now(struct bpf_engine *self, struct member *member)
 {
     const struct process *known = roster_find(self->context->roster, member->pid);
-    known = known && known->record == member->record ? known : NULL;
-    bool live = census_begin(member, known);
-    if (known && !self->fresh && known->cpu_ns < member->booked_ns)
-        member->booked_ns = known->cpu_ns; /* where the roster left off */
+    bool live = census_begin(member);
+    if (known && known->record == member->record)
+        census_succeed(&self->census, member, known, !self->fresh);
     if (!live)
         census_end(&self->census, member, true);
     return live;
