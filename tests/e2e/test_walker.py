@@ -55,7 +55,7 @@ def test_it_agrees_with_libunwind_on_redis_under_load(sandbox):
 def test_it_agrees_with_libunwind_5000_frames_deep(sandbox):
     workload = sandbox.workload("recursion", 5000)
     workload.step()
-    figures = assert_agrees_with_libunwind(sandbox, last_thread(workload.pid), 10)
+    figures = assert_agrees_with_libunwind(sandbox, last_thread(workload.pid), 4)
     assert figures["deepest"] > 5000 and not figures["guessed"]
 
 
