@@ -5,7 +5,7 @@ TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h %.bpf.c,$(C_FILE
 
 .PHONY: lint lint-format lint-python lint-includes lint-tidy format
 lint: packages-lint
-	@$(MAKE) $(AFRESH) --keep-going lint-format lint-python lint-includes lint-tidy
+	@$(MAKE) $(AFRESH) --keep-going lint-format lint-python lint-page lint-includes lint-tidy
 
 lint-format:
 	@clang-format --dry-run --Werror $(C_FILES)
@@ -14,7 +14,7 @@ format:
 	@clang-format -i $(C_FILES)
 
 lint-python:
-	flake8 --max-line-length 100 --extend-exclude $(BUILD) .
+	flake8 --max-line-length 100 --extend-exclude $(BUILD),node_modules .
 
 lint-includes:
 	@$(PYTHON) mk/check_includes.py $(filter-out tests/%,$(C_FILES))

@@ -16,6 +16,7 @@
 #define MAX_COLUMNS 160
 #define SHARE_COLUMNS 8
 #define MAX_THREADS 4
+#define MIN_FUNCTIONS 5
 #define MAX_PATH_FRAMES 16
 #define ARROW " > "
 #define PATH_CUT "..." ARROW
@@ -91,8 +92,11 @@ static void print_functions(const struct screen *screen, const struct digest *di
 {
     const struct profile *profile = digest->tree.profile;
     size_t room = room_after(screen, 2 * SHARE_COLUMNS + 1) / 2;
+    /* The table gives way to a long ledger, so that the whole keeps to 24 lines. */
+    size_t extra = digest->ledger.entries.count + profile->notes.count;
+    size_t rows = DIGEST_FUNCTIONS - MIN(extra, DIGEST_FUNCTIONS - MIN_FUNCTIONS);
     screen_heading(screen, "%6s  %-*s %6s  %s", "Self", (int)room, "Function", "Total", "Function");
-    for (size_t i = 0; i < MAX(digest->self_count, digest->total_count); i++) {
+    for (size_t i = 0; i < MIN(MAX(digest->self_count, digest->total_count), rows); i++) {
         size_t used = 0;
         if (i < digest->self_count) {
             print_share(screen, digest, digest->by_self[i].self);

@@ -1,0 +1,89 @@
+"""merge and diff."""
+
+import json
+import random
+from collections import Counter
+
+import pytest
+
+from harness import profiles
+from harness.profiles import PERIOD_NS, Builder, costs_of, flat, report, save_folded
+
+
+def pair(sandbox, before, after):
+    paths = []
+    for name, counts in ("before", before), ("after", after):
+        builder = Builder()
+        for function, count in counts.items():
+            builder.add(["main", function], count)
+        builder.tables["modules"]["path"][0] = f"/build/{name}/libwork.so"
+        paths.append(builder.save(sandbox.directory / name))
+    return paths
+
+
+def changes(sandbox, paths, *options):
+    rows = json.loads(sandbox.profctl("diff", *paths, "--json", *options).stdout)["functions"]
+    return {row["name"]: row["self"]["change"] / PERIOD_NS
+            for row in rows if row["self"]["significant"]}
+
+
+def test_merge_adds_stacks_and_ledgers(sandbox):
+    first = profiles.server().save(sandbox.directory / "a")
+    second = Builder(host="there").add(["main", "scan"], 40, pid=7).save(sandbox.directory / "b")
+    sandbox.profctl("merge", first, second, first, "-o", "all")
+    assert flat(sandbox, "all")["scan"] == (1160, 1160)
+    ledger = report(sandbox, "all", "flat")["ledger"]
+    assert (ledger["kernel_ns"], ledger["unsampled_ns"]) == (2040 * PERIOD_NS, 72 * PERIOD_NS)
+    assert flat(sandbox, "all", "--pid", "7") == flat(sandbox, second)
+
+
+def test_merge_of_folded_files_is_their_sum(sandbox):
+    parts = [profiles.random_stacks(1), Counter({("f1", "half"): 0.5}), profiles.random_stacks(2)]
+    paths = [save_folded(sandbox.directory / f"{i}", part) for i, part in enumerate(parts)]
+    sandbox.profctl("merge", *paths, "-o", "all")
+    assert flat(sandbox, "all", step=1) == costs_of(sum(parts, Counter()))
+
+
+@pytest.mark.parametrize("command", ["merge", "diff"])
+def test_counts_and_time_do_not_mix_without_a_rate(sandbox, command):
+    paths = (profiles.server().save(sandbox.directory / "a"),
+             save_folded(sandbox.directory / "b", {("main",): 1}))
+    result = sandbox.profctl(command, *paths, "-o", "out", check=False)
+    assert result.returncode == 1 and "--rate" in result.stderr
+    sandbox.profctl(command, *paths, "--rate", "250", "-o", "out")
+
+
+def test_changes_stand_out_from_noise(sandbox):
+    paths = pair(sandbox, {"grew": 500, "same": 900, "gone": 200},
+                 {"new": 300, "same": 930, "grew": 900})
+    assert changes(sandbox, paths) == {"grew": 400, "new": 300, "gone": -200}
+    text = sandbox.profctl("diff", *paths).stdout
+    assert "+1.60 s" in text and "31.2%  42.3%  grew" in text and "same" not in text
+    assert changes(sandbox, paths, "--exclude", "new") == {"grew": 400, "main": 300, "gone": -200}
+
+
+def test_two_draws_from_one_program_rarely_differ(sandbox):
+    generator = random.Random(1)
+    names, weights = [f"f{i}" for i in range(300)], [1 / (i + 1) for i in range(300)]
+    alarms = sum(bool(changes(sandbox, pair(
+        sandbox, *(Counter(generator.choices(names, weights, k=5000)) for _ in range(2)))))
+        for _ in range(20))
+    assert alarms <= 1
+
+
+def test_per_shows_what_shares_hide(sandbox):
+    paths = pair(sandbox, {"a": 600, "b": 400}, {"a": 600, "b": 400})
+    assert changes(sandbox, paths) == {}
+    assert changes(sandbox, paths, "--per", "100,500") == pytest.approx({"a": -4.8, "b": -3.2})
+
+
+@pytest.mark.parametrize("before, after, options, status", [
+    ({"f": 2000}, {"f": 2050}, (), 0), ({"f": 2000}, {"f": 3000}, (), 3),
+    ({"f": 2000}, {"f": 3000}, ("--per", "2,3"), 0), ({"f": 20}, {"f": 26}, (), 4),
+    ({"f": 2}, {"f": 1}, (), 4), ({"f": 2000}, {"g": 2000}, (), 1),
+    ({"g": 2000}, {"f": 2000}, (), 1), ({"f": 2000}, {"f": 0, "g": 9}, (), 1),
+    ({"f": 1}, {"f": 1}, ("--per", "0,1"), 2)])
+def test_the_gate_has_a_status_for_each_outcome(sandbox, before, after, options, status):
+    result = sandbox.profctl("diff", *pair(sandbox, before, after), "--focus", "f",
+                             "--fail-above", "20%", *options, check=False)
+    assert result.returncode == status and bool(result.stderr) == bool(status)

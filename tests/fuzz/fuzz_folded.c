@@ -1,0 +1,8 @@
+/* The folded reader, with gzip, UTF-16 and the telling apart of formats. */
+#include "common/profile/snapshot.h"
+#include "tests/fuzz/profile_checks.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    return !snapshot_recognize(data, size) ? check_import(data, size) : -1;
+}
