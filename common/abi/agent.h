@@ -27,10 +27,10 @@ struct agent_header {
 };
 
 struct agent_control {
-    _Atomic uint32_t owner;      /* a robust futex: it has a thread id while the daemon lives */
-    _Atomic uint8_t paused;      /* take no samples */
-    _Atomic uint8_t no_syscalls; /* a seccomp filter has appeared, which might kill on any */
-    _Atomic uint32_t sequence;   /* odd while the regions are being written */
+    _Atomic uint32_t owner; /* a robust futex: it has a thread id while the daemon lives */
+    _Atomic uint8_t paused; /* take no samples */
+
+    _Atomic uint32_t sequence; /* odd while the regions are being written */
     _Atomic uint32_t region_count;
     struct walk_region regions[AGENT_MAX_REGIONS];
 };
@@ -60,7 +60,9 @@ struct agent_call {
         struct {
             int32_t signal;
             bool may_chain; /* to a handler that the program has for it */
-            uint32_t patience_us;
+            /* The daemon's memfd. Without one, the agent makes its own and shows it. */
+            char path[32];
+            uint64_t inode;
             uint32_t view_bytes;    /* control and tables */
             uint64_t clock_gettime; /* the vDSO's, or 0 */
             uint64_t evict;         /* that of another build's agent, or 0 */
@@ -81,12 +83,18 @@ enum agent_reply_state {
     REPLY_RETURNED
 };
 
+enum agent_verdict {
+    VERDICT_NONE,
+    VERDICT_ACCEPTED,
+    VERDICT_REFUSED
+};
+
 struct agent_reply {
     _Atomic uint8_t state;
-    uint8_t in_stub;          /* set by the daemon, cleared by the stub as it leaves */
-    _Atomic uint8_t accepted; /* set by the daemon once it holds the memfd */
-    int32_t result;           /* a negative errno, the memfd, or bits of ARMED_* */
-    uint64_t address;         /* setup: of the agent_control */
+    uint8_t in_stub;         /* set by the daemon, cleared by the stub as it leaves */
+    _Atomic uint8_t verdict; /* the daemon's, on the memfd that it was shown */
+    int32_t result;          /* a negative errno, the memfd, or bits of ARMED_* */
+    uint64_t address;        /* setup: of the agent_control */
     uint64_t launched_ns;
 };
 
@@ -100,4 +108,6 @@ struct agent_notice {
     uint8_t mapped;               /* set by the stub that made the mapping */
     _Atomic uint8_t signal;       /* the one whose handler is the agent's, or 0 */
     _Atomic uint8_t signal_taken; /* the program turned out to wait for that signal itself */
+    _Atomic uint8_t chained_to; /* the program has put a handler over the agent's, and calls that */
+    _Atomic uint8_t no_syscalls; /* set by the daemon: a new seccomp filter might kill on any */
 };

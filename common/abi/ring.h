@@ -20,7 +20,9 @@ struct ring {
     _Atomic uint64_t lap_end; /* where the records of the previous lap end */
     _Atomic uint64_t dropped_count, dropped_periods;
     _Atomic uint64_t deferred_count; /* ticks whose weight went to a later sample */
-    uint64_t unused[3];
+    _Atomic uint64_t late_periods; /* of ticks that came while the thread had the signal blocked */
+    _Atomic uint64_t eintr_count;  /* waits that such a tick has ended */
+    uint64_t unused;
     /* Written by the consumer, in a cache line of its own. */
     _Atomic uint64_t tail;
     uint64_t unused_too[7];

@@ -1,6 +1,14 @@
 /* The signal handler. */
 #include "daemon/agent/state.h"
 
+/* The program has disabled the alternate stack, or returned from a handler that was under way on a
+ * stack that could not be searched. The return from this one puts it back. */
+static void keep_altstack(const struct slot *slot, ucontext_t *context)
+{
+    if (slot->altstack && !context->uc_stack.ss_size)
+        context->uc_stack = (stack_t){.ss_sp = slot->altstack, .ss_size = ALTSTACK_BYTES};
+}
+
 __attribute__((hot)) void handler_entry(int signal, siginfo_t *info, void *context)
 {
     struct slot *slot = slot_of(info);
@@ -16,11 +24,16 @@ __attribute__((hot)) void handler_entry(int signal, siginfo_t *info, void *conte
     slot->in_handler = true;
     bool current = agent_state.session && slot->timer == info->si_timerid + 1;
     bool orphan = current && session_is_orphan();
-    if (orphan)
-        orphan = !agent_state.control->no_syscalls;
-    else if (current && !agent_state.control->paused)
-        sample_take(slot, 1 + (uint32_t)info->si_overrun, context);
+    if (current) {
+        uint32_t periods = 1 + (uint32_t)info->si_overrun;
+        if (!orphan && !agent_state.control->paused)
+            sample_take(slot, periods, context);
+        late_tick_check(slot->ring, signal, periods, context);
+        keep_altstack(slot, context);
+        if (__builtin_return_address(0) != agent_restorer)
+            agent_lasting.notice.chained_to = true;
+    }
     atomic_store_explicit(&slot->in_handler, false, memory_order_release);
-    if (orphan)
+    if (orphan && !agent_lasting.notice.no_syscalls)
         session_wind_down(slot, context);
 }

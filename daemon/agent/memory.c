@@ -44,17 +44,20 @@ long memory_take_altstack(int32_t tid, bool locked)
     long pid = SYSCALL(getpid);
     uint32_t count = agent_state.altstack_count;
     count = count < AGENT_MAX_THREADS ? count : AGENT_MAX_THREADS;
+    for (uint32_t i = 0; i < count; i++)
+        if (agent_state.altstacks[i].tid == tid)
+            return (long)agent_state.altstacks[i].base;
     for (uint32_t i = 0; i < count && i < ALTSTACK_REUSE_TRIES; i++) {
         struct altstack *stack = &agent_state.altstacks[agent_state.altstack_cursor++ % count];
         int32_t owner = stack->tid;
-        if (owner && (owner == tid || SYSCALL(tgkill, pid, owner, 0) == -ESRCH) &&
+        if (owner && SYSCALL(tgkill, pid, owner, 0) == -ESRCH &&
             atomic_compare_exchange_strong(&stack->tid, &owner, tid))
             return (long)stack->base;
     }
     if (count == AGENT_MAX_THREADS)
         return -ENOMEM;
     long guard = memory_map(PAGE_BYTES + ALTSTACK_BYTES, PROT_READ | PROT_WRITE,
-                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, locked);
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, locked);
     if (guard < 0)
         return guard;
     SYSCALL(mprotect, guard, PAGE_BYTES, PROT_NONE);

@@ -20,7 +20,7 @@ static uint64_t smaller(uint64_t a, uint64_t b)
 /* The kernel reads the new mask before it rejects the operation, so nothing changes. */
 static bool is_readable(uint64_t address)
 {
-    return address && !agent_state.control->no_syscalls &&
+    return address && !agent_lasting.notice.no_syscalls &&
            SYSCALL(rt_sigprocmask, -1, address, NULL, 8) == -EINVAL;
 }
 

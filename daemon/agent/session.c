@@ -1,12 +1,7 @@
 /* Begins and ends a session: the shared memory and the handler. */
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "daemon/agent/state.h"
-
-enum {
-    WAIT_STEP_US = 25
-};
 
 static bool begin_change(void)
 {
@@ -91,48 +86,6 @@ void session_wind_down(struct slot *slot, ucontext_t *context)
     end_change(0);
 }
 
-static uint64_t inode_of(long fd)
-{
-    struct stat status;
-    status.st_ino = 0;
-    SYSCALL(fstat, fd, &status);
-    return status.st_ino;
-}
-
-/* Maps a new memfd, and keeps it open just until the daemon has opened it through procfs. */
-static long share_memory(const struct agent_call *call, struct agent_reply *reply)
-{
-    long fd = SYSCALL(memfd_create, AGENT_MEMFD_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0)
-        return fd;
-    uint64_t inode = inode_of(fd);
-    long view =
-        memory_map(call->setup.view_bytes, PROT_READ, MAP_SHARED, (int)fd, call->locked_memory);
-    if (view >= 0) {
-        SYSCALL(madvise, view, call->setup.view_bytes, MADV_DONTFORK);
-        SYSCALL(madvise, view, call->setup.view_bytes, MADV_DONTDUMP);
-        reply->address = view;
-        reply->result = (int32_t)fd;
-        reply->state = REPLY_HAS_MEMFD;
-        /* Unlike nanosleep, ppoll keeps what the kernel saved to restart the thread's own call. */
-        for (uint32_t waited_us = 0; !reply->accepted && waited_us < call->setup.patience_us;
-             waited_us += 3 * WAIT_STEP_US) {
-            struct timespec step = {0, WAIT_STEP_US * 1000L}; /* timer slack adds twice that */
-            SYSCALL(ppoll, NULL, 0, &step, NULL, 8);
-        }
-    }
-    /* Another thread may have closed every descriptor meanwhile, and reused the number. */
-    bool still_ours = inode_of(fd) == inode;
-    if (still_ours)
-        SYSCALL(close, fd);
-    if (view < 0)
-        return still_ours && view != -EACCES && view != -ENODEV ? -ENOMEM : -ETIMEDOUT;
-    if (reply->accepted && still_ours)
-        return view;
-    SYSCALL(munmap, view, call->setup.view_bytes);
-    return -ETIMEDOUT;
-}
-
 static int set_up(const struct agent_call *call, struct agent_reply *reply)
 {
     int result = evict_orphan();
@@ -140,9 +93,10 @@ static int set_up(const struct agent_call *call, struct agent_reply *reply)
         result = ((int (*)(void))call->setup.evict)();
     if (result < 0)
         return result;
-    long view = share_memory(call, reply);
+    long view = memfd_map(call, reply);
     if (view < 0)
         return (int)view;
+    reply->address = view;
     agent_state.control = (const struct agent_control *)view;
     agent_state.view_bytes = call->setup.view_bytes;
     agent_state.cached_sequence = 0;

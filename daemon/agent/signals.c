@@ -37,7 +37,8 @@ int signals_install(int signal, bool may_chain)
         .mask = UINT64_MAX,
     };
     agent_lasting.notice.signal = signal;
-    agent_lasting.notice.signal_taken = false;
+    agent_lasting.notice.signal_taken = agent_lasting.notice.chained_to = false;
+    agent_lasting.notice.no_syscalls = false;
     return (int)SYSCALL(rt_sigaction, signal, &action, NULL, 8);
 }
 
@@ -88,23 +89,25 @@ void signals_discard_ticks(void)
 }
 
 /* Whether this thread would be blocking the signal, were it not for the agent. */
-static bool is_held_open(void)
+static bool is_held_open(const ucontext_t *context)
 {
-    if (!agent_lasting.opened_masks)
+    if (!agent_lasting.opened_mask)
         return false;
     long tid = SYSCALL(gettid);
     for (uint32_t i = 0; i < agent_state.slot_count; i++)
         if (agent_state.slots[i].tid == tid)
             return agent_state.slots[i].opened_mask;
-    return true;
+    return context->uc_sigmask.__val[0] == (agent_lasting.opened_mask & ~mask_of(SIGKILL));
 }
 
 void signals_pass_on(int signal, siginfo_t *info, ucontext_t *context)
 {
     struct kernel_sigaction *action = &displaced_for(signal)->action;
-    /* If not, the program's own handler has passed it here, and has dealt with it. */
-    bool installed = action_for(signal).handler == handler_entry;
-    if (installed && is_held_open()) {
+    /* If not, the program's own handler has passed it here, and has dealt with it. Under a filter
+     * the least is done in the same way. */
+    bool installed =
+        !agent_lasting.notice.no_syscalls && action_for(signal).handler == handler_entry;
+    if (installed && is_held_open(context)) {
         context->uc_sigmask.__val[0] |= mask_of(signal);
         agent_lasting.notice.signal_taken = true;
         requeue(signal, info);
@@ -120,6 +123,17 @@ void signals_pass_on(int signal, siginfo_t *info, ucontext_t *context)
         SYSCALL(rt_sigaction, signal, action, NULL, 8);
         requeue(signal, info);
     }
+}
+
+bool signals_want_altstack(void)
+{
+    for (int signal = 1; signal < _NSIG; signal++) {
+        struct kernel_sigaction action = action_for(signal);
+        if (action.handler == handler_entry ? is_function(&displaced_for(signal)->action)
+                                            : is_function(&action) && action.flags & SA_ONSTACK)
+            return true;
+    }
+    return false;
 }
 
 bool signals_would_interrupt(const struct agent_call *call)

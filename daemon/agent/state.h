@@ -23,7 +23,9 @@ struct slot {
     uint8_t wary_samples;     /* so many more samples do not take the stack's bounds on trust */
     bool opened_mask;
     int32_t tid;
-    stack_t replaced_altstack; /* the program's own, if that was too small */
+    void *altstack; /* the agent's, if the thread was given one */
+    bool restores_altstack;
+    stack_t replaced_altstack; /* what the thread had before */
 };
 
 struct altstack {
@@ -53,7 +55,8 @@ struct displaced {
 
 struct agent_lasting {
     struct agent_notice notice;
-    _Atomic bool opened_masks; /* ever: threads and children inherit them unseen */
+    _Atomic uint64_t opened_mask; /* The mask last opened, which new threads and children inherit.
+                                     SIGKILL marks it as set. */
     struct displaced displaced[2];
 };
 
@@ -79,12 +82,19 @@ void handler_entry(int signal, siginfo_t *info, void *context);
 /* sample.c */
 void sample_take(struct slot *slot, uint32_t periods, const ucontext_t *context);
 
+/* late_tick_x86_64.c */
+void late_tick_check(struct ring *ring, int signal, uint32_t periods, ucontext_t *context);
+
+/* frames_x86_64.c: a handler's return would take away an alternate stack that came during it */
+void frames_keep_altstack(uint64_t sp, uint64_t stack_high, const stack_t *altstack);
+
 /* signals.c: sharing a signal with the program */
 int signals_install(int signal, bool may_chain);
 bool signals_installed(void);
 void signals_restore(void);
 void signals_discard_ticks(void);
 void signals_pass_on(int signal, siginfo_t *info, ucontext_t *context);
+bool signals_want_altstack(void);
 bool signals_would_interrupt(const struct agent_call *call);
 
 /* The slot whose timer sent a signal, or NULL if it is not the agent's. */
@@ -99,7 +109,11 @@ static inline struct slot *slot_of(const siginfo_t *info)
 long memory_map(size_t bytes, int protection, int flags, int fd, bool locked);
 long memory_map_ring(uint32_t slot);
 long memory_take_altstack(int32_t tid, bool locked);
-#define ALTSTACK_BYTES (128 << 10)
+/* The program's SA_ONSTACK handlers run there too. Untouched pages cost nothing. */
+#define ALTSTACK_BYTES (1 << 20)
+
+/* memfd.c */
+long memfd_map(const struct agent_call *call, struct agent_reply *reply);
 
 /* thread.c */
 int thread_arm(const struct agent_call *call);

@@ -27,9 +27,14 @@ static int ensure_altstack(struct slot *slot, const struct agent_call *call)
     long base = memory_take_altstack(slot->tid, call->locked_memory);
     if (base < 0)
         return -ENOMEM;
-    if (enabled)
-        slot->replaced_altstack = now;
+    slot->altstack = (void *)base;
+    /* It may stay, which spares the thread another stop, unless the program would notice. */
+    slot->restores_altstack = enabled || signals_want_altstack();
+    slot->replaced_altstack = now;
     stack_t own = {.ss_sp = (void *)base, .ss_size = ALTSTACK_BYTES};
+    /* A thread that blocks everything may have unmapped its stack, to exit. */
+    if (!call->arm.open_mask && call->sp >= slot->stack_low && call->sp < slot->stack_high)
+        frames_keep_altstack(call->sp, slot->stack_high, &own);
     return (int)SYSCALL(sigaltstack, &own, NULL);
 }
 
@@ -72,8 +77,8 @@ static int arm_slot(struct slot *slot, const struct agent_call *call)
     if (slot->tid != tid) {
         slot->tid = tid;
         slot->debt = slot->carried_periods = 0;
-        slot->opened_mask = false;
-        slot->replaced_altstack.ss_size = 0;
+        slot->opened_mask = slot->restores_altstack = false;
+        slot->altstack = NULL;
     }
     if (!slot->ring) {
         long ring = memory_map_ring(call->slot);
@@ -90,10 +95,12 @@ static int arm_slot(struct slot *slot, const struct agent_call *call)
         return result;
     /* A thread that blocks everything may be about to unmap its stack and exit. */
     slot->wary_samples = call->arm.open_mask ? 2 : 0;
+    uint64_t mask = (call->mask & ~mask_of(agent_lasting.notice.signal)) | mask_of(SIGKILL);
     if (call->arm.open_mask)
-        agent_lasting.opened_masks = slot->opened_mask = true;
+        agent_lasting.opened_mask = mask;
+    slot->opened_mask |= call->arm.open_mask || (call->mask && mask == agent_lasting.opened_mask);
     return (slot->opened_mask ? ARMED_OPENED_MASK : 0) |
-           (slot->replaced_altstack.ss_size ? ARMED_REPLACED_ALTSTACK : 0);
+           (slot->restores_altstack ? ARMED_REPLACED_ALTSTACK : 0);
 }
 
 int thread_arm(const struct agent_call *call)
@@ -117,10 +124,9 @@ int thread_release(const struct agent_call *call)
     signals_discard_ticks();
     stack_t now = {0};
     SYSCALL(sigaltstack, NULL, &now);
-    if (slot->replaced_altstack.ss_size && now.ss_size == ALTSTACK_BYTES &&
+    if (slot->restores_altstack && now.ss_sp == slot->altstack &&
         call->sp - (uintptr_t)now.ss_sp > now.ss_size)
         SYSCALL(sigaltstack, &slot->replaced_altstack, NULL);
-    slot->replaced_altstack.ss_size = 0;
-    slot->opened_mask = false;
+    slot->opened_mask = slot->restores_altstack = false;
     return 0;
 }

@@ -14,6 +14,7 @@ enum {
     BRIEF_SHARE = 50, /* one part in so many of the time */
     USUAL_SHARE = 20,
     NEW_PROCESSES = 4,
+    ARMING_THREADS = 8, /* more than so many at once are a reason by themselves */
 };
 
 static const char *const BARS[LOSS_COUNT] = {
@@ -103,6 +104,7 @@ const char *shortfall_judge(struct shortfall *shortfall, const struct shortfall_
     if (shortfall->brief_rises >= BRIEF_RISES && brief_ns > BRIEF_NS &&
         brief_ns > (reading->kernel_ns - window->kernel_ns) / BRIEF_SHARE)
         return "threads or processes were too short for signals";
-    uint64_t allowed_ns = EXCESS_NS + reading->live_threads * (ARMING_NS + 2 * reading->period_ns);
+    uint64_t allowed_ns = EXCESS_NS + MIN(reading->live_threads, ARMING_THREADS) * ARMING_NS +
+                          reading->live_threads * 2 * reading->period_ns;
     return (uint64_t)shortfall->excess_ns > allowed_ns ? "signals were missing time" : NULL;
 }

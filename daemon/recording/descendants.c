@@ -1,5 +1,7 @@
 /* Finds descendants by looking. Following forks with ptrace would miss none, but would strip
  * set-uid children of their rights and turn ignored signals into EINTR. */
+#include <signal.h>
+
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "daemon/recording/roster.h"
@@ -55,6 +57,9 @@ static void consider(struct roster *roster, pid_t pid)
     if (dir < 0 || procfs_stat(dir, &stat) < 0 || stat.state == 'Z')
         return;
     struct process *parent = roster_find(roster, stat.parent);
+    struct procfs_status status;
+    if (parent && !roster->loses_children && procfs_status(parent->dir, &status) == 0)
+        roster->loses_children = status.ignored & signal_bit(SIGCHLD);
     if (parent || is_orphaned_fork(roster, &stat))
         roster_add(roster, pid, parent, true);
 }

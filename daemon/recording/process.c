@@ -40,8 +40,10 @@ int process_create(struct process_context *context, pid_t pid, struct process *p
         return dir < 0 ? dir : -ENOMEM;
     *process = (struct process){
         .context = context, .parent = parent, .pid = pid, .memory = -1, .view = -1};
-    if (clock_getcpuclockid(pid, &process->clock) || procfs_stat(dir, &process->stat) < 0)
-        return -ESRCH;
+    int failure =
+        clock_getcpuclockid(pid, &process->clock) ? -ESRCH : procfs_stat(dir, &process->stat);
+    if (failure)
+        return failure;
     bool shares = context->full && context->books->processes.count;
     process->record = shares ? (parent ? parent->record : 0)
                              : books_add_process(context->books, pid, process->stat.parent);

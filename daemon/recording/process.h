@@ -114,6 +114,7 @@ int process_open(struct process *process, struct error *error);
 void process_close(struct process *process);
 bool process_image_stands(const struct process *process);
 bool process_peek(const struct process *process, uint64_t address, void *bytes, size_t count);
+void process_poke_byte(const struct process *process, uint64_t address, uint8_t byte);
 int process_read_maps(struct process *process, struct procfs_text *text);
 /* Reads the mappings again, unless that has lately taken too long. Returns whether it did. */
 bool process_refresh(struct process *process);

@@ -16,6 +16,8 @@
 enum {
     REFRESH_SHARE = 25, /* reading mappings takes at most one part in so many of the time */
     STACK_MARGIN_BYTES = 64 << 10,
+    CONTROL_BLOCK_BYTES = 1792,
+    GUARD_MAX_BYTES = 64 << 10,
     MAIN_STACK_MAX_BYTES = 120 << 20, /* the kernel maps nothing within 128 MB of its top */
 };
 #define REFRESH_BURST_NS NS_PER_S
@@ -53,6 +55,12 @@ bool process_image_stands(const struct process *process)
 bool process_peek(const struct process *process, uint64_t address, void *bytes, size_t count)
 {
     return pread(process->memory, bytes, count, (off_t)address) == (ssize_t)count;
+}
+
+void process_poke_byte(const struct process *process, uint64_t address, uint8_t byte)
+{
+    (void)!pwrite(process->memory, &byte, 1,
+                  (off_t)address); /* it fails only if the image is gone */
 }
 
 int process_read_maps(struct process *process, struct procfs_text *text)
@@ -150,6 +158,18 @@ bool process_mapping_stands(const struct process *process, const struct mapping 
     return !strcmp(path, mapping->image->path);
 }
 
+/* The kernel merges neighbouring mappings, so one that holds a thread's control block may also hold
+ * memory that is freed later. glibc and musl keep the start of the stack's own block in there. */
+static bool is_own_stack(const struct process *process, uint64_t low, uint64_t thread_pointer)
+{
+    uint64_t words[CONTROL_BLOCK_BYTES / 8];
+    ssize_t bytes = pread(process->memory, words, sizeof words, (off_t)thread_pointer);
+    for (ssize_t i = 0; i < bytes / 8; i++)
+        if (words[i] % 4096 == 0 && low - words[i] <= GUARD_MAX_BYTES)
+            return true;
+    return false;
+}
+
 struct stack_range process_stack(const struct process *process, uint64_t sp,
                                  uint64_t thread_pointer)
 {
@@ -157,7 +177,8 @@ struct stack_range process_stack(const struct process *process, uint64_t sp,
         return process->main_stack;
     /* glibc and musl put a thread's control block on top of its stack, in the same mapping. */
     ARRAY_EACH (stack, &process->thread_stacks) {
-        if (sp < stack->low || sp >= thread_pointer || thread_pointer > stack->high)
+        if (sp < stack->low || sp >= thread_pointer || thread_pointer > stack->high ||
+            !is_own_stack(process, stack->low, thread_pointer))
             continue;
         /* A runtime may yet put guard pages of its own at the far end. */
         uint64_t margin = (thread_pointer - stack->low) / 4;

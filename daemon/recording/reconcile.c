@@ -15,7 +15,9 @@ static const struct {
     const char *reason;
     const char *remedy; /* given when it is at least 5% of the time */
 } LOSSES[LOSS_COUNT] = {
-    [LOSS_NOT_ARMED] = {"before the thread was armed"},
+    [LOSS_NOT_ARMED] = {"before the thread was armed",
+                        "Many threads ran for a while before profd could arm them: they were "
+                        "short, or the machine was overloaded. " USE_BPF},
     [LOSS_SIGNAL_BLOCKED] = {"signal blocked",
                              "A thread kept blocking the sampling signal. " USE_BPF},
     [LOSS_SIGNAL_TAKEN] = {"signal taken over by the program",
@@ -123,8 +125,9 @@ static void list_candidates(struct closing *closing, uint64_t *slack_ns, uint64_
         uint64_t sampled_ns = books->accounts.items[i].sampled_ns;
         thread->kernel_ns +=
             draw(&slack_ns[thread->process], excess(sampled_ns, thread->kernel_ns));
-        /* Less than a period is only the time between reading a thread and reading its process. */
-        if (slack_ns[thread->process] < profile->recording.period_ns &&
+        /* So little is only what it ran between its last sample and the last reading of its
+         * process. */
+        if (slack_ns[thread->process] < 3 * profile->recording.period_ns &&
             thread->kernel_ns > slack_ns[thread->process])
             thread->kernel_ns += draw(&slack_ns[thread->process], UINT64_MAX);
         gap_ns[i] = excess(thread->kernel_ns, sampled_ns);

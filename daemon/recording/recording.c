@@ -128,6 +128,16 @@ void recording_settle(struct recording *recording)
     }
     struct profile *profile = &recording->store.profile;
     profile->recording.duration_ns = now_ns - recording->intake.start_ns;
+    if (procfs_descriptors_ran_out() > recording->start_ns)
+        profile_add_note(
+            profile,
+            "profd ran out of descriptors, so processes and their CPU time may be missing. It "
+            "needs about five for each; raise the hard limit with `ulimit -Hn`.");
+    if (recording->roster.loses_children && !recording->roster.relieved)
+        profile_add_note(
+            profile,
+            "The CPU time above is too low: a process ignores SIGCHLD, so the kernel keeps no "
+            "account of its children that ended before profd saw them. --engine bpf counts them.");
     profile->recording.children_ns = recording->roster.outside_ns;
     profile->recording.engine = string_pool_intern(&profile->strings, recording->engine->name);
     profile->recording.engine_reason =

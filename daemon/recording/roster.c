@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/kcmp.h>
+#include <signal.h>
 #include <sys/syscall.h>
 
 #include "common/base/cleanup.h"
@@ -82,7 +83,17 @@ static void bury(struct roster *roster, struct process *process)
 {
     process_scan(process, clock_now_ns());
     struct books *books = roster->context.books;
-    if (process->parent) {
+    /* It was gone before its last reading, but its samples show how long it ran at least. */
+    struct books_process *record = &books->processes.items[process->record];
+    if (process->stat.state != 'Z' && record->pid == process->pid &&
+        process->sampled_ns > record->kernel_ns) {
+        process->cpu_ns += process->sampled_ns - record->kernel_ns;
+        record->kernel_ns = process->sampled_ns;
+    }
+    struct procfs_status parent = {0};
+    if (process->parent)
+        procfs_status(process->parent->dir, &parent);
+    if (process->parent && !(parent.ignored & signal_bit(SIGCHLD))) {
         uint64_t total_ns = process->cpu_ns + (process->reaped_ns > process->known_reaped_ns
                                                    ? process->reaped_ns
                                                    : process->known_reaped_ns);

@@ -11,6 +11,7 @@ struct roster {
     ARRAY(struct process *) processes; /* oldest first */
     /* The engine follows the processes by itself and keeps their books, so there are no ticks. */
     bool relieved;
+    bool loses_children; /* a parent ignores SIGCHLD: the kernel forgets its children's time */
     pid_t last_pid;
     uint64_t search_due_ns, next_search_ns;
     uint64_t changed_ns; /* when a thread or process last came, or a program was replaced */

@@ -18,9 +18,19 @@ enum {
     PF_KTHREAD = 0x200000
 };
 
+static _Thread_local uint64_t ran_out_ns;
+
+uint64_t procfs_descriptors_ran_out(void)
+{
+    return ran_out_ns;
+}
+
 static int failure(void)
 {
-    return errno == ENOENT ? -ESRCH : -errno;
+    int code = errno;
+    if (code == EMFILE || code == ENFILE)
+        ran_out_ns = clock_now_ns();
+    return code == ENOENT ? -ESRCH : -code;
 }
 
 static int open_directory(int dir, const char *format, pid_t id)

@@ -49,6 +49,9 @@ struct procfs_syscall {
     uint64_t arguments[6];
 };
 
+/* When a call of this thread's last failed for want of a descriptor (CLOCK_MONOTONIC), or 0. */
+uint64_t procfs_descriptors_ran_out(void);
+
 /* Each returns a descriptor. */
 int procfs_open(pid_t pid);
 int procfs_open_thread(int dir, pid_t tid);

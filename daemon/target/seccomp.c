@@ -1,6 +1,7 @@
 #include "daemon/target/seccomp.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -40,7 +41,8 @@ static bool calls_are_allowed(void)
         {SYS_munlock},
         {SYS_madvise, 0, 0, MADV_WIPEONFORK},
         {SYS_memfd_create},
-        {SYS_fstat, -1},
+        {SYS_newfstatat, -1},
+        {SYS_openat, -1, 0, O_RDWR | O_CLOEXEC},
         {SYS_close, -1},
         {SYS_ppoll, 0, 0, 1},
         {SYS_getpid},

@@ -32,7 +32,8 @@ def run(bench):
     for name, program in PROGRAMS.items():
         ours, libunwind = time_handler(
             program, runs, {"LD_PRELOAD": str(TIMER)},
-            lambda sandbox, process: sandbox.attach(process, "--engine", "signal"))
+            lambda sandbox, process: sandbox.attach(process, "--engine", "signal",
+                                                    "--signal", "urg"))
         gperftools, _ = time_handler(program, runs, peers.gperftools_env(TIMER),
                                      lambda _, process: peers.toggle_gperftools(process))
         mean, median = statistics.mean, statistics.median

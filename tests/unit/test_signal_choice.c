@@ -15,6 +15,7 @@ static void each_kind_of_program_gets_its_signal(void **state)
     } cases[] = {
         {{0}, {SIGPROF}},
         {{.may_take_over = true}, {SIGURG}},
+        {{.ignored = PROF}, {SIGURG}},
         {{.caught = PROF, .may_take_over = true}, {SIGURG}},
         {{.awaited = URG, .may_take_over = true}, {SIGPROF, .contested = true}},
         {{.caught = PROF | URG, .may_take_over = true, .is_go = true},
@@ -37,8 +38,8 @@ static void no_choice_takes_a_signal_from_the_program(void **state)
     (void)state;
     static const uint64_t sets[] = {0, PROF, URG, PROF | URG};
     for (unsigned bits = 0; bits < 256; bits++) {
-        struct signal_facts facts = {sets[bits & 3], sets[bits >> 2 & 3], sets[bits >> 4 & 3],
-                                     bits >> 6 & 1, bits >> 7};
+        struct signal_facts facts = {
+            sets[bits & 3], 0, sets[bits >> 2 & 3], sets[bits >> 4 & 3], bits >> 6 & 1, bits >> 7};
         for (enum sampling_signal wanted = SIGNAL_AUTO; wanted <= SIGNAL_URG; wanted++) {
             struct signal_choice choice = choice_make(wanted, &facts);
             uint64_t bit = choice.signal ? signal_bit(choice.signal) : 0;

@@ -177,6 +177,37 @@ static void consider(struct session *session, struct thread *thread, uint64_t no
         leave_out(thread, LOSS_DENIED, now_ns);
 }
 
+int arming_release(struct session *session, struct thread *thread)
+{
+    struct arming *arming = thread->engine_state;
+    struct link_request request = {
+        .tid = thread->tid,
+        .call = {AGENT_RELEASE, .slot = arming->slot_plus_1 - 1, .session = session->id},
+        .signal = session->choice.signal,
+        .opened_mask = arming->opened_mask,
+        .has_opened_mask = arming->changes & ARMED_OPENED_MASK,
+    };
+    int result = link_request(&session->link, &request);
+    if (result == 0)
+        arming->state = THREAD_CALLING;
+    return result;
+}
+
+static void review_thread(struct session *session, struct thread *thread, uint64_t now_ns)
+{
+    const struct arming *arming = thread->engine_state;
+    struct observation seen;
+    if (arming->state == THREAD_ARMED && watch_is_disturbed(session, thread)) {
+        thread->loss = LOSS_SIGNAL_BLOCKED;
+        if (session_may_stop(session, thread, &seen))
+            arming_release(session, thread);
+    } else if (arming->state != THREAD_CALLING && !arming->disturbed &&
+               now_ns >= arming->retry_ns &&
+               (arming->state == THREAD_IDLE || watch_thread(session, thread))) {
+        consider(session, thread, now_ns);
+    }
+}
+
 void arming_review(struct session *session, uint64_t now_ns, bool first)
 {
     struct process *process = session->process;
@@ -188,11 +219,7 @@ void arming_review(struct session *session, uint64_t now_ns, bool first)
         if (!is_due(thread, first) ||
             (!thread->engine_state && !(thread->engine_state = calloc(1, sizeof(struct arming)))))
             continue;
-        const struct arming *arming = thread->engine_state;
-        if (arming->state == THREAD_CALLING || now_ns < arming->retry_ns ||
-            (arming->state == THREAD_ARMED && !watch_thread(session, thread)))
-            continue;
-        consider(session, thread, now_ns);
+        review_thread(session, thread, now_ns);
         if (session->link.call_count)
             tracer_poll(session->context->tracer);
     }
@@ -211,8 +238,10 @@ static void note_armed(struct session *session, struct thread *thread, const str
     arming->changes = call->result;
     arming->heard_cpu_ns = thread->cpu_ns;
     arming->seen_blocked = arming->refusals = 0;
+    arming->armed_cpu_ns = thread->cpu_ns;
+    arming->periods = arming->late_periods = 0;
+    arming->opened_mask = call->mask & ~signal_bit(session->choice.signal);
     if (call->request.call.arm.open_mask) {
-        arming->opened_mask = call->mask & ~signal_bit(session->choice.signal);
         /* A thread that keeps blocking it again is stopped ever more rarely. */
         arming->retry_ns = now_ns + (NS_PER_MS << arming->opened_count);
         arming->opened_count += arming->opened_count < 12;
@@ -229,6 +258,7 @@ void arming_over(struct session *session, const struct link_call *call, uint64_t
     arming->state = THREAD_IDLE;
     if (call->request.call.operation == AGENT_RELEASE) {
         arming->changes = result == -EAGAIN ? arming->changes : 0;
+        arming->state = result == -EAGAIN ? THREAD_ARMED : THREAD_IDLE;
     } else if (result >= 0) {
         note_armed(session, thread, call, now_ns);
     } else if (result == -EAGAIN || result == -EDEADLK || result == -ENOEXEC) {

@@ -13,7 +13,7 @@ struct signal_choice choice_make(enum sampling_signal wanted, const struct signa
     uint64_t prof = signal_bit(SIGPROF), urg = signal_bit(SIGURG);
     uint64_t barred = facts->awaited | facts->unusable;
     /* Go preempts with SIGURG, and installs its handlers a moment after it starts. */
-    uint64_t used = barred | facts->caught | (facts->is_go ? urg : 0);
+    uint64_t used = barred | facts->caught | (facts->ignored & prof) | (facts->is_go ? urg : 0);
     struct signal_choice choice = {0};
     if (wanted != SIGNAL_AUTO)
         choice =
@@ -22,9 +22,10 @@ struct signal_choice choice_make(enum sampling_signal wanted, const struct signa
         choice = (struct signal_choice){SIGPROF, .reason = "the program leaves signals alone"};
     else if (!(used & urg))
         choice = (struct signal_choice){
-            SIGURG, .reason = used & prof ? "the program handles SIGPROF"
+            SIGURG, .reason = used & prof ? "the program handles or ignores SIGPROF"
                                           : "the program could reset SIGPROF, which would kill it"};
-    else if (!(used & prof) || (facts->is_go && !(barred & prof)) || barred & urg)
+    else if (!((barred | facts->caught) & prof) || (facts->is_go && !(barred & prof)) ||
+             barred & urg)
         choice =
             (struct signal_choice){SIGPROF, .contested = true, .reason = "the program uses SIGURG"};
     else
@@ -49,24 +50,36 @@ static bool is_c_library(const struct module *module)
     return false;
 }
 
+/* Whether code outside the C library could call one of these. */
+static bool may_call(const struct address_space *space, const char *const *functions)
+{
+    ARRAY_EACH (mapping, &space->mappings) {
+        struct module *module = mapping->image ? mapping->image->module : NULL;
+        if (mapping->image && mapping->image->identity.inode &&
+            (!module || (!is_c_library(module) &&
+                         (module_is_static(module) || module_imports(module, functions)))))
+            return true;
+    }
+    return !space->complete;
+}
+
 void choice_read_code(const struct address_space *space, struct signal_facts *facts)
 {
     /* With dlopen it can load code that imports the others. */
     static const char *const takers[] = {"sigaction",   "__sigaction",   "signal",  "bsd_signal",
                                          "sysv_signal", "__sysv_signal", "ssignal", "sigset",
                                          "sigvec",      "dlopen",        "dlmopen", NULL};
-    facts->may_take_over = !space->complete;
+    facts->may_take_over = may_call(space, takers);
     facts->is_go = false;
-    ARRAY_EACH (mapping, &space->mappings) {
-        if (!mapping->image || !mapping->image->identity.inode)
-            continue;
-        struct module *module = mapping->image->module;
-        facts->is_go |= module && module_is_go(module);
-        if (!facts->may_take_over)
-            facts->may_take_over =
-                !module || (!is_c_library(module) &&
-                            (module_is_static(module) || module_imports(module, takers)));
-    }
+    ARRAY_EACH (mapping, &space->mappings)
+        facts->is_go |= mapping->has_elf && module_is_go(mapping->image->module);
+}
+
+bool choice_may_wait(const struct address_space *space)
+{
+    static const char *const waiters[] = {"sigwait", "sigwaitinfo", "sigtimedwait", "signalfd",
+                                          NULL};
+    return may_call(space, waiters);
 }
 
 uint64_t choice_read_signalfds(const struct process *process)

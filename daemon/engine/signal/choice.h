@@ -10,6 +10,7 @@
 /* What is known of a program. Sets of signals are as in procfs_status. */
 struct signal_facts {
     uint64_t caught;   /* it has a handler */
+    uint64_t ignored;  /* which the programs that it runs would inherit, unlike a handler */
     uint64_t awaited;  /* it reads the signal from a signalfd, or waits for it */
     uint64_t unusable; /* its handler may be calling the agent's */
     bool may_take_over;
@@ -27,5 +28,7 @@ struct signal_choice choice_make(enum sampling_signal wanted, const struct signa
 
 /* Sets `may_take_over` and `is_go`. */
 void choice_read_code(const struct address_space *space, struct signal_facts *facts);
+/* Whether it has code to wait for signals. */
+bool choice_may_wait(const struct address_space *space);
 /* Which of the two signals, but not both as part of "all", a signalfd of the process is for. */
 uint64_t choice_read_signalfds(const struct process *process);

@@ -10,6 +10,10 @@
 #define CREDIT_SLACK_NS (100 * NS_PER_MS)
 #define TICK_MAX_NS (10 * NS_PER_MS)
 
+enum {
+    STARTING_DEFERRALS = 16
+};
+
 int drain_take_slot(struct session *session, struct thread *thread)
 {
     struct arming *arming = thread->engine_state;
@@ -58,15 +62,22 @@ static void read_counters(struct session *session, struct ring_slot *slot, uint6
     uint64_t count = advance(&slot->dropped_count, ring->dropped_count);
     uint64_t periods = advance(&slot->dropped_periods, ring->dropped_periods);
     uint64_t deferred = advance(&slot->deferred_count, ring->deferred_count);
+    uint64_t late = advance(&slot->late_periods, ring->late_periods);
+    struct arming *arming = slot->thread->engine_state;
+    arming->disturbed |= advance(&slot->eintr_count, ring->eintr_count) != 0;
+    arming->late_periods += late > elapsed_periods ? 0 : late;
     if (count > elapsed_periods || periods > elapsed_periods || deferred > elapsed_periods) {
         slot->reader.damage_count++;
     } else if (count || periods || deferred) {
         const struct process_context *context = session->process->context;
         books_claim(context->books, slot->thread->account, LOSS_RING_FULL, count,
                     periods * context->period_ns);
-        session->watch.heard = ((struct arming *)slot->thread->engine_state)->heard = true;
-        session->news |= deferred && !session->backed_off;
-        session->backed_off |= deferred != 0;
+        arming->periods += periods;
+        session->watch.heard = arming->heard = true;
+        /* The first few come from stacks that were copied while their rows were being built. */
+        bool backed_off = slot->deferred_count > STARTING_DEFERRALS;
+        session->news |= backed_off && !session->backed_off;
+        session->backed_off |= backed_off;
     }
 }
 
@@ -74,6 +85,7 @@ static void drain_slot(struct session *session, struct ring_slot *slot, uint64_t
                        int64_t unix_offset_ns)
 {
     struct process *process = session->process;
+    struct arming *arming = slot->thread->engine_state;
     uint64_t period_ns = process->context->period_ns, damage_count = slot->reader.damage_count;
     uint64_t earliest_ns = slot->drained_ns - TICK_MAX_NS;
     read_counters(session, slot, (now_ns - slot->credited_ns) / period_ns);
@@ -92,7 +104,8 @@ static void drain_slot(struct session *session, struct ring_slot *slot, uint64_t
             if (sample.time_ns < earliest_ns || sample.time_ns > now_ns)
                 sample.time_ns = now_ns;
             intake_add(session->context->intake, process, slot->thread, &sample);
-            session->watch.heard = ((struct arming *)slot->thread->engine_state)->heard = true;
+            arming->periods += sample.periods;
+            session->watch.heard = arming->heard = true;
         } else {
             slot->reader.damage_count++;
         }

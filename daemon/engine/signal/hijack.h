@@ -11,6 +11,7 @@ struct stopped_thread {
     pid_t tid;
     const struct user_regs_struct *registers;
     uint64_t mask;
+    bool has_handlers; /* that may interrupt it anywhere, so its stack has room to spare */
 };
 
 struct errand {
@@ -27,7 +28,8 @@ size_t hijack_stub_bytes(void);
 /* Whether so many bytes hold a stub, and if so which thread it was written for, and when. */
 bool hijack_is_stub(const char *bytes, pid_t *tid, uint64_t *written_ns);
 
-/* Reads the mask. -ENOEXEC if the thread is in 32-bit code or a 32-bit system call. */
+/* Reads the mask. -ENOEXEC if the thread is in 32-bit code or a 32-bit system call;
+ * -EPROTONOSUPPORT if it has the kernel turn system calls into SIGSYS, as Wine does. */
 int hijack_inspect(struct stopped_thread *thread);
 uint64_t hijack_pc(const struct stopped_thread *thread);
 uint64_t hijack_sp(const struct stopped_thread *thread);

@@ -15,6 +15,7 @@ enum {
     /* Trap, direction and alignment check: compiled code needs them clear. */
     UNUSUAL_FLAGS = 0x100 | 0x400 | 0x40000,
     GET_RSEQ_CONFIGURATION = 0x420f,
+    GET_DISPATCH_CONFIGURATION = 0x4211,
 };
 
 extern const char stub_code[], stub_code_end[];
@@ -25,12 +26,13 @@ struct stub_data {
     uint64_t flags, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11, rsp, pc;
     uint64_t interrupted_rax, interrupted_pc;
     uint64_t has_rest, rest[5];
+    uint64_t unblocking_rsp;
     struct agent_call call;
     uint64_t written_ns;
     int64_t tid;
     char vectors[]; /* for the rest of a transfer */
 };
-_Static_assert(offsetof(struct stub_data, call) == 26 * 8, "the stub counts these words");
+_Static_assert(offsetof(struct stub_data, call) == 27 * 8, "the stub counts these words");
 
 static size_t code_bytes(void)
 {
@@ -59,6 +61,11 @@ int hijack_inspect(struct stopped_thread *thread)
     /* In ppoll, sigsuspend and their kind, this is the mask that the call will put back. */
     if (ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof thread->mask, &thread->mask) < 0)
         return -errno;
+    uint64_t dispatch[4] = {0}; /* its mode comes first */
+    ptrace((enum __ptrace_request)GET_DISPATCH_CONFIGURATION, thread->tid, sizeof dispatch,
+           dispatch);
+    if (dispatch[0])
+        return -EPROTONOSUPPORT;
     uint16_t instruction = SYSCALL_INSTRUCTION;
     if (restart_in_syscall(registers))
         process_peek(thread->process, registers->rip - SYSCALL_BYTES, &instruction,
@@ -152,6 +159,20 @@ static void plan_return(const struct stopped_thread *thread, struct stub_data *d
     }
 }
 
+/* A signal that came meanwhile is handled as the stub unblocks it, before the registers are back.
+ * Garbage collectors stop threads so, and take their registers and stacks for roots. So a copy of
+ * the registers goes below the red zone, where a signal frame would, and sp below that. */
+static uint64_t show_registers(const struct stopped_thread *thread, const struct stub_data *data)
+{
+    uint64_t values[] = {data->rax, data->rcx, data->rdx, data->rsi, data->rdi,
+                         data->r8,  data->r9,  data->r10, data->r11};
+    size_t bytes = sizeof values;
+    uint64_t copy = (data->rsp - RED_ZONE_BYTES - bytes) & -16;
+    bool shown = thread->has_handlers &&
+                 pwrite(thread->process->memory, values, bytes, (off_t)copy) == (ssize_t)bytes;
+    return shown ? copy : data->rsp;
+}
+
 int hijack_send(const struct stopped_thread *thread, const struct errand *errand)
 {
     const struct user_regs_struct *saved = thread->registers;
@@ -187,6 +208,7 @@ int hijack_send(const struct stopped_thread *thread, const struct errand *errand
     data->call.mask = thread->mask;
     data->call.sp = saved->rsp;
     plan_return(thread, data, errand->stub + hijack_stub_bytes(), bytes - hijack_stub_bytes());
+    data->unblocking_rsp = show_registers(thread, data);
     int result = hijack_write(thread, errand->stub, stub, bytes);
     if (result < 0)
         return result;

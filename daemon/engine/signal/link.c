@@ -11,6 +11,12 @@
 #define OVERDUE_NS (20 * NS_PER_MS)
 #define STUB_LIFE_NS (60 * NS_PER_S) /* its thread has died, or has left it by longjmp */
 
+/* Handlers that say nothing of a stack's room: those of faults, and glibc's own two. */
+#define FAULT_SIGNALS                                                                              \
+    (signal_bit(SIGILL) | signal_bit(SIGTRAP) | signal_bit(SIGABRT) | signal_bit(SIGBUS) |         \
+     signal_bit(SIGFPE) | signal_bit(SIGSEGV) | signal_bit(SIGSYS) | signal_bit(32) |              \
+     signal_bit(33))
+
 void link_deinit(struct link *link)
 {
     for (size_t i = 0; link->call_count && i < LINK_MAX_CALLS; i++)
@@ -153,6 +159,9 @@ static int launch(struct link_call *call, const struct user_regs_struct *registe
     if (result < 0)
         return result;
     call->mask = thread.mask;
+    thread.has_handlers =
+        !link->is_go &&
+        status.caught & ~thread.mask & ~(FAULT_SIGNALS | signal_bit(SIGPROF) | signal_bit(SIGURG));
     call->request.call.locked_memory = status.locked_bytes != 0;
     if (link->placement.state == PLACEMENT_NONE)
         return send_mapping(call, &thread, &status);
@@ -231,9 +240,10 @@ uint64_t link_poll(struct link *link, uint64_t now_ns)
             poll_call(call, now_ns);
         if (call->state != CALL_RUNNING)
             continue;
-        /* A setup keeps its thread waiting for the daemon, whenever that thread gets to run. */
-        bool awaited =
-            call->request.call.operation == AGENT_SETUP && now_ns < call->since_ns + NS_PER_S;
+        /* A setup that shows its memfd keeps its thread waiting for the daemon, whenever that
+         * thread gets to run. */
+        bool awaited = call->request.call.operation == AGENT_SETUP &&
+                       !call->request.call.setup.inode && now_ns < call->since_ns + NS_PER_S;
         uint64_t wanted_ns = now_ns < call->since_ns + EAGER_NS ? 50 * NS_PER_US
                              : awaited                          ? 400 * NS_PER_US
                                                                 : 2 * EAGER_NS;
@@ -242,11 +252,13 @@ uint64_t link_poll(struct link *link, uint64_t now_ns)
     return delay_ns;
 }
 
-void link_accept(struct link_call *call)
+void link_answer(struct link_call *call, bool accepted)
 {
-    uint64_t address =
-        reply_address(call->link, call->request.call.stub) + offsetof(struct agent_reply, accepted);
-    call->reply.accepted = pwrite(call->link->process->memory, "\1", 1, (off_t)address) == 1;
+    call->reply.verdict = accepted ? VERDICT_ACCEPTED : VERDICT_REFUSED;
+    process_poke_byte(call->link->process,
+                      reply_address(call->link, call->request.call.stub) +
+                          offsetof(struct agent_reply, verdict),
+                      call->reply.verdict);
 }
 
 void link_forget(struct link_call *call)

@@ -43,6 +43,7 @@ struct link {
     struct tracer *tracer;
     struct placement placement;
     uint32_t safe_filters; /* a thread may have this many seccomp filters */
+    bool is_go;            /* its handlers all have stacks of their own */
     uint32_t call_count;
     struct link_call calls[LINK_MAX_CALLS];
 };
@@ -54,8 +55,8 @@ void link_deinit(struct link *link);
 int link_request(struct link *link, const struct link_request *request);
 /* Reads the replies. Returns how soon that is worth doing again. */
 uint64_t link_poll(struct link *link, uint64_t now_ns);
-/* Tells a setup that has shown its memfd to go on. */
-void link_accept(struct link_call *call);
+/* Tells a setup that has shown its memfd to go on, or to give up. */
+void link_answer(struct link_call *call, bool accepted);
 /* Frees a call in CALL_OVER. */
 void link_forget(struct link_call *call);
 

@@ -36,6 +36,13 @@ bool placement_read_notice(const struct process *process, const struct placement
            notice->mapped == 1;
 }
 
+void placement_forbid_syscalls(const struct process *process, const struct placement *placement)
+{
+    process_poke_byte(
+        process, placement->base + AGENT_TEXT_BYTES + offsetof(struct agent_notice, no_syscalls),
+        true);
+}
+
 static void consider_agent(const struct process *process, const struct maps_entry *entry,
                            struct placement *placement)
 {

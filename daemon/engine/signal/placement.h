@@ -24,6 +24,7 @@ int placement_find_padding(const struct process *process, pid_t tid, struct erra
 /* Writes the code into a blank mapping. */
 int placement_load(struct placement *placement, const struct stopped_thread *thread);
 
+void placement_forbid_syscalls(const struct process *process, const struct placement *placement);
 uint64_t placement_entry(const struct placement *placement);
 bool placement_read_notice(const struct process *process, const struct placement *placement,
                            struct agent_notice *notice);

@@ -87,8 +87,8 @@ static void end(struct session *session)
     session->seen_scan = session->process->scan_count - 1;
 }
 
-static bool may_stop(const struct session *session, const struct thread *thread,
-                     struct observation *seen)
+bool session_may_stop(const struct session *session, const struct thread *thread,
+                      struct observation *seen)
 {
     return arming_observe(session, thread, seen) && seen->effect > STOP_CUTS_TRANSFER &&
            link_filters_are_safe(&session->link, &seen->status);
@@ -106,17 +106,9 @@ static bool release_threads(struct session *session)
             continue;
         if (session->link.call_count == LINK_MAX_CALLS)
             break;
-        struct link_request request = {
-            .tid = thread->tid,
-            .call = {AGENT_RELEASE, .slot = i, .session = session->id},
-            .signal = session->choice.signal,
-            .opened_mask = arming->opened_mask,
-            .has_opened_mask = arming->changes & ARMED_OPENED_MASK,
-        };
-        if (may_stop(session, thread, &seen) && link_request(&session->link, &request) == 0)
-            arming->state = THREAD_CALLING;
-        else
-            stuck |= request.has_opened_mask && seen.status.state && seen.status.state != 'Z';
+        if (!session_may_stop(session, thread, &seen) || arming_release(session, thread) < 0)
+            stuck |= arming->changes & ARMED_OPENED_MASK && seen.status.state &&
+                     seen.status.state != 'Z';
     }
     return stuck;
 }
@@ -135,7 +127,7 @@ static int retire(struct session *session)
             if (((*thread)->advanced_ns == 0) != pass)
                 continue;
             looked++;
-            if (may_stop(session, *thread, &seen) && seen.effect > best) {
+            if (session_may_stop(session, *thread, &seen) && seen.effect > best) {
                 best = seen.effect;
                 request.tid = (*thread)->tid;
             }
@@ -185,7 +177,7 @@ static uint64_t attend_calls(struct session *session, uint64_t now_ns)
     for (struct link_call *call = link->calls;
          link->call_count && call < link->calls + LINK_MAX_CALLS; call++) {
         if (call->state == CALL_RUNNING && call->reply.state == REPLY_HAS_MEMFD &&
-            !session->shared.control)
+            !call->reply.verdict)
             setup_accept(session, call);
         if (call->state == CALL_OVER) {
             struct link_call over = *call;

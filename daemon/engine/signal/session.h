@@ -30,13 +30,17 @@ struct arming {
     uint8_t seen_blocked, opened_count, refusals;
     uint8_t changes; /* ARMED_* */
     uint64_t opened_mask;
+    /* Since it was armed. */
+    uint64_t armed_cpu_ns, periods, late_periods;
+    uint32_t missing_count;
+    bool disturbed; /* ticks reach the program, so the timer goes for good */
 };
 
 struct ring_slot {
     struct thread *thread; /* NULL if it is free */
     struct ring *ring;
     struct ring_reader reader;
-    uint64_t dropped_count, dropped_periods, deferred_count;
+    uint64_t dropped_count, dropped_periods, deferred_count, late_periods, eintr_count;
     uint64_t drained_ns;
     uint64_t credited_ns; /* the time by which its samples so far could have been taken */
 };
@@ -45,6 +49,7 @@ struct setup_state {
     uint64_t checked_ns;
     uint64_t found_caught; /* signals whose handler the agent found to be the program's */
     int accept_failure;
+    bool out_of_reach; /* the process cannot open this one's descriptors through procfs */
 };
 
 /* The pass over the threads that follows each scan. */
@@ -79,11 +84,12 @@ struct session {
     uint64_t retry_ns, ending_ns;
     uint32_t tries, seen_scan;
     enum session_phase phase;
-    bool eager;      /* set up also if the process is idle, to find out whether that works */
-    bool stopping;   /* for good, and not to change the signal */
-    bool filtered;   /* a seccomp filter has appeared since the setup */
-    bool backed_off; /* a thread's stacks were too costly to take at every tick */
-    bool news;       /* one of those two, or the signal, has changed */
+    bool eager;       /* set up also if the process is idle, to find out whether that works */
+    bool stopping;    /* for good, and not to change the signal */
+    bool filtered;    /* a seccomp filter has appeared since the setup */
+    bool backed_off;  /* a thread's stacks were too costly to take at every tick */
+    bool masks_often; /* a thread blocks the signal for much of its time, in short stretches */
+    bool news;        /* one of those three, or the signal, has changed */
     /* Why it is not sampling, if that is more than waiting. */
     enum loss loss;
     int failure;
@@ -105,6 +111,8 @@ uint64_t session_attend(struct session *session, uint64_t now_ns);
 void session_stop(struct session *session);
 /* Ends the session, to begin another with what is now known of the program's signals. */
 void session_switch(struct session *session);
+bool session_may_stop(const struct session *session, const struct thread *thread,
+                      struct observation *seen);
 void session_fail(struct session *session, enum loss loss, int failure);
 
 /* setup.c */
@@ -121,10 +129,13 @@ bool arming_observe(const struct session *session, const struct thread *thread,
 bool arming_is_worthwhile(const struct session *session, const struct thread *thread,
                           const struct observation *seen);
 void arming_review(struct session *session, uint64_t now_ns, bool first);
+int arming_release(struct session *session, struct thread *thread);
 void arming_over(struct session *session, const struct link_call *call, uint64_t now_ns);
 
 /* watch.c */
 void watch_process(struct session *session, uint64_t now_ns);
+/* Whether its ticks are reaching the program. */
+bool watch_is_disturbed(struct session *session, struct thread *thread);
 /* Whether an armed thread has gone silent, and should be armed again. */
 bool watch_thread(struct session *session, struct thread *thread);
 

@@ -10,7 +10,6 @@
 #include "daemon/target/seccomp.h"
 
 enum {
-    PATIENCE_US = 2500, /* the longest that the agent's thread waits for the daemon, at first */
     MAX_TRIES = 12,
     SETUP_CANDIDATES = 8,
 };
@@ -72,6 +71,22 @@ static int fail(struct session *session, int failure)
                   "process %d has taken over the signal that would sample it; try another "
                   "--signal, or --engine bpf",
                   pid);
+    } else if (failure == -EPROTONOSUPPORT) {
+        error_set(error, failure,
+                  "process %d intercepts its own system calls, so the agent's would kill it; use "
+                  "--engine bpf",
+                  pid);
+    } else if (failure == -EFBIG) {
+        error_set(error, failure,
+                  "profd's own limit on file sizes is too low for the memory that it shares with "
+                  "process %d; raise it with `ulimit -f unlimited`",
+                  pid);
+    } else if (failure == -ETIMEDOUT) {
+        loss = LOSS_NOT_ARMED;
+        error_set(error, failure,
+                  "profd is not getting the CPU in time to start the agent in process %d; run it "
+                  "with `nice -n -10`, or use --engine bpf",
+                  pid);
     } else if (failure == -ENOSPC) {
         error_set(
             error, failure,
@@ -95,10 +110,12 @@ static int choose_signal(struct session *session, const struct procfs_status *st
      * program has replaced it since, the agent will say so. */
     uint64_t own =
         notice.signal == SIGPROF || notice.signal == SIGURG ? signal_bit(notice.signal) : 0;
+    facts->ignored |= status->ignored;
     facts->caught = (status->caught & ~own) | session->setup.found_caught;
     if (status->blocked & (signal_bit(SIGPROF) | signal_bit(SIGURG)))
         facts->awaited |= choice_read_signalfds(process);
     choice_read_code(process->space, facts);
+    session->link.is_go = facts->is_go;
     session->watch.space_serial = process->space_serial;
     session->choice = choice_make(session->context->sampling.signal, facts);
     return session->choice.signal ? 0 : -EADDRINUSE;
@@ -122,7 +139,9 @@ int setup_check(struct session *session)
         !seccomp_allows_agent(&status, process->context->owner.pid))
         return fail(session, -EKEYREJECTED);
     session->link.safe_filters = status.seccomp_filters;
-    process_refresh(process);
+    session->setup.out_of_reach |= status.uids[3] != geteuid();
+    if (clock_now_ns() > process->refreshed_ns + NS_PER_MS)
+        process_refresh(process);
     int result = choose_signal(session, &status);
     session->setup.checked_ns = clock_now_ns();
     return result < 0 ? fail(session, result) : 0;
@@ -168,11 +187,17 @@ static void request_setup(struct session *session, pid_t tid)
         .tid = tid, .call = {AGENT_SETUP, .session = session->id}, .insist = session->tries > 3};
     request.call.setup.signal = session->choice.signal;
     request.call.setup.may_chain = session->choice.chains;
-    request.call.setup.patience_us = PATIENCE_US << (session->tries > 4 ? session->tries - 4 : 0);
     request.call.setup.view_bytes = shared_view_bytes(session->process->space);
     request.call.setup.clock_gettime = placement->clock_gettime;
     request.call.setup.evict = placement->other_evict;
-    int result = link_request(&session->link, &request);
+    /* Where the agent can open the daemon's memfd, it need not wait for the daemon to open its own.
+     */
+    bool offers = placement->state != PLACEMENT_NONE && !session->setup.out_of_reach;
+    int result = offers ? shared_create(&session->shared, &request.call) : 0;
+    if (result == 0)
+        result = link_request(&session->link, &request);
+    if (result < 0)
+        shared_close(&session->shared);
     if (result == 0)
         session->phase = SESSION_SETTING_UP;
     else if (result != -EAGAIN)
@@ -200,8 +225,7 @@ void setup_accept(struct session *session, struct link_call *call)
     session->setup.accept_failure =
         shared_open(&session->shared, session->process, call->request.tid, call->reply.result,
                     setup->setup.view_bytes);
-    if (session->setup.accept_failure == 0)
-        link_accept(call);
+    link_answer(call, session->setup.accept_failure == 0);
 }
 
 void setup_over(struct session *session, const struct link_call *call)
@@ -226,17 +250,20 @@ void setup_over(struct session *session, const struct link_call *call)
         session->setup.found_caught |= signal_bit(session->choice.signal);
     if (result == -ELOOP)
         session->facts.unusable |= signal_bit(session->choice.signal);
+    session->setup.out_of_reach |= result == -ENOENT;
+    /* A descriptor that is gone or another by now only means that the daemon came too late. */
+    if (accept_failure && accept_failure != -ENOENT && accept_failure != -EBADF)
+        result = accept_failure;
     bool passing = result == 0 || result == -EAGAIN || result == -ETIMEDOUT || result == -EEXIST ||
-                   result == -ELOOP || result == -ENOEXEC;
+                   result == -ELOOP || result == -ENOEXEC || result == -ENOENT;
     if (!passing || ++session->tries > MAX_TRIES) {
-        fail(session, result == -ETIMEDOUT && accept_failure ? accept_failure
-                      : result                               ? result
-                                                             : -EPROTO);
+        fail(session, result ? result : -EPROTO);
         return;
     }
     /* After a bad moment, wait for the next scan; otherwise go straight on. */
-    session->setup.checked_ns = result == 0 ? clock_now_ns() : 0;
+    bool still_checked = result == 0 || result == -ENOENT || result == -ETIMEDOUT;
+    session->setup.checked_ns = still_checked ? clock_now_ns() : 0;
     session->process->wants_scan = true;
-    if (result != -EAGAIN || session->tries < 3)
+    if ((result != -EAGAIN && result != -ETIMEDOUT) || session->tries < 3)
         session->seen_scan--;
 }

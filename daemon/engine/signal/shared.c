@@ -37,19 +37,18 @@ static int open_memfd(const struct process *process, pid_t tid, int target_fd)
     if (!S_ISREG(status.st_mode) || status.st_size || status.st_nlink ||
         strcmp(link, "/memfd:" AGENT_MEMFD_NAME " (deleted)") != 0)
         return -EBADF;
-    AUTO_CLOSE int fd = open(name, O_RDWR | O_CLOEXEC | O_NONBLOCK);
-    /* Only a memfd can be sealed. A file that shrank would give the daemon SIGBUS. */
-    if (fd < 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
-        return -errno;
-    return take_fd(&fd);
+    int fd = open(name, O_RDWR | O_CLOEXEC | O_NONBLOCK);
+    return fd < 0 ? -errno : fd;
 }
 
-int shared_open(struct shared *shared, const struct process *process, pid_t tid, int target_fd,
-                size_t view_bytes)
+/* Takes `memfd`. */
+static int adopt(struct shared *shared, int memfd, size_t view_bytes)
 {
-    AUTO_CLOSE int fd = open_memfd(process, tid, target_fd);
-    if (fd < 0 || ftruncate(fd, (off_t)view_bytes) < 0)
-        return fd < 0 ? fd : -errno;
+    AUTO_CLOSE int fd = memfd;
+    /* Only a memfd can be sealed. A file that shrank would give the daemon SIGBUS. */
+    if (fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) < 0 ||
+        ftruncate(fd, (off_t)view_bytes) < 0)
+        return -errno;
     char *entry = mmap(NULL, LIFELINE_ENTRY_BYTES + AGENT_CONTROL_BYTES, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (entry == MAP_FAILED)
@@ -64,6 +63,24 @@ int shared_open(struct shared *shared, const struct process *process, pid_t tid,
     *shared = (struct shared){control, take_fd(&fd), .view_bytes = view_bytes,
                               .used_bytes = AGENT_CONTROL_BYTES};
     return 0;
+}
+
+int shared_open(struct shared *shared, const struct process *process, pid_t tid, int target_fd,
+                size_t view_bytes)
+{
+    int fd = open_memfd(process, tid, target_fd);
+    return fd < 0 ? fd : adopt(shared, fd, view_bytes);
+}
+
+int shared_create(struct shared *shared, struct agent_call *call)
+{
+    struct stat status;
+    AUTO_CLOSE int fd = memfd_create(AGENT_MEMFD_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return -errno;
+    call->setup.inode = status.st_ino;
+    snprintf(call->setup.path, sizeof call->setup.path, "/proc/%d/fd/%d", getpid(), fd);
+    return adopt(shared, take_fd(&fd), call->setup.view_bytes);
 }
 
 void shared_close(struct shared *shared)

@@ -24,6 +24,8 @@ struct shared {
 /* How much to set aside for a process's tables. Untouched pages cost nothing. */
 size_t shared_view_bytes(const struct address_space *space);
 
+/* Makes a memfd for the agent to open, and says in the setup call where that is. */
+int shared_create(struct shared *shared, struct agent_call *call);
 /* Takes over descriptor `fd` of a thread, which must be a new memfd of the agent's. */
 int shared_open(struct shared *shared, const struct process *process, pid_t tid, int fd,
                 size_t view_bytes);

@@ -28,6 +28,13 @@ static void describe(struct signal_engine *self, const struct session *session)
         profile_add_note(profile,
                          "Some stacks were too deep to take at every tick, so profd backed off: it "
                          "took fewer samples of them, each with more weight.");
+    if (session->masks_often) {
+        engine->misgiving = "the program keeps blocking the signal";
+        profile_add_note(
+            profile,
+            "A thread blocks signals for part of its time. That time shows under the call that "
+            "unblocks them, such as pthread_sigmask; --engine bpf shows where it went.");
+    }
     if (session->filtered)
         profile_add_note(profile,
                          "The program added a seccomp filter while it was sampled. The agent stays "

@@ -1,6 +1,6 @@
 /* The stub that a stopped thread is sent to. A copy, followed by a struct stub_data, is written
  * into the target for each use. It does its job and resumes the thread by itself, so the daemon
- * lets go at once and may die at any moment. It never touches the thread's stack or its vector
+ * lets go at once and may die at any moment. It never uses the thread's stack or its vector
  * registers, and changes only registers that a call may change, which it then reloads. */
 #include <sys/syscall.h>
 
@@ -28,13 +28,15 @@
 #define INTERRUPTED_RAX WORD(18)
 #define INTERRUPTED_PC WORD(19)
 #define REST(n) WORD(20 + (n))
-#define CALL WORD(26)
+#define UNBLOCKING_RSP WORD(26)
+#define CALL WORD(27)
 
 .macro leave_to pc
     mov BUSY_FLAG, %rcx
     jrcxz 1f
     movb $0, (%rcx)
 1:  mov RCX, %rcx
+    mov RSP, %rsp
     jmp *\pc
 .endm
 
@@ -85,7 +87,7 @@ stub_code:
     mov $8, %r10d
     lea FLAGS, %rsp
     popfq /* nothing below changes the flags */
-    mov RSP, %rsp
+    mov UNBLOCKING_RSP, %rsp
     syscall
 
     mov INTERRUPTED_RAX, %rax

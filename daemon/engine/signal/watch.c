@@ -10,13 +10,19 @@
 #define TICK_LAG_NS (10 * NS_PER_MS) /* a timer fires on the kernel's next tick */
 enum {
     WATCHED_THREADS = 4,
+    LATE_PERIODS = 8,
+    MISSING_SCANS = 3,
+    REOPENINGS = 3,
+    LATE_SHARE = 20, /* one part in so many */
     MAX_FALSE_ALARMS = 5
 };
 
 static void check_status(struct session *session, const struct procfs_status *status)
 {
-    if (!link_filters_are_safe(&session->link, status))
-        session->shared.control->no_syscalls = session->filtered = session->news = true;
+    if (!session->filtered && !link_filters_are_safe(&session->link, status)) {
+        placement_forbid_syscalls(session->process, &session->link.placement);
+        session->filtered = session->news = true;
+    }
     if (!(status->caught & signal_bit(session->choice.signal)))
         session_switch(session);
 }
@@ -42,10 +48,14 @@ void watch_process(struct session *session, uint64_t now_ns)
     session->watch.looked_ns = now_ns;
     session->watch.cpu_ns = process->cpu_ns;
     struct agent_notice notice;
-    if (placement_read_notice(process, &session->link.placement, &notice) && notice.signal_taken) {
+    if (!placement_read_notice(process, &session->link.placement, &notice))
+        return;
+    if (notice.signal_taken)
         session->facts.awaited |= signal_bit(session->choice.signal);
+    /* A signal that the user has chosen is kept for as long as it gets through. */
+    if (notice.signal_taken ||
+        (notice.chained_to && session->context->sampling.signal == SIGNAL_AUTO))
         session_switch(session);
-    }
     /* Filters belong to threads, so the armed ones take turns. */
     for (size_t i = 0, seen = 0; i < session->slots.count && seen < WATCHED_THREADS; i++) {
         const struct thread *thread =
@@ -77,6 +87,24 @@ static bool handler_seems_gone(struct session *session)
     session->watch.silent_user_ns = user_ns;
     session->watch.false_alarms += session->watch.false_alarms < MAX_FALSE_ALARMS;
     return true;
+}
+
+bool watch_is_disturbed(struct session *session, struct thread *thread)
+{
+    struct arming *arming = thread->engine_state;
+    bool often =
+        arming->late_periods >= LATE_PERIODS && arming->late_periods > arming->periods / LATE_SHARE;
+    /* Ticks that are neither early nor late have gone to the program's sigwait or signalfd. */
+    uint64_t period_ns = session->process->context->period_ns,
+             cpu_ns = thread->cpu_ns - arming->armed_cpu_ns;
+    bool missing = cpu_ns > (arming->periods + 2) * period_ns + TICK_LAG_NS + cpu_ns / LATE_SHARE;
+    if (arming->heard) /* a sample makes up for all that was only late */
+        arming->missing_count = missing ? arming->missing_count + 1 : 0;
+    bool exposed = arming->missing_count >= MISSING_SCANS || arming->opened_count >= REOPENINGS;
+    arming->disturbed |= exposed && choice_may_wait(session->process->space);
+    session->news |= (often || arming->disturbed) && !session->masks_often;
+    session->masks_often |= often || arming->disturbed;
+    return arming->disturbed;
 }
 
 bool watch_thread(struct session *session, struct thread *thread)
