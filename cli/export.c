@@ -1,5 +1,7 @@
 #include "cli/export.h"
 
+#include <string.h>
+
 #include "common/base/cleanup.h"
 #include "common/base/command.h"
 
@@ -19,6 +21,10 @@ int export_run(struct export_settings *settings, const struct operands *operands
     const struct format *format;
     if (format_choose(settings->format, settings->path, &format, error) < 0)
         return COMMAND_MISUSE;
+    const char *extension = settings->path ? strrchr(basename(settings->path), '.') : NULL;
+    if (extension && !settings->format && !format_has_extension(format, settings->path))
+        command_say("no format has the extension %s, so this is %s; see --format", extension,
+                    format->name);
     AUTO(output_file_deinit) struct output_file file = {0};
     AUTO(profile_deinit) struct profile profile = {0};
     return format_open(format, &file, settings->path, error)

@@ -3,10 +3,12 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <utf8proc.h>
 
 #define REPLACEMENT "\xef\xbf\xbd"
 #define ELLIPSIS "..."
+#define MIN_HEAD_COLUMNS 10 /* a few letters from each end would say nothing */
 
 struct glyph {
     size_t bytes, columns;
@@ -108,7 +110,8 @@ size_t text_write_fitted(FILE *stream, const char *text, size_t columns)
         return width;
     }
     /* Both ends tell functions apart: the namespace, and the method or address. */
-    size_t room = columns - strlen(ELLIPSIS), head = advance(&cut, end, (room + 1) / 2);
+    size_t room = columns - strlen(ELLIPSIS),
+           head = advance(&cut, end, MAX((room + 1) / 2, MIN(room, MIN_HEAD_COLUMNS)));
     show(stream, text, cut);
     fputs(ELLIPSIS, stream);
     size_t tail = width - head;

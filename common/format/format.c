@@ -21,20 +21,22 @@ static int msgpack_write(FILE *stream, const struct profile *profile,
 
 /* The first whose extension fits is taken, so speedscope's precedes the plain ".json". */
 static const struct format formats[] = {
-    {"msgpack", {".msgpack"}, .binary = true, .readable = true, .write = msgpack_write},
-    {"folded", {".folded", ".collapsed", ".txt"}, .readable = true, .write = folded_write},
-    {"pprof",
-     {".pb.gz", ".pprof", ".prof", ".pb"},
-     .binary = true,
-     .readable = true,
-     .write = pprof_write},
-    {"speedscope", {".speedscope.json", ".speedscope"}, .write = speedscope_write},
-    {"gecko", {".json", ".gecko"}, .write = gecko_write},
-    {"html", {".html", ".htm"}, .write = html_write},
-    {"svg", {".svg"}, .write = svg_write},
+    {"msgpack", {".msgpack"}, .binary = true, .write = msgpack_write},
+    {"folded", {".folded", ".collapsed", ".txt"}, .write = folded_write},
+    {"pprof", {".pb.gz", ".pprof", ".prof", ".pb"}, .binary = true, .write = pprof_write},
+    {"speedscope",
+     {".speedscope.json", ".speedscope"},
+     .opener = "npx speedscope",
+     .write = speedscope_write},
+    {"gecko",
+     {".json", ".gecko"},
+     .opener = "npx @firefox-devtools/profiler-cli load",
+     .write = gecko_write},
+    {"html", {".html", ".htm"}, .opener = "xdg-open", .write = html_write},
+    {"svg", {".svg"}, .opener = "xdg-open", .write = svg_write},
 };
 
-static bool has_extension(const struct format *format, const char *path)
+bool format_has_extension(const struct format *format, const char *path)
 {
     size_t length = strlen(path);
     for (const char *const *extension = format->extensions; *extension; extension++)
@@ -48,7 +50,8 @@ int format_choose(const char *name, const char *path, const struct format **form
                   struct error *error)
 {
     for (*format = formats; *format < formats + LENGTH(formats); ++*format)
-        if (name ? strcasecmp(name, (*format)->name) == 0 : path && has_extension(*format, path))
+        if (name ? strcasecmp(name, (*format)->name) == 0
+                 : path && format_has_extension(*format, path))
             return 0;
     *format = formats;
     return name ? error_set(error, -EINVAL, "unknown format '%s'; choose " FORMAT_NAMES, name) : 0;

@@ -15,7 +15,7 @@ struct format {
     const char *name;
     const char *extensions[5]; /* ends of file names; NULL after the last */
     bool binary;
-    bool readable; /* profctl can open it again */
+    const char *opener; /* a command that shows such a file; NULL if profctl reads it */
     /* Errors of the stream are left in it. */
     int (*write)(FILE *stream, const struct profile *profile, const struct format_options *options,
                  struct error *error);
@@ -25,6 +25,8 @@ struct format {
  * that, msgpack. Letter case is ignored. `path` may be NULL. -EINVAL for an unknown name. */
 int format_choose(const char *name, const char *path, const struct format **format,
                   struct error *error);
+
+bool format_has_extension(const struct format *format, const char *path);
 
 /* output_file_open, which also refuses to send a binary format to a terminal. */
 int format_open(const struct format *format, struct output_file *file, const char *path,

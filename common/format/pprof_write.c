@@ -64,13 +64,14 @@ static uint64_t mapping_id(const struct packer *packer, uint32_t module)
     return 1 + (module == packer->executable ? 0 : module == 0 ? packer->executable : module);
 }
 
+/* The first module that is neither a library nor a pseudo-file such as [vdso]. */
 static uint32_t find_executable(const struct profile *profile)
 {
-    const char *name =
-        profile->processes.count ? profile_text(profile, profile->processes.items[0].name) : "";
-    for (uint32_t i = 0; i < profile->modules.count; i++)
-        if (strncmp(profile_module_name(profile, i), name, strlen(name)) == 0)
+    for (uint32_t i = 0; i < profile->modules.count; i++) {
+        const char *name = profile_module_name(profile, i);
+        if (*name && *name != '[' && !strstr(name, ".so"))
             return i;
+    }
     return 0;
 }
 

@@ -53,8 +53,6 @@ int diff_report_heading(const struct screen *screen, const struct diff_report *r
     const struct diff_side *before = &diff->sides[DIFF_BEFORE], *after = &diff->sides[DIFF_AFTER];
     bool per_unit = before->per != 1 || after->per != 1;
     screen_heading(screen, "Changes in %s", heading_target(after->profile).text);
-    if (print_side(screen, report, DIFF_BEFORE) < 0 || print_side(screen, report, DIFF_AFTER) < 0)
-        return -ENOMEM;
     double change = diff_change(&diff->whole);
     screen_field(screen, "Change", "%s to %s%s: %s +/- %s (%+.1f%%)%s",
                  show(diff, diff->whole.values[DIFF_BEFORE]).text,
@@ -72,7 +70,7 @@ int diff_report_heading(const struct screen *screen, const struct diff_report *r
             amount_time(first).text, amount_time(second).text);
     if (report->gate)
         print_gate(screen, report->gate);
-    return 0;
+    return print_side(screen, report, DIFF_BEFORE) ?: print_side(screen, report, DIFF_AFTER);
 }
 
 static void print_table(const struct screen *screen, const struct diff_report *report,

@@ -15,5 +15,5 @@ struct diff_report {
 int diff_report_print(FILE *stream, const struct diff_report *report);
 int diff_report_json(FILE *stream, const struct diff_report *report);
 
-/* The part above the tables: a title, the two profiles with their ledgers, and the verdict. */
+/* The part above the tables: a title, the verdict, and the two profiles with their ledgers. */
 int diff_report_heading(const struct screen *screen, const struct diff_report *report);

@@ -31,7 +31,8 @@ static int print_flat(const struct screen *screen, const struct profile *profile
         return -ENOMEM;
     size_t shown = arrange(&totals, options, screen);
     screen_heading(screen, "%6s %9s  %6s %9s  %s", "Self", "", "Total", "", "Function");
-    for (const struct total *row = totals.rows.items; row < totals.rows.items + shown; row++) {
+    for (size_t i = 0; i < shown; i++) {
+        const struct total *row = &totals.rows.items[i];
         double self = (double)row->self, total = (double)row->total, whole = (double)totals.whole;
         int used = fprintf(screen->stream, "%6s %9s  %6s %9s  ", amount_share(self, whole).text,
                            amount_weight(profile, self).text, amount_share(total, whole).text,
@@ -51,7 +52,8 @@ static int flat_json(struct json_report *report, const struct profile *profile,
         return -ENOMEM;
     size_t shown = arrange(&totals, options, NULL);
     json_report_list(report, "functions");
-    for (const struct total *row = totals.rows.items; row < totals.rows.items + shown; row++) {
+    for (size_t i = 0; i < shown; i++) {
+        const struct total *row = &totals.rows.items[i];
         json_t *json =
             json_report_costs(profile, row->function, row->self, row->total, totals.whole);
         if (row->named_caller != PROFILE_NONE)

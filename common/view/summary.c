@@ -6,6 +6,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/text.h"
+#include "common/format/format.h"
 #include "common/view/amount.h"
 #include "common/view/digest.h"
 #include "common/view/function_label.h"
@@ -133,32 +134,23 @@ static void print_path(const struct screen *screen, const struct call_tree *tree
     }
 }
 
-static void print_file(const struct screen *screen, const char *path)
-{
-    fputs(*path == '-' ? "./" : "", screen->stream);
-    text_write_shell_word(screen->stream, path);
-}
-
 static void print_next(const struct screen *screen, const struct profile *profile,
-                       const char *saved_path)
+                       const struct view_options *options)
 {
-    const struct profile_recording *recording = &profile->recording;
-    if (saved_path) {
+    const char *path = options->saved_path;
+    if (path) {
         screen_label(screen, "Saved in");
-        text_write(screen->stream, saved_path);
+        text_write(screen->stream, path);
         fputc('\n', screen->stream);
     }
-    if (!saved_path && !recording->uid)
+    if (!path && !profile->recording.uid)
         return;
     screen_label(screen, "Next");
-    fputs("profctl report ", screen->stream);
-    if (saved_path) {
-        print_file(screen, saved_path);
-    } else {
-        fputs("--recording ", screen->stream);
-        text_write_shell_word(screen->stream, profile_text(profile, recording->uid));
-    }
-    fputs(" --view tree\n", screen->stream);
+    fputs(options->opener ?: "profctl report", screen->stream);
+    fputs(path ? " " : " --recording ", screen->stream);
+    fputs(path && *path == '-' ? "./" : "", screen->stream);
+    text_write_shell_word(screen->stream, path ?: profile_text(profile, profile->recording.uid));
+    fputs(options->opener ? "\n" : " --view tree\n", screen->stream);
 }
 
 static int print_summary(const struct screen *screen, const struct profile *profile,
@@ -189,14 +181,20 @@ static int print_summary(const struct screen *screen, const struct profile *prof
     if (options->from_stream)
         return 0;
     fputc('\n', screen->stream);
-    print_next(screen, profile, options->saved_path);
+    print_next(screen, profile, options);
     return 0;
 }
 
 int summary_print(FILE *stream, const struct profile *profile, const char *saved_path)
 {
     struct screen screen = screen_of(stream);
-    return print_summary(&screen, profile, &(struct view_options){.saved_path = saved_path});
+    const struct format *format;
+    format_choose(NULL, saved_path, &format, NULL);
+    return print_summary(
+        &screen, profile,
+        &(struct view_options){.saved_path = saved_path,
+                               .opener = format->opener,
+                               .from_stream = saved_path && strcmp(saved_path, "-") == 0});
 }
 
 static json_t *path_json(const struct digest *digest, uint32_t leaf)

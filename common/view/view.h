@@ -24,6 +24,7 @@ struct view_options {
     struct view_percent min_percent; /* of the whole, for a row to be shown */
     const char *source_directory;    /* lines: where else to look for the files */
     const char *saved_path;          /* summary: see summary_print */
+    const char *opener;              /* summary: the command for that file, if not profctl */
     bool from_stream; /* summary: the profile came from a pipe, so no command can follow */
 };
 

@@ -155,3 +155,9 @@ def test_svg_is_well_formed_and_to_scale(sandbox, source):
                 if box[0].text.startswith("main ("))
     share = flat(sandbox, source)["main"][1] * PERIOD_NS / report(sandbox, source, "flat")["total"]
     assert width == pytest.approx(1180 * share, abs=2)
+
+
+def test_an_unknown_extension_is_pointed_out(sandbox):
+    source = profiles.server().save(sandbox.directory / "p")
+    assert ".png, so this is msgpack" in sandbox.profctl("convert", source, "-o", "a.png").stderr
+    assert sandbox.profctl("convert", source, "-o", "a.msgpack").stderr == ""

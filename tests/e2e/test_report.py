@@ -203,3 +203,8 @@ def test_the_daemon_and_its_file_give_the_same_reports(sandbox):
     assert hottest["line"] > 0 and hottest["file"].endswith(("workload.h", "shares.c"))
     assert 0 < report(sandbox, "out.msgpack", "flat", "--since", "100ms")["total"] < \
         report(sandbox, "out.msgpack", "flat")["total"]
+
+
+def test_the_next_command_suits_the_saved_format(sandbox):
+    summary = sandbox.profd("run", "-o", "a.html", "--", "true").stderr
+    assert "Next      xdg-open a.html\n" in summary

@@ -19,8 +19,9 @@ static void controls_and_bad_bytes_are_replaced(void **state)
 {
     (void)state;
     ASSERT_WRITES("a?[0m?b??\u00e9", text_write, "a\033[0m\nb\xc2\x9b\xff\u00e9");
-    ASSERT_WRITES("abc...ij", text_write_fitted, "abcdefghij", 8);
-    ASSERT_WRITES("\u65e5...\u8a9e ", text_write_padded, "\u65e5\u672c\u672c\u672c\u8a9e", 8);
+    ASSERT_WRITES("abcde...", text_write_fitted, "abcdefghij", 8);
+    ASSERT_WRITES("abcdefghij...xyz", text_write_fitted, "abcdefghijklmnopqrstuvwxyz", 16);
+    ASSERT_WRITES("\u65e5\u672c... ", text_write_padded, "\u65e5\u672c\u672c\u672c\u8a9e", 8);
     ASSERT_WRITES("one two\n  three\n", text_write_wrapped, "one two three", 2, 9);
 }
 

@@ -127,7 +127,7 @@ class Flame {
   color(box) {
     if (this.marks) return this.marks[box.fn] ? this.shade(290, 80, 72) : this.shade(30, 22, 88);
     if (this.model.data.diff) {
-      const { before, after, change, significant } = this.model.compare(box.total, box.totalBefore);
+      const { before, after, change, significant } = this.model.compare(box.fn, box.total, box.totalBefore);
       const strength = Math.abs(change) / Math.max(before, after);
       return significant ? this.shade(change > 0 ? 2 : 213, 88, 90 - 26 * strength) : this.shade(220, 8, 88);
     }

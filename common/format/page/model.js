@@ -30,6 +30,7 @@
  */
 
 const EVENT_FIELDS = 4;
+const Z_95 = 1.96;
 const KIND = { named: 0, unnamed: 1, synthetic: 2, kernel: 3 };
 
 class Model {
@@ -215,10 +216,11 @@ class Model {
 
   /**
    * In a diff, the two parts of a sum, and whether their difference is more than sampling error.
-   * @param {number} sum @param {number} before
+   * @param {number} fn @param {number} sum @param {number} before
    */
-  compare(sum, before) {
-    const { grain, z } = this.data.diff ?? { grain: [0, 0], z: 0 };
+  compare(fn, sum, before) {
+    const { grain, z: functionZ } = this.data.diff ?? { grain: [0, 0], z: 0 };
+    const z = fn === this.rootFn ? Z_95 : functionZ;
     const after = Math.max(sum - before, 0), change = after - before;
     const margin = z * Math.sqrt(grain[0] * Math.max(before, grain[0]) + grain[1] * Math.max(after, grain[1]));
     return { before, after, change, margin, significant: Math.abs(change) > margin };

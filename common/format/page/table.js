@@ -47,7 +47,7 @@ class FunctionTable {
       } };
     }
     return { title: `\u0394 ${title}`, key: (row) => Math.abs(row[sum] - 2 * row[before]), fill: (cell, row) => {
-      const { change, significant } = model.compare(row[sum], row[before]);
+      const { change, significant } = model.compare(row.fn, row[sum], row[before]);
       cell.textContent = formatChange(change, unit);
       cell.className = !significant ? 'noise' : change > 0 ? 'more' : 'less';
     } };

@@ -56,7 +56,7 @@ function describe(model, cost) {
   /** @param {string} label @param {number} sum @param {number} earlier */
   const line = (label, sum, earlier) => {
     if (!diff) return `${label} ${formatAmount(sum, unit)} (${formatShare(sum, model.total[0])})`;
-    const { before, after, change, margin, significant } = model.compare(sum, earlier);
+    const { before, after, change, margin, significant } = model.compare(cost.fn, sum, earlier);
     return `${label} ${formatAmount(before, unit)} to ${formatAmount(after, unit)}: ` +
       `${formatChange(change, unit)} \u00b1 ${formatAmount(margin, unit)}${significant ? '' : ', within sampling error'}`;
   };
