@@ -19,24 +19,25 @@ from harness.sandbox import Sandbox
 SECONDS = 15
 MIB = 1 << 20
 
-Cost = namedtuple("Cost", "cpu_s samples peak_bytes")
+Cost = namedtuple("Cost", "cpu_s samples peak_bytes file_bytes", defaults=[0])
 
 
-def cost_of_profd(program, seconds):
+def cost_of_profd(program, seconds, *options):
     with Sandbox() as sandbox:
         target = program(sandbox)
         start_s = peers.reaped_cpu_seconds()
         daemon = sandbox.serve(stderr=subprocess.DEVNULL)
-        sandbox.profd("attach", target.pid)
+        sandbox.profd("attach", target.pid, *options)
         time.sleep(seconds)
         sandbox.profctl("detach")
         stacks = sandbox.profctl("dump", "--format", "folded").stdout
         samples = sandbox.ledger(target.pid)["sample_count"]
         peak_bytes = procfs.size_bytes(daemon.pid, "VmHWM")
+        file_bytes = len(sandbox.profctl("dump", text=False).stdout) if options else 0
         sandbox.profctl("shutdown")
         daemon.wait()
         assert Folded(stacks).sampled >= samples
-        return Cost(peers.reaped_cpu_seconds() - start_s, samples, peak_bytes)
+        return Cost(peers.reaped_cpu_seconds() - start_s, samples, peak_bytes, file_bytes)
 
 
 def run_measured(sandbox, *command):
@@ -45,15 +46,17 @@ def run_measured(sandbox, *command):
     return output, int((sandbox.directory / "peak").read_text()) * 1024
 
 
-def cost_of_perf(program, seconds):
+def cost_of_perf(program, seconds, rate_hz=peers.RATE_HZ):
     with Sandbox() as sandbox:
         target = program(sandbox)
         start_s = peers.reaped_cpu_seconds()
-        _, record_bytes = run_measured(sandbox, *peers.perf_record(target.pid), "sleep", seconds)
+        _, record_bytes = run_measured(sandbox, *peers.perf_record(target.pid, rate_hz),
+                                       "sleep", seconds)
         target.send_signal(signal.SIGSTOP)
         stacks, script_bytes = run_measured(sandbox, "perf", "script", "--no-inline")
         return Cost(peers.reaped_cpu_seconds() - start_s, stacks.count("cpu-clock"),
-                    max(record_bytes, script_bytes))
+                    max(record_bytes, script_bytes),
+                    (sandbox.directory / "perf.data").stat().st_size)
 
 
 def cost_of_gperftools(program, seconds):

@@ -1,5 +1,6 @@
 """What the target sees: pauses, memory and wake-ups."""
 
+import contextlib
 import math
 import os
 import statistics
@@ -33,14 +34,14 @@ def attach_once():
         return stopwatch.measured["longest_ns"] / 1e6, first_sample_s * 1e3
 
 
-def stolen_us_per_period(start_profiler, seconds, **options):
+def stolen_us_per_period(start_profiler, seconds, rate_hz=peers.RATE_HZ, **options):
     """How much more of each sampling period goes to brief pauses once the profiler runs."""
     def stolen_us():
         stopwatch.step("done")
         time.sleep(seconds)
         stopwatch.step("done")
         share = stopwatch.measured["brief_ns"] / stopwatch.measured["elapsed_ns"]
-        return share * 1e6 / peers.RATE_HZ
+        return share * 1e6 / rate_hz
 
     with Sandbox() as sandbox:
         stopwatch = start_stopwatch(sandbox, **options)
@@ -49,8 +50,8 @@ def stolen_us_per_period(start_profiler, seconds, **options):
         return stolen_us() - undisturbed_us
 
 
-def start_perf(sandbox, process):
-    sandbox.spawn(*peers.perf_record(process.pid))
+def start_perf(sandbox, process, rate_hz=peers.RATE_HZ):
+    sandbox.spawn(*peers.perf_record(process.pid, rate_hz))
     data = sandbox.directory / "perf.data"
     procfs.wait_until(lambda: data.exists() and data.stat().st_size > 100_000, "perf to record")
 
@@ -101,12 +102,18 @@ def measure_pauses(bench):
     bench.ratio("time in the target per sample, kernel's too", ours, "gperftools", gperftools, "µs")
 
 
-def run(bench):
-    measure_footprint(bench)
+@contextlib.contextmanager
+def off_the_stopwatchs_cpu():
     cpus = os.sched_getaffinity(0)
     assert os.cpu_count() - 1 in cpus and len(cpus) > 1, "this needs two CPUs"
     os.sched_setaffinity(0, cpus - {os.cpu_count() - 1})
     try:
-        measure_pauses(bench)
+        yield
     finally:
         os.sched_setaffinity(0, cpus)
+
+
+def run(bench):
+    measure_footprint(bench)
+    with off_the_stopwatchs_cpu():
+        measure_pauses(bench)

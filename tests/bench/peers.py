@@ -8,8 +8,8 @@ from harness import procfs
 RATE_HZ = 250
 
 
-def perf_record(pid):
-    return ("perf", "record", "--quiet", "--no-buildid-cache", "-e", "cpu-clock", "-F", RATE_HZ,
+def perf_record(pid, rate_hz=RATE_HZ):
+    return ("perf", "record", "--quiet", "--no-buildid-cache", "-e", "cpu-clock", "-F", rate_hz,
             "--call-graph", "dwarf", "-o", "perf.data", "-p", pid)
 
 

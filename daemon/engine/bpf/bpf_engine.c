@@ -99,8 +99,11 @@ static void begin(struct bpf_engine *self)
         roster_settle(self->context->roster);
     relieve_roster(self->context, true);
     int result = coverage_begin(self);
-    if (result < 0)
+    if (result < 0) {
         engine->failure = error_system(&engine->error, result, "cannot start sampling with BPF");
+        profile_add_note(bpf_engine_profile(self), "The recording ended early: %s.",
+                         engine->error.message);
+    }
     engine->phase = result < 0 ? ENGINE_FAILED : ENGINE_RUNNING;
     engine->outlived = result < 0;
     self->counting = result == 0;

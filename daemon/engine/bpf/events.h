@@ -2,6 +2,7 @@
  * Times are CLOCK_MONOTONIC, and ids are those of the daemon's PID namespace. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "daemon/engine/bpf/registers_x86_64.h"
@@ -28,6 +29,11 @@ struct settings {
     uint32_t restricted; /* only what this user and group may trace gives its stacks */
     uint32_t uid, gid;
 };
+
+static inline bool settings_are_plain(const struct settings *settings)
+{
+    return !settings->pid_namespace && !settings->restricted && settings->cover != COVER_CGROUP;
+}
 
 struct counters {
     uint32_t lost_samples; /* the map `losses` has them by thread */

@@ -1,7 +1,11 @@
-/* The BPF programs' object file, embedded. */
+/* The two object files of the BPF programs, embedded. */
     .section .rodata
-    .globl programs_object, programs_object_end
+    .globl full_object, full_object_end, plain_object, plain_object_end
     .balign 8
-programs_object:
-    .incbin PROGRAMS_OBJECT
-programs_object_end:
+full_object:
+    .incbin FULL_OBJECT
+full_object_end:
+    .balign 8
+plain_object:
+    .incbin PLAIN_OBJECT
+plain_object_end:

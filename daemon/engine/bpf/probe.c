@@ -22,7 +22,7 @@ enum {
     CLOCK_DRIFT = 127,
 };
 
-extern const char programs_object[], programs_object_end[];
+extern const char full_object[], full_object_end[], plain_object[], plain_object_end[];
 
 static int print_log(enum libbpf_print_level level, const char *format, va_list arguments)
 {
@@ -47,7 +47,9 @@ static int load(struct probe *probe)
 {
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "profd");
     probe->object =
-        bpf_object__open_mem(programs_object, programs_object_end - programs_object, &options);
+        settings_are_plain(&probe->settings)
+            ? bpf_object__open_mem(plain_object, plain_object_end - plain_object, &options)
+            : bpf_object__open_mem(full_object, full_object_end - full_object, &options);
     if (!probe->object)
         return -errno;
     probe->sampler = bpf_object__find_program_by_name(probe->object, "profd_sample");

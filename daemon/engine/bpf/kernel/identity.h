@@ -22,15 +22,16 @@ static __noinline int32_t number_in_namespace(const struct pid *pid)
 
 static __always_inline int32_t pid_of(const struct task_struct *task)
 {
-    return settings.pid_namespace
+    return UNLESS_PLAIN(settings.pid_namespace)
                ? number_in_namespace(BPF_CORE_READ(task, group_leader, thread_pid))
                : task->tgid;
 }
 
 static __always_inline int32_t tid_of(const struct task_struct *task)
 {
-    return settings.pid_namespace ? number_in_namespace(BPF_CORE_READ(task, thread_pid))
-                                  : task->pid;
+    return UNLESS_PLAIN(settings.pid_namespace)
+               ? number_in_namespace(BPF_CORE_READ(task, thread_pid))
+               : task->pid;
 }
 
 static __always_inline bool is_member(int32_t pid)
@@ -57,6 +58,8 @@ static __always_inline bool identify(const struct task_struct *task, struct thre
 
 static __always_inline bool is_in_cgroup(const struct task_struct *task)
 {
+    if (!UNLESS_PLAIN(settings.cover == COVER_CGROUP))
+        return false;
     const uint64_t *wanted = bpf_map_lookup_elem(&cgroup_id, &(uint32_t){0});
     const struct cgroup *cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
     for (int depth = 0; wanted && cgroup && depth < CGROUP_MAX_DEPTH; depth++) {
@@ -85,7 +88,7 @@ static __always_inline bool is_dumpable(const struct task_struct *task)
  * so they hold from the very moment of a set-uid exec. An exiting task has no memory to protect. */
 static __always_inline bool may_show(const struct task_struct *task)
 {
-    if (!settings.restricted)
+    if (!UNLESS_PLAIN(settings.restricted))
         return true;
     if (task->flags & PF_KTHREAD || (BPF_CORE_READ(task, mm) && !is_dumpable(task)))
         return false;

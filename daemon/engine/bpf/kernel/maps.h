@@ -15,6 +15,15 @@
 /* Fixed before loading, so the verifier drops the code that they rule out. */
 const volatile struct settings settings SEC(".rodata.settings");
 
+/* libbpf searches all of the kernel's types for each one that the programs use, even in code that
+ * the settings rule out, and that is half of the time that loading takes. So they are also built
+ * without what settings_are_plain leaves out. */
+#ifdef PLAIN
+#define UNLESS_PLAIN(condition) false
+#else
+#define UNLESS_PLAIN(condition) (condition)
+#endif
+
 struct counters counters;
 
 struct {

@@ -47,18 +47,20 @@ static __always_inline struct event_sample *copy_stack(uint64_t address, uint64_
         bpf_ringbuf_reserve(&ring, sizeof *sample + (pages + 1) * EVENT_PAGE_BYTES, 0);
     if (!sample)
         return NULL;
-    uint64_t head = EVENT_PAGE_BYTES - address % EVENT_PAGE_BYTES;
-    /* Page by page, since a read fails as a whole. One that was never touched reads as zeros. */
+    /* Page by page, since a read fails as a whole. One that was never touched reads as zeros. The
+     * barriers keep the compiler to arithmetic whose bounds older verifiers can follow. */
+    uint64_t from = 0, to = ~address % EVENT_PAGE_BYTES;
+    barrier_var(to);
+    to++;
 #pragma nounroll
-    for (uint64_t page = 0; page <= pages; page++) {
-        uint64_t from = page ? head + (page - 1) * EVENT_PAGE_BYTES : 0;
-        uint64_t to = head + page * EVENT_PAGE_BYTES;
-        if (from >= bytes)
-            break;
+    for (uint64_t page = 0; page <= pages && from < bytes; page++) {
         uint64_t count = (to < bytes ? to : bytes) - from - 1;
         barrier_var(count);
         bpf_probe_read_user(sample->stack + from, count % EVENT_PAGE_BYTES + 1,
                             (const void *)(address + from));
+        from = to;
+        to += EVENT_PAGE_BYTES;
+        barrier_var(to);
     }
     return sample;
 }
@@ -183,7 +185,7 @@ int profd_fork(uint64_t *arguments)
         return 0;
     int32_t parent_pid = pid_of(parent);
     if (settings.cover == COVER_ALL || (settings.cover == COVER_TREE && is_member(parent_pid)) ||
-        (settings.cover == COVER_CGROUP && is_in_cgroup(child)))
+        is_in_cgroup(child))
         admit(child, pid, EVENT_FORK, parent_pid);
     else
         bpf_map_delete_elem(&members, &pid); /* a stranger has been given a member's old pid */
