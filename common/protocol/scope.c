@@ -18,7 +18,7 @@ int scope_resolve(const struct scope_choices *choices, bool has_pid, struct scop
                   struct error *error)
 {
     int count = has_pid + choices->all + !!choices->cgroup + !!choices->unit;
-    const char *name = choices->cgroup ?: choices->unit ?: "all processes";
+    const char *name = choices->cgroup ?: choices->unit ?: "the whole machine";
     if (count != 1)
         return error_set(error, -EINVAL, "attach needs %s of a pid, --cgroup, --unit and --all",
                          count ? "only one" : "one");

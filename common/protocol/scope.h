@@ -19,7 +19,7 @@ enum scope_kind {
 /* Plain data, so it may be copied. */
 struct scope {
     enum scope_kind kind;
-    char name[SCOPE_MAX_NAME_BYTES + 1]; /* the path, the unit, or "all processes" */
+    char name[SCOPE_MAX_NAME_BYTES + 1]; /* the path, the unit, or "the whole machine" */
 };
 
 /* What a user asked for. */

@@ -34,7 +34,9 @@ struct label heading_target(const struct profile *profile)
     append(&label, "%s", count && target->name ? profile_text(profile, target->name) : "profile");
     if (count && target->pid)
         append(&label, " (pid %d)", target->pid);
-    if (count > 1)
+    if (count > 1 && !target->pid && !profile->recording.imported) /* a cgroup, or the machine */
+        append(&label, ", with %zu process%s", count - 1, count > 2 ? "es" : "");
+    else if (count > 1)
         append(&label, " and %zu more process%s", count - 1, count > 2 ? "es" : "");
     if (profile->recording.title)
         append(&label, ": %s", profile_text(profile, profile->recording.title));

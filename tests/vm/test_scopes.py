@@ -62,8 +62,8 @@ def test_the_machine_by_process(bpf):
     steady_s = procfs.cpu_seconds(steady.pid) - start_s
     stacks, rows = finish(bpf)
 
-    assert only_target(bpf)["name"] == rows[0]["name"] == "all processes"
-    assert "all processes" in bpf.profctl("report").stdout
+    assert only_target(bpf)["name"] == rows[0]["name"] == "the whole machine"
+    assert "the whole machine" in bpf.profctl("report").stdout
     by_pid = {row["pid"]: row for row in rows}
     assert (by_pid[1]["name"], by_pid[2]["name"]) == ("systemd", "kthreadd")
     assert by_pid[steady.pid]["kernel_ns"] >= steady_s * 1e9

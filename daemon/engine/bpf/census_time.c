@@ -132,7 +132,7 @@ bool census_begin(struct member *member)
     AUTO_CLOSE int dir = procfs_open(member->pid);
     pid_list tids = {0};
     member->since_ns = clock_now_ns();
-    member->booked_ns = member->summed_ns = member->clock_ns = read_clock(member->pid);
+    member->clock_ns = read_clock(member->pid);
     if (dir >= 0)
         procfs_threads(dir, &tids);
     ARRAY_EACH (tid, &tids) {
@@ -143,6 +143,8 @@ bool census_begin(struct member *member)
             count_from(thread, cpu_ns, clock_now_ns());
     }
     ARRAY_FREE(&tids);
+    /* After its threads, or the time that reading them took would belong to none. */
+    member->booked_ns = member->summed_ns = read_clock(member->pid) ?: member->clock_ns;
     return is_live(dir);
 }
 
