@@ -105,6 +105,6 @@ const char *shortfall_judge(struct shortfall *shortfall, const struct shortfall_
         brief_ns > (reading->kernel_ns - window->kernel_ns) / BRIEF_SHARE)
         return "threads or processes were too short for signals";
     uint64_t allowed_ns = EXCESS_NS + MIN(reading->live_threads, ARMING_THREADS) * ARMING_NS +
-                          reading->live_threads * 2 * reading->period_ns;
+                          MIN(reading->live_threads, 4 * ARMING_THREADS) * 2 * reading->period_ns;
     return (uint64_t)shortfall->excess_ns > allowed_ns ? "signals were missing time" : NULL;
 }

@@ -24,7 +24,8 @@ struct tracer {
     ARRAY(struct request) requests;
     sigset_t open_mask; /* the thread's mask, without SIGCHLD */
     uint64_t requested_ns;
-    volatile sig_atomic_t signalled;
+    volatile sig_atomic_t signalled, reaped;
+    volatile sig_atomic_t seizing;
 };
 
 static _Thread_local struct tracer *this_threads_tracer; /* for the signal handler */
@@ -35,6 +36,14 @@ static int peek(pid_t tid, siginfo_t *info)
 {
     info->si_pid = 0;
     return waitid(P_PID, tid, info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL);
+}
+
+/* A tracee of this thread's that has stopped or exited, or 0. */
+static pid_t peek_any(void)
+{
+    siginfo_t info = {0};
+    waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL | __WNOTHREAD);
+    return info.si_pid;
 }
 
 static bool has_exited(const siginfo_t *info)
@@ -52,10 +61,11 @@ static void reap_exited(int signal)
         return;
     int saved_errno = errno;
     tracer->signalled = true;
-    ARRAY_EACH (request, &tracer->requests) {
+    for (size_t i = 0; tracer->seizing && i < tracer->requests.count; i++) {
+        const struct request *request = &tracer->requests.items[i];
         siginfo_t info;
         if (!request->own_child && peek(request->tid, &info) == 0 && has_exited(&info))
-            waitid(P_PID, request->tid, &info, WEXITED | WNOHANG | __WALL);
+            tracer->reaped |= waitid(P_PID, request->tid, &info, WEXITED | WNOHANG | __WALL) == 0;
     }
     errno = saved_errno;
 }
@@ -95,11 +105,13 @@ int tracer_request(struct tracer *tracer, pid_t pid, pid_t tid, tracer_visit *vi
         return -ENOMEM;
     struct request request = {pid, tid, tid == pid && is_own_child(pid), visit, context};
     sigset_t closed;
+    tracer->seizing = true;
     pthread_sigmask(SIG_SETMASK, &tracer->open_mask, &closed);
     int result = ptrace(PTRACE_SEIZE, tid, NULL, NULL) < 0 ? -errno : 0;
     if (result == 0)
         ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
     pthread_sigmask(SIG_SETMASK, &closed, NULL);
+    tracer->seizing = false;
     if (result < 0)
         return result;
     tracer->requested_ns = clock_now_ns();
@@ -159,12 +171,30 @@ static bool serve(struct request *request)
     return ptrace(PTRACE_DETACH, request->tid, NULL, signal) == 0;
 }
 
+/* Serves one request, or each if `tid` is 0. Returns whether any is over. */
+static bool serve_matching(struct tracer *tracer, pid_t tid)
+{
+    size_t count = tracer->requests.count;
+    for (size_t i = count; i-- > 0;)
+        if ((!tid || tracer->requests.items[i].tid == tid) && serve(&tracer->requests.items[i]))
+            tracer->requests.items[i] = tracer->requests.items[--tracer->requests.count];
+    return tracer->requests.count < count;
+}
+
 void tracer_poll(struct tracer *tracer)
 {
     tracer->signalled = false;
-    for (size_t i = tracer->requests.count; i-- > 0;)
-        if (serve(&tracer->requests.items[i]))
-            tracer->requests.items[i] = tracer->requests.items[--tracer->requests.count];
+    while (tracer->requests.count) {
+        pid_t tid = tracer->reaped ? 0 : peek_any();
+        if (!tid && !tracer->reaped)
+            return;
+        tracer->reaped = false;
+        /* What is not found by its id has changed that in an exec, or hides the others. */
+        if (!tid || !serve_matching(tracer, tid)) {
+            serve_matching(tracer, 0);
+            return;
+        }
+    }
 }
 
 bool tracer_wait(struct tracer *tracer, int fd, uint64_t timeout_ns)

@@ -41,20 +41,28 @@ bool arming_observe(const struct session *session, const struct thread *thread,
            (seen->status.state == 'D' && call.running);
 }
 
-static bool is_due(const struct thread *thread, bool first)
+static uint64_t missed_ns(const struct session *session, const struct thread *thread)
 {
-    return !thread->gone && (thread->advanced_ns || (first && thread->cpu_ns));
+    return session->process->context->books->accounts.items[thread->account].kernel_ns;
+}
+
+/* Whether it has run since it was last looked at. At first, so has one with a past. */
+static bool is_due(const struct session *session, const struct thread *thread, bool first)
+{
+    const struct arming *arming = thread->engine_state;
+    if (arming)
+        return !thread->gone && thread->cpu_ns != arming->reviewed_cpu_ns;
+    return !thread->gone && (missed_ns(session, thread) || (first && thread->cpu_ns));
 }
 
 bool arming_is_worthwhile(const struct session *session, const struct thread *thread,
                           const struct observation *seen)
 {
-    uint64_t missed_ns =
-        session->context->roster->context.books->accounts.items[thread->account].kernel_ns;
+    uint64_t missed = missed_ns(session, thread);
     if (seen->effect == STOP_RESUMES)
-        return missed_ns >= MISSED_CPU_NS / 4 || thread->cpu_ns >= PROVEN_CPU_NS;
+        return missed >= MISSED_CPU_NS / 4 || thread->cpu_ns >= PROVEN_CPU_NS;
     return seen->effect == STOP_RUNNING ||
-           (seen->effect == STOP_RESTARTS_TIMEOUT && missed_ns >= MISSED_CPU_NS);
+           (seen->effect == STOP_RESTARTS_TIMEOUT && missed >= MISSED_CPU_NS);
 }
 
 static void leave_out(struct thread *thread, enum loss loss, uint64_t now_ns)
@@ -78,7 +86,7 @@ static enum loss obstacle(const struct session *session, const struct thread *th
     const struct arming *arming = thread->engine_state;
     /* Timers count against a limit on the user's queued signals. A quarter stays for the program.
      */
-    uint64_t timers = status->queued_signals + session->link.call_count + 1;
+    uint64_t timers = status->queued_signals + session->link.calls.count + 1;
     if (!link_filters_are_safe(&session->link, status))
         return LOSS_SECCOMP;
     if (status->tracer && status->tracer != gettid())
@@ -195,8 +203,9 @@ int arming_release(struct session *session, struct thread *thread)
 
 static void review_thread(struct session *session, struct thread *thread, uint64_t now_ns)
 {
-    const struct arming *arming = thread->engine_state;
+    struct arming *arming = thread->engine_state;
     struct observation seen;
+    arming->reviewed_cpu_ns = thread->cpu_ns;
     if (arming->state == THREAD_ARMED && watch_is_disturbed(session, thread)) {
         thread->loss = LOSS_SIGNAL_BLOCKED;
         if (session_may_stop(session, thread, &seen))
@@ -213,14 +222,14 @@ void arming_review(struct session *session, uint64_t now_ns, bool first)
     struct process *process = session->process;
     size_t next = session->review.unfinished ? session->review.cursor : 0;
     for (; next < process->threads.count && session->phase == SESSION_ACTIVE &&
-           session->link.call_count < LINK_MAX_CALLS;
+           session->link.calls.count < LINK_MAX_CALLS;
          next++) {
         struct thread *thread = process->threads.items[next];
-        if (!is_due(thread, first) ||
+        if (!is_due(session, thread, first) ||
             (!thread->engine_state && !(thread->engine_state = calloc(1, sizeof(struct arming)))))
             continue;
         review_thread(session, thread, now_ns);
-        if (session->link.call_count)
+        if (session->link.calls.count)
             tracer_poll(session->context->tracer);
     }
     session->review.unfinished = next < process->threads.count;

@@ -110,7 +110,7 @@ static void drain_slot(struct session *session, struct ring_slot *slot, uint64_t
             slot->reader.damage_count++;
         }
         ring_consume(slot->ring, &slot->reader, bytes);
-        if (session->link.call_count)
+        if (session->link.calls.count)
             tracer_poll(session->context->tracer);
     }
     if (slot->reader.damage_count != damage_count)

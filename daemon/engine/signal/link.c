@@ -9,6 +9,7 @@
 
 #define EAGER_NS (3 * NS_PER_MS)
 #define OVERDUE_NS (20 * NS_PER_MS)
+#define STUB_REST_NS (5 * NS_PER_S)  /* its thread had two more instructions to run */
 #define STUB_LIFE_NS (60 * NS_PER_S) /* its thread has died, or has left it by longjmp */
 
 /* Handlers that say nothing of a stack's room: those of faults, and glibc's own two. */
@@ -19,8 +20,11 @@
 
 void link_deinit(struct link *link)
 {
-    for (size_t i = 0; link->call_count && i < LINK_MAX_CALLS; i++)
-        tracer_cancel(link->tracer, &link->calls[i]);
+    ARRAY_EACH (call, &link->calls) {
+        tracer_cancel(link->tracer, *call);
+        free(*call);
+    }
+    ARRAY_FREE(&link->calls);
 }
 
 bool link_filters_are_safe(const struct link *link, const struct procfs_status *thread)
@@ -45,26 +49,27 @@ static int read_status(const struct link_call *call, struct procfs_status *statu
     return dir < 0 ? dir : procfs_status(dir, status);
 }
 
-/* The stub that was used longest ago, so that its thread is sure to have left it. */
+/* The first stub that its thread is sure to have left, or else the one used longest ago. */
 static int take_stub(struct link *link)
 {
     struct agent_reply replies[AGENT_STUB_COUNT];
     if (!process_peek(link->process, reply_address(link, 0), replies, sizeof replies))
         return -ESRCH;
     uint64_t now_ns = clock_now_ns();
-    for (const struct link_call *call = link->calls; call < link->calls + LINK_MAX_CALLS; call++)
-        if (call->state == CALL_RUNNING)
-            replies[call->request.call.stub] =
+    ARRAY_EACH (call, &link->calls)
+        if ((*call)->state == CALL_RUNNING)
+            replies[(*call)->request.call.stub] =
                 (struct agent_reply){.in_stub = true, .launched_ns = now_ns};
-    int best = -1;
+    int best = -EAGAIN;
     for (int i = 0; i < AGENT_STUB_COUNT; i++) {
-        bool better = best < 0 || replies[i].in_stub < replies[best].in_stub ||
-                      (replies[i].in_stub == replies[best].in_stub &&
-                       replies[i].launched_ns < replies[best].launched_ns);
-        if (better && (!replies[i].in_stub || now_ns - replies[i].launched_ns > STUB_LIFE_NS))
+        uint64_t age_ns = now_ns - replies[i].launched_ns;
+        if (!replies[i].in_stub && age_ns > STUB_REST_NS)
+            return i;
+        if ((!replies[i].in_stub || age_ns > STUB_LIFE_NS) &&
+            (best < 0 || replies[i].launched_ns < replies[best].launched_ns))
             best = i;
     }
-    return best < 0 ? -EAGAIN : best;
+    return best;
 }
 
 /* Fits the call to the thread as it turned out to be. */
@@ -180,25 +185,27 @@ static void visit(void *context, const struct user_regs_struct *registers)
     int result = launch(call, registers);
     call->state = CALL_RUNNING;
     call->since_ns = clock_now_ns();
+    call->overdue_ns = call->since_ns + OVERDUE_NS;
     if (result < 0)
         finish(call, result == -ESRCH ? -EAGAIN : result);
 }
 
 int link_request(struct link *link, const struct link_request *request)
 {
-    struct link_call *call = NULL;
-    for (struct link_call *each = link->calls; each < link->calls + LINK_MAX_CALLS; each++) {
-        if (each->state == CALL_FREE)
-            call = each;
-        else if (each->request.tid == request->tid)
+    ARRAY_EACH (other, &link->calls)
+        if ((*other)->request.tid == request->tid)
             return -EAGAIN;
-    }
-    int result = call ? tracer_request(link->tracer, link->process->pid, request->tid, visit, call)
-                      : -EAGAIN;
+    AUTO_FREE struct link_call *call =
+        link->calls.count < LINK_MAX_CALLS ? malloc(sizeof *call) : NULL;
+    if (!call || ARRAY_RESERVE(&link->calls, link->calls.count + 1) < 0)
+        return -EAGAIN;
+    int result = tracer_request(link->tracer, link->process->pid, request->tid, visit, call);
     if (result < 0)
         return result == -ESRCH ? -EAGAIN : result;
-    *call = (struct link_call){link, CALL_STOPPING, *request, .since_ns = clock_now_ns()};
-    link->call_count++;
+    uint64_t now_ns = clock_now_ns();
+    *call = (struct link_call){link, CALL_STOPPING, *request, .since_ns = now_ns,
+                               .overdue_ns = now_ns + OVERDUE_NS};
+    link->calls.items[link->calls.count++] = TAKE(call);
     return 0;
 }
 
@@ -207,7 +214,9 @@ static void poll_call(struct link_call *call, uint64_t now_ns)
     struct link *link = call->link;
     struct procfs_status status;
     /* Looked at first: once the thread has left the stub, what it wrote is there. */
-    bool overdue = now_ns > call->since_ns + OVERDUE_NS;
+    bool overdue = now_ns > call->overdue_ns;
+    if (overdue)
+        call->overdue_ns = now_ns + (now_ns - call->since_ns);
     bool gone = overdue && (read_status(call, &status) < 0 || status.state == 'Z');
     struct agent_notice notice;
     if (call->state == CALL_STOPPING) {
@@ -234,9 +243,9 @@ static void poll_call(struct link_call *call, uint64_t now_ns)
 uint64_t link_poll(struct link *link, uint64_t now_ns)
 {
     uint64_t delay_ns = UINT64_MAX;
-    for (struct link_call *call = link->calls;
-         link->call_count && call < link->calls + LINK_MAX_CALLS; call++) {
-        if (call->state == CALL_STOPPING || call->state == CALL_RUNNING)
+    ARRAY_EACH (each, &link->calls) {
+        struct link_call *call = *each;
+        if (call->state != CALL_OVER)
             poll_call(call, now_ns);
         if (call->state != CALL_RUNNING)
             continue;
@@ -244,7 +253,7 @@ uint64_t link_poll(struct link *link, uint64_t now_ns)
          * thread gets to run. */
         bool awaited = call->request.call.operation == AGENT_SETUP &&
                        !call->request.call.setup.inode && now_ns < call->since_ns + NS_PER_S;
-        uint64_t wanted_ns = now_ns < call->since_ns + EAGER_NS ? 50 * NS_PER_US
+        uint64_t wanted_ns = now_ns < call->since_ns + EAGER_NS ? link->calls.count * 50 * NS_PER_US
                              : awaited                          ? 400 * NS_PER_US
                                                                 : 2 * EAGER_NS;
         delay_ns = wanted_ns < delay_ns ? wanted_ns : delay_ns;
@@ -261,8 +270,9 @@ void link_answer(struct link_call *call, bool accepted)
                       call->reply.verdict);
 }
 
-void link_forget(struct link_call *call)
+struct link_call link_take(struct link *link, size_t index)
 {
-    call->state = CALL_FREE;
-    call->link->call_count--;
+    AUTO_FREE struct link_call *call = link->calls.items[index];
+    link->calls.items[index] = link->calls.items[--link->calls.count];
+    return *call;
 }

@@ -5,9 +5,9 @@
 #include "daemon/engine/signal/placement.h"
 #include "daemon/target/tracer.h"
 
-enum {
-    LINK_MAX_CALLS = 24
-};
+/* On an overloaded machine a thread may take seconds to reach its stop, so many are asked at once.
+ */
+#define LINK_MAX_CALLS (AGENT_STUB_COUNT - 16)
 
 struct link_request {
     pid_t tid;
@@ -22,7 +22,7 @@ struct link_request {
 struct link_call {
     struct link *link;
     enum {
-        CALL_FREE,
+
         CALL_STOPPING,
         CALL_RUNNING,
         CALL_OVER
@@ -30,7 +30,7 @@ struct link_call {
     struct link_request request;
     bool maps;     /* it makes the agent's mapping, in place of the setup that was asked for */
     bool declined; /* a release runs in place of the arming that was asked for */
-    uint64_t since_ns;
+    uint64_t since_ns, overdue_ns;
     uint64_t mask; /* the thread's, at the stop */
     struct agent_reply reply;
     /* In CALL_OVER. -EAGAIN: this was a bad moment. -EDEADLK: the thread blocks the signal.
@@ -44,8 +44,7 @@ struct link {
     struct placement placement;
     uint32_t safe_filters; /* a thread may have this many seccomp filters */
     bool is_go;            /* its handlers all have stacks of their own */
-    uint32_t call_count;
-    struct link_call calls[LINK_MAX_CALLS];
+    ARRAY(struct link_call *) calls;
 };
 
 /* Calls that have begun run to their end by themselves. */
@@ -57,7 +56,7 @@ int link_request(struct link *link, const struct link_request *request);
 uint64_t link_poll(struct link *link, uint64_t now_ns);
 /* Tells a setup that has shown its memfd to go on, or to give up. */
 void link_answer(struct link_call *call, bool accepted);
-/* Frees a call in CALL_OVER. */
-void link_forget(struct link_call *call);
+/* Removes a call in CALL_OVER, and puts the last one in its place. */
+struct link_call link_take(struct link *link, size_t index);
 
 bool link_filters_are_safe(const struct link *link, const struct procfs_status *thread);

@@ -104,7 +104,7 @@ static bool release_threads(struct session *session)
         struct observation seen = {0};
         if (!arming || !arming->changes || arming->state == THREAD_CALLING)
             continue;
-        if (session->link.call_count == LINK_MAX_CALLS)
+        if (session->link.calls.count == LINK_MAX_CALLS)
             break;
         if (!session_may_stop(session, thread, &seen) || arming_release(session, thread) < 0)
             stuck |= arming->changes & ARMED_OPENED_MASK && seen.status.state &&
@@ -141,14 +141,14 @@ static int retire(struct session *session)
  * at the next tick of a timer. */
 static uint64_t attend_ending(struct session *session, uint64_t now_ns)
 {
-    if (now_ns > session->ending_ns + ENDING_PATIENCE_NS && !session->link.call_count) {
+    if (now_ns > session->ending_ns + ENDING_PATIENCE_NS && !session->link.calls.count) {
         end(session);
         return 0;
     }
     if (now_ns < session->retry_ns)
         return session->retry_ns - now_ns;
     bool stuck = release_threads(session);
-    if (session->link.call_count)
+    if (session->link.calls.count)
         return UINT64_MAX;
     int result = stuck ? -EBUSY : retire(session);
     if (result == -EAGAIN)
@@ -174,14 +174,13 @@ static uint64_t attend_calls(struct session *session, uint64_t now_ns)
 {
     struct link *link = &session->link;
     uint64_t delay_ns = link_poll(link, now_ns);
-    for (struct link_call *call = link->calls;
-         link->call_count && call < link->calls + LINK_MAX_CALLS; call++) {
+    for (size_t i = link->calls.count; i-- > 0;) {
+        struct link_call *call = link->calls.items[i];
         if (call->state == CALL_RUNNING && call->reply.state == REPLY_HAS_MEMFD &&
             !call->reply.verdict)
             setup_accept(session, call);
         if (call->state == CALL_OVER) {
-            struct link_call over = *call;
-            link_forget(call);
+            struct link_call over = link_take(link, i);
             call_over(session, &over, now_ns);
         }
     }
@@ -211,9 +210,8 @@ uint64_t session_attend(struct session *session, uint64_t now_ns)
         delay_ns = ending_ns < delay_ns ? ending_ns : delay_ns;
     }
     /* A call that has been requested may be sent before the collector sleeps. */
-    for (size_t i = 0; session->link.call_count && i < LINK_MAX_CALLS; i++)
-        if (session->link.calls[i].state == CALL_STOPPING &&
-            session->link.calls[i].since_ns >= now_ns)
+    ARRAY_EACH (call, &session->link.calls)
+        if ((*call)->since_ns >= now_ns)
             return 0;
     return delay_ns;
 }

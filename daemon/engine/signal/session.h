@@ -23,7 +23,7 @@ struct arming {
         THREAD_ARMED
     } state;
     uint32_t slot_plus_1;
-    uint64_t retry_ns;
+    uint64_t retry_ns, reviewed_cpu_ns;
     /* Signs of life of an armed thread. */
     bool heard;
     uint64_t heard_cpu_ns;

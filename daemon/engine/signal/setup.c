@@ -62,7 +62,7 @@ static int fail(struct session *session, int failure)
         loss = LOSS_MEMORY_LIMIT;
         error_set(error, failure,
                   "process %d cannot map the agent, which needs about 20 MB of address space and, "
-                  "after mlockall, 1 MB of locked memory; raise its limits with prlimit --pid %d "
+                  "after mlockall, 2 MB of locked memory; raise its limits with prlimit --pid %d "
                   "--as or --memlock",
                   pid, pid);
     } else if (failure == -EADDRINUSE) {

@@ -73,7 +73,7 @@ static void judge_start(struct signal_engine *self)
         self->engine.phase = ENGINE_FAILED;
         self->engine.failure = session->failure;
         self->engine.error = session->error;
-    } else if (!session || (!session->link.call_count && !session->review.unfinished &&
+    } else if (!session || (!session->link.calls.count && !session->review.unfinished &&
                             !(session->phase == SESSION_WAITING && session->tries))) {
         self->engine.phase = ENGINE_RUNNING;
     }
@@ -100,7 +100,7 @@ static uint64_t attend(struct engine *engine, uint64_t now_ns)
             session->news = false;
             describe(self, session);
         }
-        if (session->link.call_count) {
+        if (session->link.calls.count) {
             self->context->roster->changed_ns = now_ns; /* one call tends to lead to another */
             tracer_poll(self->context->tracer);
         }
