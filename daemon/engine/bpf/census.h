@@ -78,7 +78,7 @@ bool census_begin(struct member *member);
  * has run since the roster's last readings is charged too. */
 void census_succeed(struct census *census, struct member *member, const struct process *known,
                     bool continues);
-/* Counts a process from an event of its only thread on, or up to one. */
+/* Moves the beginning back to an event of its leader's; ends the counting at one. */
 void census_begin_at(struct member *member, const struct event *event);
 void census_leave(struct census *census, struct member *member, const struct event *event);
 /* Charges what it has run since its last events. */

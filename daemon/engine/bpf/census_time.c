@@ -204,10 +204,11 @@ void census_settle(struct census *census, struct member *member)
 void census_begin_at(struct member *member, const struct event *event)
 {
     member->since_ns = event->time_ns;
-    member->booked_ns = member->summed_ns = event->cpu_ns;
     struct member_thread *thread = census_thread(member, event->tid);
-    if (thread)
-        count_from(thread, event->cpu_ns, event->time_ns);
+    if (!thread)
+        return;
+    member->booked_ns = member->summed_ns += event->cpu_ns - thread->cpu_ns;
+    count_from(thread, event->cpu_ns, event->time_ns);
 }
 
 void census_leave(struct census *census, struct member *member, const struct event *event)

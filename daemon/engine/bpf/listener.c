@@ -104,14 +104,14 @@ static void take_exec(struct bpf_engine *self, struct member *member, const stru
     census_name(&self->census, member, exec->event.name, command);
 }
 
-/* It has gone before it could be read, but what it did since it came is in the events. */
-static void take_late_arrival(struct bpf_engine *self, const struct event *event)
+/* If it has gone before it could be read, what it did since it came is still in the events. */
+static void take_arrival(struct bpf_engine *self, const struct event *event)
 {
-    struct member *member = census_add(&self->census, event->pid, 0, PROFILE_NONE);
-    if (!member)
-        return;
-    census_name(&self->census, member, event->name, NULL);
-    census_begin_at(member, event);
+    struct member *member = coverage_adopt(self, event->pid);
+    if (!member && (member = census_add(&self->census, event->pid, 0, PROFILE_NONE)))
+        census_name(&self->census, member, event->name, NULL);
+    if (member)
+        census_begin_at(member, event);
 }
 
 static void take_event(void *context, const struct event *event)
@@ -125,8 +125,7 @@ static void take_event(void *context, const struct event *event)
         return;
     }
     if (event->kind == EVENT_JOINED) {
-        if (!coverage_adopt(self, event->pid))
-            take_late_arrival(self, event);
+        take_arrival(self, event);
         return;
     }
     if (!member) {

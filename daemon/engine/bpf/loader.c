@@ -1,8 +1,11 @@
 #include "daemon/engine/bpf/loader.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 
 #include "common/base/cleanup.h"
+
+#define LOADING_NICENESS (-15)
 
 static int read_symbols(struct loader *loader)
 {
@@ -20,6 +23,9 @@ static int read_symbols(struct loader *loader)
 static void *load(void *argument)
 {
     struct loader *loader = argument;
+    /* Until this is done, a busy target's time is going unsampled. Without the right, no matter. */
+    if (loader->has_thread)
+        setpriority(PRIO_PROCESS, gettid(), LOADING_NICENESS);
     loader->failure = loader->options.settings.kernel_stacks ? read_symbols(loader) : 0;
     if (!loader->failure)
         loader->failure = probe_create(&loader->options, &loader->probe, &loader->error);
@@ -47,9 +53,11 @@ static void run(struct loader *loader, void *(*work)(void *))
 {
     join(loader);
     loader->busy = true;
-    loader->has_thread = pthread_create(&loader->thread, NULL, work, loader) == 0;
-    if (!loader->has_thread)
+    loader->has_thread = true;
+    if (pthread_create(&loader->thread, NULL, work, loader) != 0) {
+        loader->has_thread = false;
         work(loader);
+    }
 }
 
 void loader_load(struct loader *loader)

@@ -89,6 +89,7 @@ struct session {
     bool filtered;    /* a seccomp filter has appeared since the setup */
     bool backed_off;  /* a thread's stacks were too costly to take at every tick */
     bool masks_often; /* a thread blocks the signal for much of its time, in short stretches */
+    bool was_reset;   /* the program has reset the handler */
     bool news;        /* one of those three, or the signal, has changed */
     /* Why it is not sampling, if that is more than waiting. */
     enum loss loss;

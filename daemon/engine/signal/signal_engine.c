@@ -24,6 +24,8 @@ static void describe(struct signal_engine *self, const struct session *session)
     }
     if (session->choice.contested)
         engine->misgiving = session->choice.reason;
+    if (session->was_reset)
+        engine->misgiving = "the program took over the signal";
     if (session->backed_off)
         profile_add_note(profile,
                          "Some stacks were too deep to take at every tick, so profd backed off: it "

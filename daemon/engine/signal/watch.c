@@ -23,8 +23,10 @@ static void check_status(struct session *session, const struct procfs_status *st
         placement_forbid_syscalls(session->process, &session->link.placement);
         session->filtered = session->news = true;
     }
-    if (!(status->caught & signal_bit(session->choice.signal)))
+    if (!(status->caught & signal_bit(session->choice.signal))) {
+        session->was_reset = session->news = true;
         session_switch(session);
+    }
 }
 
 static void check_new_code(struct session *session)
