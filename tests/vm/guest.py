@@ -39,7 +39,8 @@ FailureAction=poweroff-immediate
 
 [Service]
 WorkingDirectory=/checkout
-Environment=PROFD_IN_GUEST=1 PYTHONDONTWRITEBYTECODE=1 PROFD_BUILD={build} TEST_PATIENCE_S=300
+Environment=PROFD_IN_GUEST=1 PROFD_BUILD={build} TEST_PATIENCE_S=300
+Environment=PYTHONDONTWRITEBYTECODE=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
 ExecStart=/bin/sh /etc/tests.sh
 StandardOutput=tty
 """
