@@ -325,7 +325,7 @@ void flow_sweep(struct flow *flow, uint64_t start, uint64_t end)
         if (map_get(&flow->outcomes, address) == DECLARED)
             flow_trace(flow, address);
         if (!is_traced(flow, address) && !span_find(flow->settled, address)) {
-            if (++flow->steps > MAX_STEPS)
+            if (++flow->steps > MAX_STEPS || !code_at(&flow->code, address, 1).left)
                 return;
             bool referenced = map_get(&flow->references, address) != MAP_ABSENT;
             if (instruction_decode(&flow->code, address, &step) && !step.padding &&

@@ -2,6 +2,9 @@
 #include "common/symbols/debug_file.h"
 #include "tests/fuzz/module_checks.h"
 
+/* Segments that lie far apart make a long index, which under instrumentation takes a second. */
+#define MAX_CODE_BYTES (4 << 20)
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct module *module;
@@ -10,9 +13,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     uint64_t bias;
     module_bias(module, 0x400000, 0x1000, &bias);
     module_imports(module, (const char *const[]){"sigaction", "__cxa_finalize", NULL});
-    module_load_rows(module);
-    check_table(module_rows(module));
-    check_names(module);
+    if (module->file.code_end - module->file.code_start <= MAX_CODE_BYTES) {
+        module_load_rows(module);
+        check_table(module_rows(module));
+        check_names(module);
+    }
 
     struct name_cache notes = {0};
     struct debug_search search = {"input", "", .notes = &notes};
