@@ -27,7 +27,7 @@ static char *read_text(const char *path)
 
 static char *find_text(const char *directory, const char *path)
 {
-    for (const char *end = path; directory && end; end = strchr(end + 1, '/')) {
+    for (const char *end = path; directory && *end; end = strchrnul(end + 1, '/')) {
         char candidate[PATH_MAX];
         if (snprintf(candidate, sizeof candidate, "%s/%s", directory, end) >= PATH_MAX)
             break;
