@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/eventfd.h>
-#include <sys/syscall.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
+#include "daemon/target/priority.h"
 
 enum {
     IDLE_IMAGES_KEPT = 64,
@@ -14,24 +14,6 @@ enum {
     TREE_PERCENT = 35,  /* of the cap; the rest is for tables that double, and for a snapshot */
     LEAVES_PERCENT = 42,
 };
-
-/* A target's thread stays stopped until this one has run. From Linux 6.12 on, a short time slice
- * lets it in ahead of busy threads, with no more CPU time than before. */
-static void ask_for_short_slice(void)
-{
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t runtime_ns, deadline_ns, period_ns;
-    } attributes = {0};
-    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) < 0 ||
-        attributes.policy != SCHED_OTHER)
-        return;
-    attributes.runtime_ns = 200 * NS_PER_US;
-    syscall(SYS_sched_setattr, 0, &attributes, 0);
-}
 
 /* Returns whether a job has come or gone, and so may have given the recordings work. */
 static bool run_jobs(struct collector *collector)
@@ -97,7 +79,7 @@ static void *run(void *argument)
 {
     struct collector *collector = argument;
     pthread_setname_np(pthread_self(), "profd-collector");
-    ask_for_short_slice();
+    priority_ask_for_short_slice();
     collector->failure = tracer_create(&collector->services.tracer);
     sem_post(&collector->started);
     while (!collector->failure) {

@@ -4,8 +4,8 @@
  * of recordings, of which the newest may be running. Every function is thread-safe, and blocks
  * until its work is done: usually a few milliseconds, but seconds on an overloaded machine or for
  * a large snapshot. SIGCHLD must be blocked in every thread, and not ignored, before
- * profiler_create; the caller may wait for its own children only with WNOWAIT while they are
- * sampled, and then also sees their ptrace stops (CLD_TRAPPED). */
+ * profiler_create; the caller may wait for its own children only by pid and with WNOWAIT while
+ * they are sampled, and may then also see their ptrace stops (CLD_TRAPPED). */
 #pragma once
 
 #include <stdio.h>

@@ -3,8 +3,10 @@
 
 #include <errno.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
+#include <unistd.h>
 
 /* Results that the kernel turns into a restart, or into EINTR, on the way to user mode. */
 enum {
@@ -17,6 +19,22 @@ enum {
 static inline bool restart_in_syscall(const struct user_regs_struct *registers)
 {
     return (long)registers->orig_rax >= 0;
+}
+
+enum {
+    SYSCALL_BYTES = 2,
+    SYSCALL_INSTRUCTION = 0x050f,
+    USER_CS = 0x33
+};
+
+/* Whether it is in 64-bit code, and in no 32-bit system call. `memory` is its file in procfs. */
+static inline bool restart_is_native(const struct user_regs_struct *registers, int memory)
+{
+    uint16_t instruction = 0;
+    return registers->cs == USER_CS &&
+           (!restart_in_syscall(registers) || (pread(memory, &instruction, sizeof instruction,
+                                                     (off_t)registers->rip - SYSCALL_BYTES) > 0 &&
+                                               instruction == SYSCALL_INSTRUCTION));
 }
 
 /* epoll_wait, sigtimedwait and socket calls with a timeout fail with EINTR after any stop. This

@@ -1,99 +1,105 @@
 #include "daemon/target/tracer.h"
 
 #include <errno.h>
+#include <linux/capability.h>
 #include <poll.h>
-#include <signal.h>
-#include <sys/ptrace.h>
+#include <pthread.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "common/base/array.h"
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
-#include "daemon/target/procfs.h"
-#include "daemon/target/restart_x86_64.h"
+#include "daemon/target/access.h"
 
 #define LINGER_NS (500 * NS_PER_US)
 
 struct request {
-    pid_t pid, tid;
-    bool own_child; /* its exit status is not ours to take */
+    pid_t tid;
     tracer_visit *visit;
     void *context;
 };
 
 struct tracer {
+    int socket;  /* -1 if the holder has died, and no other could be started */
+    pid_t child; /* the holder, unless that is a thread */
     ARRAY(struct request) requests;
-    sigset_t open_mask; /* the thread's mask, without SIGCHLD */
     uint64_t requested_ns;
-    volatile sig_atomic_t signalled, reaped;
-    volatile sig_atomic_t seizing;
+    bool redirected;
 };
 
-static _Thread_local struct tracer *this_threads_tracer; /* for the signal handler */
-
-/* WNOWAIT matters: a signal that stopped a tracee is lost if its stop was waited for and the
- * tracer then dies. */
-static int peek(pid_t tid, siginfo_t *info)
+static void *run_holder(void *socket)
 {
-    info->si_pid = 0;
-    return waitid(P_PID, tid, info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL);
+    prctl(PR_SET_NAME, HOLDER_NAME);
+    holder_run((int)(intptr_t)socket);
+    return NULL;
 }
 
-/* A tracee of this thread's that has stopped or exited, or 0. */
-static pid_t peek_any(void)
+static int start_holder(struct tracer *tracer, bool as_process)
 {
-    siginfo_t info = {0};
-    waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL | __WNOTHREAD);
-    return info.si_pid;
-}
-
-static bool has_exited(const siginfo_t *info)
-{
-    return info->si_pid && info->si_code != CLD_TRAPPED && info->si_code != CLD_STOPPED;
-}
-
-/* An exec waits for its dead sibling threads to be reaped, holding a lock that PTRACE_SEIZE takes.
- * So this must be able to run in the middle of that call. */
-static void reap_exited(int signal)
-{
-    (void)signal;
-    struct tracer *tracer = this_threads_tracer;
-    if (!tracer)
-        return;
-    int saved_errno = errno;
-    tracer->signalled = true;
-    for (size_t i = 0; tracer->seizing && i < tracer->requests.count; i++) {
-        const struct request *request = &tracer->requests.items[i];
-        siginfo_t info;
-        if (!request->own_child && peek(request->tid, &info) == 0 && has_exited(&info))
-            tracer->reaped |= waitid(P_PID, request->tid, &info, WEXITED | WNOHANG | __WALL) == 0;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return -errno;
+    AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+    tracer->child = as_process ? fork() : -1;
+    if (tracer->child == 0) {
+        /* It keeps nothing of the daemon's open, and is out of the way of a kill of its group. */
+        setpgid(0, 0);
+        dup2(theirs, 0);
+        close_range(1, ~0U, 0);
+        run_holder(NULL);
+        _exit(0);
     }
-    errno = saved_errno;
+    pthread_t thread;
+    int failure =
+        tracer->child > 0 ? 0 : pthread_create(&thread, NULL, run_holder, (void *)(intptr_t)theirs);
+    if (failure)
+        return -failure;
+    if (tracer->child < 0) {
+        pthread_detach(thread);
+        take_fd(&theirs);
+    }
+    tracer->socket = take_fd(&ours);
+    return 0;
 }
 
-int tracer_create(struct tracer **tracer)
+int tracer_create(struct tracer **result)
 {
-    *tracer = this_threads_tracer = calloc(1, sizeof **tracer);
-    if (!*tracer)
-        return -ENOMEM;
-    pthread_sigmask(SIG_SETMASK, NULL, &(*tracer)->open_mask);
-    sigdelset(&(*tracer)->open_mask, SIGCHLD);
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = reap_exited, .sa_flags = SA_RESTART},
-              NULL);
-    return 0;
+    AUTO_FREE struct tracer *tracer = calloc(1, sizeof *tracer);
+    int failure = tracer ? start_holder(tracer, access_yama_scope() != 1 ||
+                                                    access_has_capability(CAP_SYS_PTRACE))
+                         : -ENOMEM;
+    if (!failure)
+        *result = TAKE(tracer);
+    return failure;
+}
+
+static void end_holder(struct tracer *tracer)
+{
+    cleanup_close(&tracer->socket);
+    /* It ends at once unless it has a thread to see to; that is not worth waiting for. */
+    for (int tries = 0;
+         tracer->child > 0 && tries < 200 && waitpid(tracer->child, NULL, WNOHANG) == 0; tries++)
+        usleep(100);
 }
 
 void tracer_destroy(struct tracer *tracer)
 {
-    this_threads_tracer = NULL;
-    if (tracer)
-        ARRAY_FREE(&tracer->requests);
+    if (!tracer)
+        return;
+    end_holder(tracer);
+    ARRAY_FREE(&tracer->requests);
     free(tracer);
 }
 
-static bool is_own_child(pid_t pid)
+static bool send_order(struct tracer *tracer, const struct holder_order *order, int flags)
 {
-    siginfo_t info;
-    return peek(pid, &info) == 0;
+    return send(tracer->socket, order, offsetof(struct holder_order, words) + order->bytes,
+                flags | MSG_NOSIGNAL) > 0;
 }
 
 int tracer_request(struct tracer *tracer, pid_t pid, pid_t tid, tracer_visit *visit, void *context)
@@ -103,19 +109,11 @@ int tracer_request(struct tracer *tracer, pid_t pid, pid_t tid, tracer_visit *vi
             return -EAGAIN;
     if (ARRAY_RESERVE(&tracer->requests, tracer->requests.count + 1) < 0)
         return -ENOMEM;
-    struct request request = {pid, tid, tid == pid && is_own_child(pid), visit, context};
-    sigset_t closed;
-    tracer->seizing = true;
-    pthread_sigmask(SIG_SETMASK, &tracer->open_mask, &closed);
-    int result = ptrace(PTRACE_SEIZE, tid, NULL, NULL) < 0 ? -errno : 0;
-    if (result == 0)
-        ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
-    pthread_sigmask(SIG_SETMASK, &closed, NULL);
-    tracer->seizing = false;
-    if (result < 0)
-        return result;
+    if (tracer->requests.count == HOLDER_MAX_THREADS ||
+        !send_order(tracer, &(struct holder_order){HOLDER_STOP, pid, tid}, MSG_DONTWAIT))
+        return -EAGAIN;
     tracer->requested_ns = clock_now_ns();
-    return ARRAY_PUSH(&tracer->requests, request);
+    return ARRAY_PUSH(&tracer->requests, (struct request){tid, visit, context});
 }
 
 void tracer_cancel(struct tracer *tracer, const void *context)
@@ -125,86 +123,66 @@ void tracer_cancel(struct tracer *tracer, const void *context)
             request->visit = NULL;
 }
 
-static void visit_once(struct request *request, const struct user_regs_struct *registers)
+void tracer_poke(struct tracer *tracer, pid_t tid, uint64_t address, const void *bytes,
+                 size_t count)
 {
-    tracer_visit *visit = TAKE(request->visit);
-    if (visit)
-        visit(request->context, registers);
-}
-
-/* A thread that calls exec takes the leader's id, and is still traced under that. */
-static bool follow_exec(struct request *request)
-{
-    AUTO_CLOSE int dir = procfs_open(request->pid);
-    struct procfs_status status;
-    if (request->tid == request->pid || dir < 0 || procfs_status(dir, &status) < 0 ||
-        status.tracer != gettid())
-        return false;
-    request->tid = request->pid;
-    request->own_child = status.parent == getpid();
-    return true;
-}
-
-/* Returns whether the request is over. */
-static bool serve(struct request *request)
-{
-    siginfo_t info;
-    while (peek(request->tid, &info) < 0) {
-        visit_once(request, NULL);
-        if (!follow_exec(request))
-            return true;
+    for (size_t done = 0; done < count; done += HOLDER_POKE_BYTES) {
+        struct holder_order order = {
+            HOLDER_POKE,    0,           tid, MIN(count - done, HOLDER_POKE_BYTES),
+            address + done, .words = {0}};
+        memcpy(order.words, (const char *)bytes + done, order.bytes);
+        order.bytes = roundup(order.bytes, sizeof(long));
+        send_order(tracer, &order, 0);
     }
-    if (has_exited(&info)) {
-        if (!request->own_child)
-            waitid(P_PID, request->tid, &info, WEXITED | WNOHANG | __WALL);
-        visit_once(request, NULL);
-        return true;
-    }
-    struct user_regs_struct registers;
-    if (!info.si_pid || ptrace(PTRACE_GETREGS, request->tid, NULL, &registers) < 0)
-        return false;
-    if (restart_cure_eintr(&registers))
-        ptrace(PTRACE_SETREGS, request->tid, NULL, &registers);
-    long signal = info.si_status >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_status;
-    visit_once(request, signal ? NULL : &registers);
-    /* This fails if the thread was killed meanwhile; then it is still to be reaped. */
-    return ptrace(PTRACE_DETACH, request->tid, NULL, signal) == 0;
 }
 
-/* Serves one request, or each if `tid` is 0. Returns whether any is over. */
-static bool serve_matching(struct tracer *tracer, pid_t tid)
+void tracer_redirect(struct tracer *tracer, pid_t tid, const struct user_regs_struct *registers)
 {
-    size_t count = tracer->requests.count;
-    for (size_t i = count; i-- > 0;)
-        if ((!tid || tracer->requests.items[i].tid == tid) && serve(&tracer->requests.items[i]))
+    tracer->redirected = send_order(
+        tracer,
+        &(struct holder_order){HOLDER_REDIRECT, 0, tid, sizeof *registers, .registers = *registers},
+        0);
+}
+
+static void take_report(struct tracer *tracer, const struct holder_report *report)
+{
+    struct request taken = {0};
+    for (size_t i = tracer->requests.count; i-- > 0;) {
+        if (tracer->requests.items[i].tid == report->tid) {
+            taken = tracer->requests.items[i];
             tracer->requests.items[i] = tracer->requests.items[--tracer->requests.count];
-    return tracer->requests.count < count;
+        }
+    }
+    tracer->redirected = false;
+    if (taken.visit)
+        taken.visit(taken.context, report->result == 0 ? &report->stop : NULL, report->result);
+    if (report->result == 0 && !tracer->redirected)
+        send_order(tracer, &(struct holder_order){HOLDER_RELEASE, 0, report->tid}, 0);
 }
 
 void tracer_poll(struct tracer *tracer)
 {
-    tracer->signalled = false;
-    while (tracer->requests.count) {
-        pid_t tid = tracer->reaped ? 0 : peek_any();
-        if (!tid && !tracer->reaped)
-            return;
-        tracer->reaped = false;
-        /* What is not found by its id has changed that in an exec, or hides the others. */
-        if (!tid || !serve_matching(tracer, tid)) {
-            serve_matching(tracer, 0);
-            return;
-        }
-    }
+    struct holder_report report;
+    ssize_t got;
+    while ((got = recv(tracer->socket, &report, sizeof report, MSG_DONTWAIT)) > 0)
+        take_report(tracer, &report);
+    if (got < 0 && errno == EAGAIN)
+        return;
+    /* The holder was killed, and the kernel has let its threads go. */
+    end_holder(tracer);
+    while (tracer->requests.count)
+        take_report(tracer, &(struct holder_report){tracer->requests.items[0].tid, -EAGAIN});
+    start_holder(tracer, false);
 }
 
 bool tracer_wait(struct tracer *tracer, int fd, uint64_t timeout_ns)
 {
-    struct timespec timeout = clock_timespec(tracer->signalled ? 0 : timeout_ns);
-    bool forever = timeout_ns == UINT64_MAX && !tracer->signalled;
-    int ready = ppoll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, forever ? NULL : &timeout,
-                      &tracer->open_mask);
-    tracer_poll(tracer);
-    return ready > 0;
+    struct timespec timeout = clock_timespec(timeout_ns);
+    struct pollfd fds[] = {{.fd = fd, .events = POLLIN}, {.fd = tracer->socket, .events = POLLIN}};
+    ppoll(fds, LENGTH(fds), timeout_ns == UINT64_MAX ? NULL : &timeout, NULL);
+    if (fds[1].revents)
+        tracer_poll(tracer);
+    return fds[0].revents;
 }
 
 void tracer_linger(struct tracer *tracer)

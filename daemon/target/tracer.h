@@ -1,20 +1,16 @@
 /* Brief ptrace stops. A thread is seized, visited once it has stopped, and let go at once.
  *
  * Nothing here waits for a thread to stop: it may be far back in a run queue, or in an
- * uninterruptible sleep. A tracer belongs to the thread that created it, which must be the only
- * one that ever unblocks SIGCHLD. If that thread dies, the kernel lets every tracee go. */
+ * uninterruptible sleep. The ptrace calls themselves are the holder's. A tracer serves one thread,
+ * which has every signal blocked. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
-#include <sys/user.h>
+#include "daemon/target/holder.h"
 
 struct tracer;
 
-/* `registers` is NULL if the thread exited, or was busy with a signal. Otherwise a system call
- * that the stop has interrupted is already marked to be restarted. */
-typedef void tracer_visit(void *context, const struct user_regs_struct *registers);
+/* `stop` is NULL if the thread was not stopped, and then `failure` says why. */
+typedef void tracer_visit(void *context, const struct thread_stop *stop, int failure);
 
 int tracer_create(struct tracer **tracer);
 void tracer_destroy(struct tracer *tracer);
@@ -23,6 +19,13 @@ void tracer_destroy(struct tracer *tracer);
 int tracer_request(struct tracer *tracer, pid_t pid, pid_t tid, tracer_visit *visit, void *context);
 /* The thread is let go without its visit. */
 void tracer_cancel(struct tracer *tracer, const void *context);
+
+/* During a visit. Writes whole words, also to read-only memory, and only while the thread is held.
+ */
+void tracer_poke(struct tracer *tracer, pid_t tid, uint64_t address, const void *bytes,
+                 size_t count);
+/* During a visit. Lets the thread go to code that restores its registers and its mask. */
+void tracer_redirect(struct tracer *tracer, pid_t tid, const struct user_regs_struct *registers);
 
 /* Visits the threads that have stopped. Call it between any two long pieces of work. */
 void tracer_poll(struct tracer *tracer);

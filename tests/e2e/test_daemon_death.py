@@ -4,6 +4,7 @@ import itertools
 import os
 import random
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -55,6 +56,37 @@ def test_killed_after_any_ptrace_call_it_leaves_the_target_running(restricted):
         workload.finish()
     workload.finish()
     assert calls > 4, "an attach and a detach take more calls than this"
+
+
+YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
+needs_holder = pytest.mark.skipif(YAMA.exists() and YAMA.read_text() == "1\n",
+                                  reason="under Yama an ordinary user's holder is only a thread")
+
+
+@needs_holder
+def test_killed_after_any_ptrace_call_it_cuts_no_wait_short(restricted):
+    library = restricted.program("libdie_in_ptrace.so")
+    workload = FRAGILE["waiters"](restricted)
+    for calls in range(1, 100, 3):
+        daemon = restricted.serve(env={"LD_PRELOAD": str(library), "DIE_AFTER_PTRACE": str(calls),
+                                       "SPARE_HOLDER": "1"})
+        with pytest.raises(ConnectionError), restricted.connect() as client:
+            while True:
+                client.cycle(workload.pid, samples=4)
+        daemon.wait(procfs.PATIENCE_S)
+        assert_runs_on(workload)
+    assert workload.finish() == {}
+
+
+@needs_holder
+def test_the_daemon_outlives_its_holder(restricted):
+    workload = restricted.workload("registers")
+    daemon = restricted.serve()
+    cycle(restricted, workload)
+    holder, = procfs.children(daemon.pid, helpers=True)
+    os.kill(holder, signal.SIGKILL)
+    cycle(restricted, workload)
+    workload.finish()
 
 
 @pytest.mark.parametrize("stopped", ["before attach", "after attach"])

@@ -55,9 +55,17 @@ def thread_fields(pid):
     return each_thread(pid, lambda pid, task: fields(pid, f"{task}/status"))
 
 
-def children(pid):
+def children(pid, helpers=False):
+    """Without the process that makes a profd's ptrace calls, unless `helpers`."""
+    def is_helper(child):
+        try:
+            return read(child, "comm") == "ptrace-holder\n"
+        except (FileNotFoundError, ProcessLookupError):
+            return False
+
     lists = each_thread(pid, lambda pid, task: read(pid, f"{task}/children"))
-    return [int(child) for text in lists.values() for child in text.split()]
+    return [int(child) for text in lists.values() for child in text.split()
+            if helpers or not is_helper(child)]
 
 
 def is_running(pid):

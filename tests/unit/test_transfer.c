@@ -5,17 +5,17 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "daemon/engine/signal/transfer.h"
+#include "daemon/target/transfer.h"
 #include "tests/unit/unit.h"
 
 static char text[] = "0123456789abcdef";
 static struct iovec pieces[] = {{text, 4}, {text + 4, 0}, {text + 4, 6}, {text + 10, 6}};
-static struct process self;
+static int dir, memory;
 
 static bool find_rest(uint64_t call[5], uint64_t moved)
 {
     static uint64_t scratch[32];
-    return transfer_rest(&self, call, moved, scratch, (uintptr_t)scratch, sizeof scratch);
+    return transfer_rest(dir, memory, call, moved, scratch, (uintptr_t)scratch, sizeof scratch);
 }
 
 static void the_rest_is_what_was_not_written(void **state)
@@ -79,8 +79,8 @@ static void a_count_that_is_short_by_nature_is_left_alone(void **state)
 
 int main(void)
 {
-    self.view = procfs_open(getpid());
-    self.memory = openat(self.view, "mem", O_RDONLY);
+    dir = procfs_open(getpid());
+    memory = openat(dir, "mem", O_RDONLY);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_rest_is_what_was_not_written),
         cmocka_unit_test(a_count_that_is_short_by_nature_is_left_alone),

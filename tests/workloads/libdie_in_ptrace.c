@@ -1,8 +1,16 @@
-/* Preloaded into profd, kills it just after its Nth ptrace call. N is $DIE_AFTER_PTRACE. */
+/* Preloaded into profd, kills it just after its Nth ptrace call. N is $DIE_AFTER_PTRACE. The
+ * process that makes those calls for it dies too, unless $SPARE_HOLDER is set. */
 #include <dlfcn.h>
 #include <stdarg.h>
 
 #include "tests/workloads/workload.h"
+
+static pid_t daemon_pid;
+
+__attribute__((constructor)) static void start(void)
+{
+    daemon_pid = getpid();
+}
 
 long ptrace(int request, ...)
 {
@@ -19,7 +27,10 @@ long ptrace(int request, ...)
     CHECK(real_ptrace && limit);
     long last_call = strtol(limit, NULL, 10);
     long result = real_ptrace(request, pid, address, data);
-    if (__atomic_add_fetch(&calls, 1, __ATOMIC_RELAXED) == last_call)
-        kill(getpid(), SIGKILL);
+    if (__atomic_add_fetch(&calls, 1, __ATOMIC_RELAXED) == last_call) {
+        kill(daemon_pid, SIGKILL);
+        if (!getenv("SPARE_HOLDER"))
+            kill(getpid(), SIGKILL);
+    }
     return result;
 }

@@ -89,7 +89,7 @@ static enum loss obstacle(const struct session *session, const struct thread *th
     uint64_t timers = status->queued_signals + session->link.calls.count + 1;
     if (!link_filters_are_safe(&session->link, status))
         return LOSS_SECCOMP;
-    if (status->tracer && status->tracer != gettid())
+    if (status->tracer && !holder_has_id(status->tracer))
         return LOSS_TRACED;
     if (arming->state != THREAD_ARMED &&
         timers + status->queued_signals_limit / 4 >= status->queued_signals_limit)
@@ -178,11 +178,10 @@ static void consider(struct session *session, struct thread *thread, uint64_t no
     struct link_request request = arm_request(session, thread, slot);
     request.call.arm.open_mask = blocked;
     request.knows_stack = session->review.stacks_known || thread->tid == session->process->pid;
-    int result = link_request(&session->link, &request);
-    if (result == 0)
+    if (link_request(&session->link, &request) == 0)
         arming->state = THREAD_CALLING;
-    else if (result != -EAGAIN && arming->state != THREAD_ARMED)
-        leave_out(thread, LOSS_DENIED, now_ns);
+    else
+        arming->reviewed_cpu_ns = 0;
 }
 
 int arming_release(struct session *session, struct thread *thread)
@@ -285,6 +284,7 @@ void arming_over(struct session *session, const struct link_call *call, uint64_t
         leave_out(thread,
                   result == -EDQUOT         ? LOSS_TIMER_LIMIT
                   : result == -ENOMEM       ? LOSS_MEMORY_LIMIT
+                  : result == -EPERM        ? LOSS_DENIED
                   : result == -EKEYREJECTED ? LOSS_SECCOMP
                                             : LOSS_UNSUPPORTED,
                   now_ns);

@@ -1,16 +1,15 @@
 /* Sends a stopped thread through a stub (stub_x86_64.S), which then resumes it where it was. */
 #pragma once
 
-#include <sys/user.h>
-
 #include "common/abi/agent.h"
 #include "daemon/recording/process.h"
+#include "daemon/target/tracer.h"
 
 struct stopped_thread {
     struct process *process;
+    struct tracer *tracer;
     pid_t tid;
-    const struct user_regs_struct *registers;
-    uint64_t mask;
+    const struct thread_stop *stop;
     bool has_handlers; /* that may interrupt it anywhere, so its stack has room to spare */
 };
 
@@ -28,9 +27,9 @@ size_t hijack_stub_bytes(void);
 /* Whether so many bytes hold a stub, and if so which thread it was written for, and when. */
 bool hijack_is_stub(const char *bytes, pid_t *tid, uint64_t *written_ns);
 
-/* Reads the mask. -ENOEXEC if the thread is in 32-bit code or a 32-bit system call;
+/*  -ENOEXEC if the thread is in 32-bit code or a 32-bit system call;
  * -EPROTONOSUPPORT if it has the kernel turn system calls into SIGSYS, as Wine does. */
-int hijack_inspect(struct stopped_thread *thread);
+int hijack_inspect(const struct stopped_thread *thread);
 uint64_t hijack_pc(const struct stopped_thread *thread);
 uint64_t hijack_sp(const struct stopped_thread *thread);
 uint64_t hijack_thread_pointer(const struct stopped_thread *thread);

@@ -2,20 +2,14 @@
 
 #include <signal.h>
 #include <string.h>
-#include <sys/ptrace.h>
 
 #include "common/base/clock.h"
-#include "daemon/engine/signal/transfer.h"
 #include "daemon/target/restart_x86_64.h"
+#include "daemon/target/transfer.h"
 
 enum {
-    USER_CS = 0x33,
-    SYSCALL_INSTRUCTION = 0x050f,
-    SYSCALL_BYTES = 2,
     /* Trap, direction and alignment check: compiled code needs them clear. */
     UNUSUAL_FLAGS = 0x100 | 0x400 | 0x40000,
-    GET_RSEQ_CONFIGURATION = 0x420f,
-    GET_DISPATCH_CONFIGURATION = 0x4211,
 };
 
 extern const char stub_code[], stub_code_end[];
@@ -55,37 +49,26 @@ bool hijack_is_stub(const char *bytes, pid_t *tid, uint64_t *written_ns)
     return true;
 }
 
-int hijack_inspect(struct stopped_thread *thread)
+int hijack_inspect(const struct stopped_thread *thread)
 {
-    const struct user_regs_struct *registers = thread->registers;
-    /* In ppoll, sigsuspend and their kind, this is the mask that the call will put back. */
-    if (ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof thread->mask, &thread->mask) < 0)
-        return -errno;
-    uint64_t dispatch[4] = {0}; /* its mode comes first */
-    ptrace((enum __ptrace_request)GET_DISPATCH_CONFIGURATION, thread->tid, sizeof dispatch,
-           dispatch);
-    if (dispatch[0])
+    if (thread->stop->dispatches)
         return -EPROTONOSUPPORT;
-    uint16_t instruction = SYSCALL_INSTRUCTION;
-    if (restart_in_syscall(registers))
-        process_peek(thread->process, registers->rip - SYSCALL_BYTES, &instruction,
-                     sizeof instruction);
-    return registers->cs == USER_CS && instruction == SYSCALL_INSTRUCTION ? 0 : -ENOEXEC;
+    return restart_is_native(&thread->stop->registers, thread->process->memory) ? 0 : -ENOEXEC;
 }
 
 uint64_t hijack_pc(const struct stopped_thread *thread)
 {
-    return thread->registers->rip;
+    return thread->stop->registers.rip;
 }
 
 uint64_t hijack_sp(const struct stopped_thread *thread)
 {
-    return thread->registers->rsp;
+    return thread->stop->registers.rsp;
 }
 
 uint64_t hijack_thread_pointer(const struct stopped_thread *thread)
 {
-    return thread->registers->fs_base;
+    return thread->stop->registers.fs_base;
 }
 
 int hijack_write(const struct stopped_thread *thread, uint64_t address, const void *bytes,
@@ -96,14 +79,8 @@ int hijack_write(const struct stopped_thread *thread, uint64_t address, const vo
         return 0;
     if (!process_image_stands(thread->process))
         return -ESRCH;
-    /* With proc_mem.force_override=never, only ptrace writes to read-only pages. */
-    for (size_t done = 0; done < count; done += sizeof(long)) {
-        long word = 0;
-        memcpy(&word, (const char *)bytes + done,
-               count - done < sizeof word ? count - done : sizeof word);
-        if (ptrace(PTRACE_POKETEXT, thread->tid, address + done, word) < 0)
-            return -errno;
-    }
+    /* With proc_mem.force_override, only a tracer writes to read-only pages. */
+    tracer_poke(thread->tracer, thread->tid, address, bytes, count);
     return 0;
 }
 
@@ -111,20 +88,15 @@ int hijack_write(const struct stopped_thread *thread, uint64_t address, const vo
 static uint64_t resume_pc(const struct stopped_thread *thread)
 {
     struct {
-        uint64_t area;
-        uint32_t bytes, signature, flags, padding;
-    } configuration = {0};
-    struct {
         uint32_t version, flags;
         uint64_t start, length, abort;
     } section;
-    uint64_t pc = thread->registers->rip, current = 0;
-    ptrace((enum __ptrace_request)GET_RSEQ_CONFIGURATION, thread->tid, sizeof configuration,
-           &configuration);
-    bool inside = configuration.area &&
-                  process_peek(thread->process, configuration.area + 8, &current, sizeof current) &&
-                  current && process_peek(thread->process, current, &section, sizeof section) &&
-                  pc - section.start < section.length;
+    uint64_t pc = thread->stop->registers.rip, current = 0;
+    bool inside =
+        thread->stop->rseq_area &&
+        process_peek(thread->process, thread->stop->rseq_area + 8, &current, sizeof current) &&
+        current && process_peek(thread->process, current, &section, sizeof section) &&
+        pc - section.start < section.length;
     return inside ? section.abort : pc;
 }
 
@@ -132,7 +104,7 @@ static uint64_t resume_pc(const struct stopped_thread *thread)
 static void plan_return(const struct stopped_thread *thread, struct stub_data *data,
                         uint64_t vectors, size_t vector_bytes)
 {
-    const struct user_regs_struct *registers = thread->registers;
+    const struct user_regs_struct *registers = &thread->stop->registers;
     long result = (long)registers->rax;
     if (!restart_in_syscall(registers)) {
         data->pc = resume_pc(thread);
@@ -151,8 +123,8 @@ static void plan_return(const struct stopped_thread *thread, struct stub_data *d
     }
     uint64_t call[5] = {registers->orig_rax, registers->rdi, registers->rsi, registers->rdx,
                         registers->r10};
-    if (result > 0 &&
-        transfer_rest(thread->process, call, result, data->vectors, vectors, vector_bytes)) {
+    if (result > 0 && transfer_rest(thread->process->view, thread->process->memory, call, result,
+                                    data->vectors, vectors, vector_bytes)) {
         data->has_rest = true;
         memcpy(data->rest, call, sizeof call);
         data->call.interruption = INTERRUPT_ALWAYS;
@@ -168,14 +140,16 @@ static uint64_t show_registers(const struct stopped_thread *thread, const struct
                          data->r8,  data->r9,  data->r10, data->r11};
     size_t bytes = sizeof values;
     uint64_t copy = (data->rsp - RED_ZONE_BYTES - bytes) & -16;
-    bool shown = thread->has_handlers &&
-                 pwrite(thread->process->memory, values, bytes, (off_t)copy) == (ssize_t)bytes;
-    return shown ? copy : data->rsp;
+    uint64_t there[LENGTH(values)];
+    if (!thread->has_handlers || !process_peek(thread->process, copy, there, bytes))
+        return data->rsp;
+    tracer_poke(thread->tracer, thread->tid, copy, values, bytes);
+    return copy;
 }
 
 int hijack_send(const struct stopped_thread *thread, const struct errand *errand)
 {
-    const struct user_regs_struct *saved = thread->registers;
+    const struct user_regs_struct *saved = &thread->stop->registers;
     _Alignas(struct stub_data) char stub[AGENT_STUB_BYTES] = {0};
     size_t bytes = errand->stub_bytes < sizeof stub ? errand->stub_bytes : sizeof stub;
     memcpy(stub, stub_code, code_bytes());
@@ -185,7 +159,7 @@ int hijack_send(const struct stopped_thread *thread, const struct errand *errand
         errand->function,
         errand->address,
         errand->busy_flag,
-        thread->mask,
+        thread->stop->mask,
         errand->new_mask,
         saved->eflags,
         saved->rax,
@@ -205,7 +179,7 @@ int hijack_send(const struct stopped_thread *thread, const struct errand *errand
         .written_ns = clock_now_ns(),
         .tid = thread->tid,
     };
-    data->call.mask = thread->mask;
+    data->call.mask = thread->stop->mask;
     data->call.sp = saved->rsp;
     plan_return(thread, data, errand->stub + hijack_stub_bytes(), bytes - hijack_stub_bytes());
     data->unblocking_rsp = show_registers(thread, data);
@@ -222,10 +196,6 @@ int hijack_send(const struct stopped_thread *thread, const struct errand *errand
     registers.rsi = errand->stub + code_bytes() + offsetof(struct stub_data, all_signals);
     registers.rdx = 0;
     registers.r10 = sizeof data->all_signals;
-    if (ptrace(PTRACE_SETREGS, thread->tid, NULL, &registers) < 0)
-        return -errno;
-    /* Only now, when the stub is sure to undo it. It keeps a handler from running before the stub.
-     */
-    ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof data->all_signals, &data->all_signals);
+    tracer_redirect(thread->tracer, thread->tid, &registers);
     return 0;
 }

@@ -78,7 +78,7 @@ static void adapt(struct link_call *call, const struct stopped_thread *thread,
 {
     struct link_request *request = &call->request;
     uint64_t bit = request->signal ? signal_bit(request->signal) : 0;
-    errand->new_mask = thread->mask;
+    errand->new_mask = thread->stop->mask;
     if (request->call.operation == AGENT_ARM) {
         struct stack_range stack = {0};
         if (request->knows_stack)
@@ -87,13 +87,13 @@ static void adapt(struct link_call *call, const struct stopped_thread *thread,
         request->call.arm.stack_low = stack.low;
         request->call.arm.stack_high = stack.high;
         /* The thread is sent somewhere all the same: only a stub mends what the stop has done. */
-        call->declined =
-            thread->mask & bit &&
-            (!request->call.arm.open_mask || (blocks_everything(thread->mask) && !request->insist));
-        request->call.arm.open_mask = thread->mask & bit;
+        call->declined = thread->stop->mask & bit &&
+                         (!request->call.arm.open_mask ||
+                          (blocks_everything(thread->stop->mask) && !request->insist));
+        request->call.arm.open_mask = thread->stop->mask & bit;
         if (!call->declined)
             errand->new_mask &= ~bit;
-    } else if (request->has_opened_mask && thread->mask == request->opened_mask) {
+    } else if (request->has_opened_mask && thread->stop->mask == request->opened_mask) {
         errand->new_mask |= bit;
     }
     errand->call = request->call;
@@ -143,7 +143,7 @@ static int send_mapping(struct link_call *call, const struct stopped_thread *thr
  * of a stub does not, and may be finishing a transfer that this stop has cut once more. */
 static bool is_in_agent(const struct link_call *call, const struct stopped_thread *thread)
 {
-    if (!blocks_everything(thread->mask))
+    if (!blocks_everything(thread->stop->mask))
         return false;
     const struct mapping *mapping = address_space_find(thread->process->space, hijack_pc(thread));
     bool in_vdso = mapping && mapping->image && !mapping->image->identity.inode;
@@ -151,22 +151,22 @@ static bool is_in_agent(const struct link_call *call, const struct stopped_threa
            (in_vdso && !call->request.insist);
 }
 
-static int launch(struct link_call *call, const struct user_regs_struct *registers)
+static int launch(struct link_call *call, const struct thread_stop *stop)
 {
     struct link *link = call->link;
-    struct stopped_thread thread = {link->process, call->request.tid, registers};
+    struct stopped_thread thread = {link->process, link->tracer, call->request.tid, stop};
     struct procfs_status status;
-    if (!registers || read_status(call, &status) < 0 || !process_image_stands(link->process))
+    if (read_status(call, &status) < 0 || !process_image_stands(link->process))
         return -EAGAIN;
     if (!link_filters_are_safe(link, &status))
         return -EKEYREJECTED;
     int result = hijack_inspect(&thread);
     if (result < 0)
         return result;
-    call->mask = thread.mask;
+    call->mask = stop->mask;
     thread.has_handlers =
         !link->is_go &&
-        status.caught & ~thread.mask & ~(FAULT_SIGNALS | signal_bit(SIGPROF) | signal_bit(SIGURG));
+        status.caught & ~stop->mask & ~(FAULT_SIGNALS | signal_bit(SIGPROF) | signal_bit(SIGURG));
     call->request.call.locked_memory = status.locked_bytes != 0;
     if (link->placement.state == PLACEMENT_NONE)
         return send_mapping(call, &thread, &status);
@@ -179,10 +179,10 @@ static void finish(struct link_call *call, int result)
     call->result = result;
 }
 
-static void visit(void *context, const struct user_regs_struct *registers)
+static void visit(void *context, const struct thread_stop *stop, int failure)
 {
     struct link_call *call = context;
-    int result = launch(call, registers);
+    int result = stop ? launch(call, stop) : failure;
     call->state = CALL_RUNNING;
     call->since_ns = clock_now_ns();
     call->overdue_ns = call->since_ns + OVERDUE_NS;
@@ -201,7 +201,7 @@ int link_request(struct link *link, const struct link_request *request)
         return -EAGAIN;
     int result = tracer_request(link->tracer, link->process->pid, request->tid, visit, call);
     if (result < 0)
-        return result == -ESRCH ? -EAGAIN : result;
+        return result;
     uint64_t now_ns = clock_now_ns();
     *call = (struct link_call){link, CALL_STOPPING, *request, .since_ns = now_ns,
                                .overdue_ns = now_ns + OVERDUE_NS};

@@ -5,7 +5,7 @@
 #include "daemon/engine/signal/choice.h"
 #include "daemon/engine/signal/link.h"
 #include "daemon/engine/signal/shared.h"
-#include "daemon/engine/signal/transfer.h"
+#include "daemon/target/transfer.h"
 
 enum session_phase {
     SESSION_WAITING, /* for a thread that is worth stopping, or to try again after a failure */

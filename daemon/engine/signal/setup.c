@@ -133,7 +133,7 @@ int setup_check(struct session *session)
     if (placement_survey(process, &session->link.placement) < 0 ||
         procfs_status(process->view, &status) < 0)
         return -EAGAIN;
-    if (status.tracer && status.tracer != gettid())
+    if (status.tracer && !holder_has_id(status.tracer))
         return fail(session, -EPERM);
     if (!link_filters_are_safe(&session->link, &status) &&
         !seccomp_allows_agent(&status, process->context->owner.pid))

@@ -1,4 +1,4 @@
-#include "daemon/engine/signal/transfer.h"
+#include "daemon/target/transfer.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -66,43 +66,47 @@ enum stop_effect transfer_stop_effect(const struct procfs_syscall *call)
     }
 }
 
-static bool is_blocking(const struct process *process, int fd)
+static bool is_blocking(int dir, int fd)
 {
     char name[32];
     AUTO(procfs_text_deinit) struct procfs_text text = {0};
     snprintf(name, sizeof name, "fdinfo/%d", fd);
-    const char *flags =
-        procfs_read(process->view, name, &text) == 0 ? strstr(text.items, "flags:") : NULL;
+    const char *flags = procfs_read(dir, name, &text) == 0 ? strstr(text.items, "flags:") : NULL;
     return flags && !(strtoul(flags + strlen("flags:"), NULL, 8) & O_NONBLOCK);
 }
 
-static bool is_stream_socket(const struct process *process, int fd)
+static bool is_stream_socket(int dir, int fd)
 {
     char path[64], protocol[32] = "";
-    snprintf(path, sizeof path, "/proc/self/fd/%d/fd/%d", process->view, fd);
+    snprintf(path, sizeof path, "/proc/self/fd/%d/fd/%d", dir, fd);
     getxattr(path, "system.sockprotoname", protocol, sizeof protocol - 1);
     return strstr(protocol, "TCP") || strstr(protocol, "STREAM");
 }
 
 /* Whether only a signal, an error or the end makes this call move less than it was asked to. */
-static bool moves_all(const struct process *process, int fd, bool writes, uint64_t flags)
+static bool moves_all(int dir, int fd, bool writes, uint64_t flags)
 {
     char name[32];
     struct stat status;
     snprintf(name, sizeof name, "fd/%d", fd);
-    if (fstatat(process->view, name, &status, 0) < 0)
+    if (fstatat(dir, name, &status, 0) < 0)
         return false;
     if (S_ISCHR(status.st_mode) && major(status.st_rdev) == MEM_MAJOR)
         return minor(status.st_rdev) != 11; /* /dev/zero and its kin; /dev/kmsg gives one record */
     if (flags & (MSG_DONTWAIT | MSG_PEEK | MSG_OOB | MSG_ERRQUEUE | MSG_ZEROCOPY) ||
-        !is_blocking(process, fd))
+        !is_blocking(dir, fd))
         return false;
     if (writes)
         return S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) || S_ISCHR(status.st_mode);
-    return flags & MSG_WAITALL && is_stream_socket(process, fd);
+    return flags & MSG_WAITALL && is_stream_socket(dir, fd);
 }
 
-bool transfer_rest(const struct process *process, uint64_t call[5], uint64_t moved, void *scratch,
+static bool peek(int memory, uint64_t address, void *bytes, size_t count)
+{
+    return pread(memory, bytes, count, (off_t)address) == (ssize_t)count;
+}
+
+bool transfer_rest(int dir, int memory, uint64_t call[5], uint64_t moved, void *scratch,
                    uint64_t scratch_address, size_t room_bytes)
 {
     struct iovec vectors[IOV_MAX], *rest = vectors;
@@ -121,13 +125,13 @@ bool transfer_rest(const struct process *process, uint64_t call[5], uint64_t mov
     }
     if (is_socket_call)
         flags = (uint32_t)call[is_message ? 3 : 4];
-    if (is_message && !process_peek(process, call[2], &message, sizeof message))
+    if (is_message && !peek(memory, call[2], &message, sizeof message))
         return false;
     size_t count = 1;
     if (is_message || number == SYS_writev || number == SYS_readv) {
         count = message.msg_iovlen;
         if (count > IOV_MAX ||
-            !process_peek(process, (uintptr_t)message.msg_iov, vectors, count * sizeof *vectors))
+            !peek(memory, (uintptr_t)message.msg_iov, vectors, count * sizeof *vectors))
             return false;
     } else if (is_socket_call || writes || number == SYS_read) {
         vectors[0] = (struct iovec){(void *)call[2], call[3]};
@@ -136,7 +140,7 @@ bool transfer_rest(const struct process *process, uint64_t call[5], uint64_t mov
     }
     for (; count && moved >= rest->iov_len; count--)
         moved -= rest++->iov_len;
-    if (!count || !moves_all(process, (int)call[1], writes, flags))
+    if (!count || !moves_all(dir, (int)call[1], writes, flags))
         return false;
     *rest = (struct iovec){(char *)rest->iov_base + moved, rest->iov_len - moved};
 

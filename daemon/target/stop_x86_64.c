@@ -1,0 +1,76 @@
+#include "daemon/target/stop.h"
+
+#include <fcntl.h>
+#include <sys/ptrace.h>
+
+#include "common/base/cleanup.h"
+#include "daemon/target/restart_x86_64.h"
+#include "daemon/target/transfer.h"
+
+/* Requests that older headers lack. */
+enum {
+    GET_RSEQ_CONFIGURATION = 0x420f,
+    GET_DISPATCH_CONFIGURATION = 0x4211
+};
+
+bool stop_read(pid_t tid, struct thread_stop *stop)
+{
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &stop->registers) < 0)
+        return false;
+    if (restart_cure_eintr(&stop->registers))
+        ptrace(PTRACE_SETREGS, tid, NULL, &stop->registers);
+    uint64_t rseq[3] = {0}, dispatch[4] = {0}; /* the area and the mode come first */
+    ptrace((enum __ptrace_request)GET_RSEQ_CONFIGURATION, tid, sizeof rseq, rseq);
+    ptrace((enum __ptrace_request)GET_DISPATCH_CONFIGURATION, tid, sizeof dispatch, dispatch);
+    stop->rseq_area = rseq[0];
+    stop->dispatches = dispatch[0];
+    return ptrace(PTRACE_GETSIGMASK, tid, sizeof stop->mask, &stop->mask) == 0;
+}
+
+bool stop_redirect(pid_t tid, const struct user_regs_struct *registers)
+{
+    uint64_t all = UINT64_MAX;
+    if (ptrace(PTRACE_SETREGS, tid, NULL, registers) < 0)
+        return false;
+    /* Only now, when the stub is sure to undo it. It keeps a handler from running before the stub.
+     */
+    ptrace(PTRACE_SETSIGMASK, tid, sizeof all, &all);
+    return true;
+}
+
+/* Only the same call is made again, from the same place, so any seccomp filter lets it pass. */
+bool stop_begin_mending(pid_t tid, struct stop_mending *mending)
+{
+    *mending = (struct stop_mending){0};
+    struct user_regs_struct *saved = &mending->registers;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, saved) < 0 || !restart_in_syscall(saved) ||
+        (long)saved->rax <= 0)
+        return false;
+    AUTO_CLOSE int dir = procfs_open(tid), memory = openat(dir, "mem", O_RDONLY | O_CLOEXEC);
+    uint64_t call[5] = {saved->orig_rax, saved->rdi, saved->rsi, saved->rdx, saved->r10};
+    if (!restart_is_native(saved, memory) ||
+        !transfer_rest(dir, memory, call, saved->rax, NULL, 0, 0) || call[0] != saved->orig_rax)
+        return false;
+    struct user_regs_struct rest = *saved;
+    rest.rip -= SYSCALL_BYTES;
+    rest.rax = call[0];
+    rest.orig_rax = -1;
+    rest.rdi = call[1];
+    rest.rsi = call[2];
+    rest.rdx = call[3];
+    return ptrace(PTRACE_SETREGS, tid, NULL, &rest) == 0 &&
+           ptrace(PTRACE_SYSCALL, tid, NULL, NULL) == 0;
+}
+
+bool stop_continue_mending(pid_t tid, struct stop_mending *mending, bool at_call)
+{
+    if (at_call && !mending->entered) {
+        mending->entered = true;
+        return ptrace(PTRACE_SYSCALL, tid, NULL, NULL) == 0;
+    }
+    struct user_regs_struct now;
+    if (at_call && ptrace(PTRACE_GETREGS, tid, NULL, &now) == 0 && (long)now.rax > 0)
+        mending->registers.rax += now.rax;
+    ptrace(PTRACE_SETREGS, tid, NULL, &mending->registers);
+    return false;
+}
