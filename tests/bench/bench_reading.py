@@ -16,6 +16,7 @@ TASKS = {  # the arguments of profctl, and of pprof
 }
 PAGE_NODES = 200_000
 STACKS_FOR_PAGE_NODES = 42_000
+AFTER_THE_NEXT_FRAME = "requestAnimationFrame(() => setTimeout(arguments[0]))"
 
 
 def cost(sandbox, *command):
@@ -49,21 +50,29 @@ def compare(bench, stacks):
 
 
 def measure_page(bench):
+    """In CPU time of the page's own thread, which runs the script, the layout and the canvas."""
+    def spent_ms():
+        metrics = driver.execute_cdp_cmd("Performance.getMetrics", {})["metrics"]
+        return 1000 * next(row["value"] for row in metrics if row["name"] == "ThreadTime")
+
+    def cost_ms(script):
+        start_ms = spent_ms()
+        driver.execute_async_script(f"{script}; {AFTER_THE_NEXT_FRAME}")
+        return spent_ms() - start_ms
+
     generate(bench.sandbox, STACKS_FOR_PAGE_NODES, "large.html")
     with chromium() as driver:
+        driver.execute_cdp_cmd("Performance.enable", {})
         driver.get((bench.sandbox.directory / "large.html").as_uri())
-        nodes, open_ms, zoom_ms = driver.execute_script("""
-            const opened = performance.getEntriesByType('navigation')[0].loadEventStart;
-            const boxes = app.flame.drawn.map(({box}) => box);
-            const zooms = Array.from({length: 40}, (_, index) => {
-                const start = performance.now();
-                app.flame.zoom(boxes[Math.floor(index * boxes.length / 40)]);
-                app.flame.canvas.getContext('2d').getImageData(0, 0, 1, 1);  // waits for the paint
-                return performance.now() - start;
-            });
-            return [app.model.fn.length, opened, Math.max(...zooms)];""")
+        cost_ms("window.boxes = app.flame.drawn.map(({box}) => box)")
+        open_ms = spent_ms()  # since the navigation
+        wall_ms = driver.execute_script("return performance.now()")
+        nodes = driver.execute_script("return app.model.fn.length")
+        zoom_ms = max(cost_ms(f"app.flame.zoom(boxes[Math.floor(boxes.length * {place})])")
+                      for step in range(20) for place in (step / 20, 0))
     assert nodes >= PAGE_NODES, nodes
     bench.figure(f"page of {nodes:,} nodes: opening", open_ms, "ms", 2000)
+    bench.figure(f"page of {nodes:,} nodes: the same by the clock", wall_ms, "ms")
     bench.figure(f"page of {nodes:,} nodes: slowest of 40 zooms", zoom_ms, "ms", 50)
 
 
