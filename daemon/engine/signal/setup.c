@@ -121,6 +121,17 @@ static int choose_signal(struct session *session, const struct procfs_status *st
     return session->choice.signal ? 0 : -EADDRINUSE;
 }
 
+/* Nearly every stack passes through these two, and one that is too large to copy needs their rows.
+ */
+static void ask_for_main_rows(struct process *process)
+{
+    ARRAY_EACH (mapping, &process->space->mappings)
+        if (mapping->has_elf &&
+            (process->entry_point - mapping->start < mapping->end - mapping->start ||
+             !strncmp(module_soname(mapping->image->module), "libc.so", 7)))
+            address_space_use(process->space, mapping);
+}
+
 int setup_check(struct session *session)
 {
     struct process *process = session->process;
@@ -142,6 +153,7 @@ int setup_check(struct session *session)
     session->setup.out_of_reach |= status.uids[3] != geteuid();
     if (clock_now_ns() > process->refreshed_ns + NS_PER_MS)
         process_refresh(process);
+    ask_for_main_rows(process);
     int result = choose_signal(session, &status);
     session->setup.checked_ns = clock_now_ns();
     return result < 0 ? fail(session, result) : 0;
