@@ -138,22 +138,29 @@ def test_a_unit_is_followed_across_a_restart(bpf):
         [Service]
         ExecStart=/bin/sh -c 'sleep 1000 | {bpf.program("shares")}'
         StandardOutput=null""")
+    folder = CGROUPS / "system.slice/busy.service"
+
+    def let_it_work():
+        (pid,) = procfs.wait_until(lambda: [
+            int(pid) for pid in (folder / "cgroup.procs").read_text().split()
+            if procfs.read(pid, "comm") == "shares\n"], "the service's program")
+        procfs.wait_for_cpu(pid, 2)
+        return pid
+
     bpf.run("systemctl", "start", "busy")
     try:
         bpf.profd("attach", "--unit", "busy", *RATE)
-        number = only_target(bpf)["pid"]
-        bpf.wait_for_samples(number, 100)
+        first = let_it_work()
         bpf.run("systemctl", "stop", "busy")
-        procfs.wait_until(lambda: not (CGROUPS / "system.slice/busy.service").exists(), "its end")
-        count = bpf.ledger(number)["sample_count"]
+        procfs.wait_until(lambda: not folder.exists(), "its cgroup to go")
         bpf.run("systemctl", "start", "busy")
-        bpf.wait_for_samples(number, count + 300)
+        second = let_it_work()
         stacks, rows = finish(bpf)
         result = bpf.profd("attach", "--unit", "busy.service", "-d", "300ms", "-o", "unit.msgpack")
     finally:
         bpf.run("systemctl", "stop", "busy")
-    assert sum(row["name"] == "shares" and row["kernel_ns"] > 0.1e9 for row in rows) == 2
-    assert stacks.through("main", "run_rounds") > 0.7 * stacks.total, stacks
+    assert {row["pid"] for row in rows if row["kernel_ns"] > 1.5e9} == {first, second}, rows
+    assert stacks.through("main", "run_rounds") > 3 * RATE[1], stacks
     assert "busy.service" in result.stderr
     assert bpf.saved_stacks("unit.msgpack").through("main", "run_rounds") > 0
 
