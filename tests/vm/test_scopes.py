@@ -159,7 +159,8 @@ def test_a_unit_is_followed_across_a_restart(bpf):
         result = bpf.profd("attach", "--unit", "busy.service", "-d", "300ms", "-o", "unit.msgpack")
     finally:
         bpf.run("systemctl", "stop", "busy")
-    assert {row["pid"] for row in rows if row["kernel_ns"] > 1.5e9} == {first, second}, rows
+    assert {row["pid"] for row in rows
+            if row["name"] == "shares" and row["kernel_ns"] > 1.5e9} == {first, second}, rows
     assert stacks.through("main", "run_rounds") > 3 * RATE[1], stacks
     assert "busy.service" in result.stderr
     assert bpf.saved_stacks("unit.msgpack").through("main", "run_rounds") > 0
