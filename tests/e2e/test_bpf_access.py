@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.accounts import assert_adds_up, lost_ns
+from harness.accounts import assert_adds_up, lost_ns, process_rows
 from harness.refusal import assert_refused
 from harness.users import ALICE, BOB, as_user
 
@@ -29,9 +29,14 @@ def alices_profile_of(shared, change):
     return assert_adds_up(box, shell.pid), box.ledger(shell.pid)
 
 
+def commands(shared):
+    return {row["command"] for row in process_rows(shared.sandbox.snapshot())}
+
+
 def test_her_own_short_children_are_shown(shared):
     stacks, ledger = alices_profile_of(shared, lambda path: None)
     assert stacks.through("main", "brief") > 150
+    assert "./program once secret" in commands(shared)
     assert lost_ns(ledger, "unsampled", "permission") < 0.05 * ledger["kernel_ns"]
 
 
@@ -50,6 +55,7 @@ def grant_capability(path):
 def test_short_children_that_she_may_not_trace_give_no_stack(shared, change):
     stacks, ledger = alices_profile_of(shared, change)
     assert stacks.through("brief") == 0
+    assert "./program once secret" not in commands(shared)
     assert lost_ns(ledger, "unsampled", "no permission") > 0.08e9
 
 

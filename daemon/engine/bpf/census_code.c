@@ -1,6 +1,10 @@
 /* The code that each process of a census has mapped, as of the event being read. */
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
@@ -19,6 +23,12 @@ static void set_space(struct member *member, struct address_space *space)
     member->space_serial++;
 }
 
+/* Whether profd can read more than the recording's owner may. */
+static bool is_restricted(const struct census *census)
+{
+    return !access_is_admin(&census->context->owner);
+}
+
 void census_read_code(struct census *census, struct member *member)
 {
     AUTO_CLOSE int dir = procfs_open(member->pid);
@@ -32,13 +42,16 @@ void census_read_code(struct census *census, struct member *member)
     member->next_reading_ns = clock_now_ns() + READING_INTERVAL_NS;
     if (dir < 0)
         return;
+    struct books_process *record = &census->context->books->processes.items[member->record];
+    uint32_t old_command = record->command;
     /* The old list spares opening its files again, and keeps what names generated code. */
     process.space = address_space_hold(member->space);
     if (process_open(&process, NULL) == 0)
         set_space(member, address_space_hold(process.space));
     member->denied = process.refused == LOSS_DENIED;
+    if (member->denied && is_restricted(census))
+        record->command = old_command; /* hidepid may keep it from the owner */
     member->parent_pid = member->parent_pid ?: process.stat.parent;
-    struct books_process *record = &census->context->books->processes.items[member->record];
     if (record->pid == member->pid)
         record->parent_pid = member->parent_pid;
     process_close(&process);
@@ -79,6 +92,43 @@ static bool is_newer(const struct mapping *mapping, uint64_t mapped_ns)
            now_unix_ns - modified_unix_ns < clock_now_ns() - mapped_ns;
 }
 
+static bool leads_to(int dir, const char *path, const struct image *image, struct stat *status)
+{
+    return fstatat(dir, path, status, 0) == 0 && status->st_dev == image->identity.device &&
+           status->st_ino == image->identity.inode;
+}
+
+/* A file is found by its path and its inode number, since overlays and btrfs report another device
+ * than stat does. A user can arrange both, and so lead profd to a file that is not the user's to
+ * read. */
+static bool may_be_planted(const struct census *census, int dir, const struct mapping *mapping,
+                           const struct maps_entry *entry)
+{
+    const struct image *image = mapping->image;
+    if (!is_restricted(census) || !entry->inode || image->identity.device == entry->device)
+        return false;
+    char path[PATH_MAX + 8];
+    struct stat status;
+    snprintf(path, sizeof path, "map_files/%" PRIx64 "-%" PRIx64, entry->start, entry->end);
+    if (leads_to(dir, path, image, &status))
+        return false;
+    snprintf(path, sizeof path, "root%s", entry->path);
+    return !leads_to(dir, path, image, &status) ||
+           !(status.st_mode & S_IROTH || status.st_uid == census->context->owner.uid);
+}
+
+/* The files that name generated code are those of the process's present user, and a set-uid exec
+ * may have come since the report. The check is last, so that it covers what was opened. */
+static void watch_generated(const struct census *census, const struct member *member,
+                            struct address_space *space, int dir)
+{
+    address_space_watch_generated(space, dir, member->pid, member->space);
+    bool is_new = space->generated && !(member->space && member->space->generated);
+    if (is_new && is_restricted(census) &&
+        access_check(&census->context->owner, member->pid, NULL) < 0)
+        image_release(TAKE(space->generated));
+}
+
 void census_change_code(struct census *census, struct member *member,
                         const struct code_change *change)
 {
@@ -93,15 +143,17 @@ void census_change_code(struct census *census, struct member *member,
     AUTO_CLOSE int relative = dir < 0 ? open_relative(census, member) : -1;
     struct module_cache *modules = census->context->modules;
     struct maps_entry entry = change->mapping;
-    struct address_space *space =
-        address_space_with(member->space, modules, dir >= 0 ? dir : relative, &entry);
-    if (space && dir < 0 && is_newer(address_space_find(space, entry.start), change->time_ns)) {
+    int view = dir >= 0 ? dir : relative;
+    struct address_space *space = address_space_with(member->space, modules, view, &entry);
+    const struct mapping *mapping = address_space_find(space, entry.start);
+    if (mapping && ((dir < 0 && is_newer(mapping, change->time_ns)) ||
+                    may_be_planted(census, view, mapping, &entry))) {
         address_space_release(space);
         entry.inode = UINT64_MAX; /* no file has it, so the path is all that is kept */
         space = address_space_with(member->space, modules, -1, &entry);
     }
     if (space && dir >= 0)
-        address_space_watch_generated(space, dir, member->pid, member->space);
+        watch_generated(census, member, space, dir);
     else if (space && member->space)
         space->generated = image_hold(member->space->generated);
     member->space_doubtful |= !space;

@@ -1,0 +1,115 @@
+/* What a census reads for a user who may not trace the process: here, this very one. */
+#include <sys/stat.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/clock.h"
+#include "daemon/engine/bpf/census.h"
+#include "tests/unit/unit.h"
+
+#define CODE_START 0x10000
+
+struct fixture {
+    struct books books;
+    struct profile profile;
+    struct process_context context;
+    struct census census;
+    struct member *member;
+};
+
+static void fixture_init(struct fixture *fixture, bool stranger)
+{
+    *fixture = (struct fixture){.context = {access_self(), .books = &fixture->books,
+                                            .strings = &fixture->profile.strings, .closed = true},
+                                .census = {&fixture->context}};
+    fixture->context.owner.uid += stranger;
+    assert_int_equal(module_cache_create(&fixture->context.modules), 0);
+    fixture->member = census_add(&fixture->census, getpid(), 0, PROFILE_NONE);
+    assert_non_null(fixture->member);
+}
+
+static void fixture_deinit(struct fixture *fixture)
+{
+    census_deinit(&fixture->census);
+    module_cache_destroy(fixture->context.modules);
+    books_deinit(&fixture->books);
+    profile_deinit(&fixture->profile);
+}
+
+static const struct mapping *report_mapping(struct fixture *fixture, const char *path, dev_t device,
+                                            ino_t inode)
+{
+    struct code_change change = {
+        clock_now_ns(), getpid(), getpid(),
+        .mapping = {CODE_START, CODE_START + 4096, .device = device, .inode = inode, .path = path}};
+    census_change_code(&fixture->census, fixture->member, &change);
+    const struct mapping *mapping = address_space_find(fixture->member->space, CODE_START);
+    assert_non_null(mapping);
+    return mapping;
+}
+
+static void a_command_line_is_not_for_a_stranger(void **state)
+{
+    (void)state;
+    for (int stranger = 0; stranger < 2; stranger++) {
+        struct fixture fixture;
+        fixture_init(&fixture, stranger);
+        census_read_code(&fixture.census, fixture.member);
+        assert_int_equal(fixture.member->denied, stranger);
+        assert_int_equal(!fixture.books.processes.items[0].command, stranger);
+        fixture_deinit(&fixture);
+    }
+}
+
+/* The report may be from before a set-uid exec, and the files with the names are then another's. */
+static void names_of_generated_code_are_not_for_a_stranger(void **state)
+{
+    (void)state;
+    for (int stranger = 0; stranger < 2; stranger++) {
+        struct fixture fixture;
+        fixture_init(&fixture, stranger);
+        assert_true(report_mapping(&fixture, "//anon", 0, 0)->generated);
+        assert_int_equal(!fixture.member->space->generated, stranger);
+        fixture_deinit(&fixture);
+    }
+}
+
+/* As when the path of a file that is no longer mapped has come to lead to another file system. */
+static void a_private_file_is_not_taken_on_its_inode_number_alone(void **state)
+{
+    (void)state;
+    static const struct {
+        bool stranger, same_device;
+        mode_t mode;
+        bool used;
+    } cases[] = {{true, false, 0711, false},
+                 {true, false, 0755, true},
+                 {true, true, 0711, true},
+                 {false, false, 0711, true}};
+    char path[] = "/tmp/profd-test-XXXXXX";
+    AUTO_CLOSE int fd = mkstemp(path);
+    struct stat status;
+    assert_int_equal(fstat(fd, &status), 0);
+    bool used[LENGTH(cases)];
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        struct fixture fixture;
+        fixture_init(&fixture, cases[i].stranger);
+        fchmod(fd, cases[i].mode);
+        const struct mapping *mapping =
+            report_mapping(&fixture, path, status.st_dev + !cases[i].same_device, status.st_ino);
+        used[i] = mapping->image->identity.inode == status.st_ino;
+        fixture_deinit(&fixture);
+    }
+    unlink(path);
+    for (size_t i = 0; i < LENGTH(cases); i++)
+        assert_int_equal(used[i], cases[i].used);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_command_line_is_not_for_a_stranger),
+        cmocka_unit_test(names_of_generated_code_are_not_for_a_stranger),
+        cmocka_unit_test(a_private_file_is_not_taken_on_its_inode_number_alone),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
