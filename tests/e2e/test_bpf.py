@@ -218,6 +218,20 @@ def test_lost_records_are_in_the_ledger(bpf):
     assert any("could not keep up" in note for note in ledger["notes"])
 
 
+def test_lost_records_of_processes_born_meanwhile_are_in_the_ledger(bpf):
+    daemon = bpf.serve()
+    workload = bpf.workload("churn", "processes", 1200)
+    bpf.profd("attach", workload.pid, *BPF, "--children", "--rate", 10000)
+    daemon.send_signal(signal.SIGSTOP)
+    workload.step("done")
+    daemon.send_signal(signal.SIGCONT)
+    bpf.ledger(workload.pid)
+    bpf.profctl("stop")
+    assert_adds_up(bpf, workload.pid)
+    ledger = bpf.ledger(workload.pid)
+    assert lost_ns(ledger, "unsampled", "ring full") > 0.85 * ledger["unsampled_ns"] > 0.2e9, ledger
+
+
 def test_pids_are_those_of_the_daemons_namespace(bpf, machine):
     unshare = ("unshare", "--pid", "--fork", "--mount-proc")
     machine.require(*unshare)

@@ -145,6 +145,7 @@ static void destroy(struct engine *engine)
     struct bpf_engine *self = (struct bpf_engine *)engine;
     loader_deinit(&self->loader);
     census_deinit(&self->census);
+    ARRAY_FREE(&self->early_losses);
     address_space_release(self->no_code);
     free(self);
 }

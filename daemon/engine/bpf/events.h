@@ -13,6 +13,7 @@
 #define EVENT_PAGE_BYTES 4096
 #define EVENT_STACK_MAX_PAGES 64
 #define MEMBERS_MAX 32768
+#define LOSSES_MAX 4096
 
 enum cover {
     COVER_LISTED, /* the processes in the map `members` */
@@ -37,6 +38,7 @@ static inline bool settings_are_plain(const struct settings *settings)
 
 struct counters {
     uint32_t lost_samples; /* the map `losses` has them by thread */
+    uint32_t lost_unowned; /* but for these, for which it had no room */
     uint32_t lost_others;
     uint32_t left_out; /* processes for which `members` had no room */
     uint32_t skipped;  /* ticks let pass after a large copy */

@@ -1,6 +1,7 @@
 /* Turns the kernel's events into entries of the census, the books and the store. */
 #include <string.h>
 
+#include "common/base/clock.h"
 #include "daemon/engine/bpf/state.h"
 
 /* What stands in for the user's stack where there is none. */
@@ -73,6 +74,43 @@ static void take_sample(struct bpf_engine *self, struct member *member,
         store_sample(self, member, thread, sample, periods);
 }
 
+static void book_loss(struct census *census, struct member *member, pid_t tid, uint32_t count)
+{
+    struct member_thread *thread = census_thread(member, tid);
+    if (!thread)
+        return;
+    char name[EVENT_NAME_BYTES];
+    memcpy(name, thread->name[0] ? thread->name : member->name, sizeof name);
+    if (census_account(census, member, thread, name) == PROFILE_NONE)
+        return;
+    uint64_t time_ns = count * census->weigher.period_ns;
+    thread->balance.paid_ns += time_ns; /* or its next sample would stand for these */
+    books_claim(census->context->books, thread->account, LOSS_RING_FULL, count, time_ns);
+}
+
+/* Whose time they were is not known, so they are only counted, under the target. */
+static void book_unowned_loss(struct census *census, uint32_t count)
+{
+    uint32_t account = count ? books_others(census->context->books, 0) : PROFILE_NONE;
+    if (account != PROFILE_NONE)
+        books_claim(census->context->books, account, LOSS_RING_FULL, count, 0);
+}
+
+/* For a process that has just come. A loss that is older than that waits for a birth in vain. */
+static void book_early_losses(struct bpf_engine *self, struct member *member)
+{
+    size_t count = 0;
+    ARRAY_EACH (loss, &self->early_losses) {
+        if (loss->reported_ns < member->since_ns)
+            book_unowned_loss(&self->census, loss->count);
+        else if (loss->thread.pid == member->pid)
+            book_loss(&self->census, member, loss->thread.tid, loss->count);
+        else
+            self->early_losses.items[count++] = *loss;
+    }
+    self->early_losses.count = count;
+}
+
 static void take_fork(struct bpf_engine *self, const struct event_arrival *fork)
 {
     struct census *census = &self->census;
@@ -82,6 +120,7 @@ static void take_fork(struct bpf_engine *self, const struct event_arrival *fork)
         return;
     child->since_ns = fork->event.time_ns;
     census_name(census, child, fork->event.name, NULL);
+    book_early_losses(self, child);
     if (!parent) { /* it was born into the cgroup */
         census_read_code(census, child);
         return;
@@ -110,8 +149,10 @@ static void take_arrival(struct bpf_engine *self, const struct event *event)
     struct member *member = coverage_adopt(self, event->pid);
     if (!member && (member = census_add(&self->census, event->pid, 0, PROFILE_NONE)))
         census_name(&self->census, member, event->name, NULL);
-    if (member)
-        census_begin_at(member, event);
+    if (!member)
+        return;
+    census_begin_at(member, event);
+    book_early_losses(self, member);
 }
 
 static void take_event(void *context, const struct event *event)
@@ -155,18 +196,19 @@ static void take_change(void *context, const struct code_change *change)
 static void take_loss(void *context, struct thread_id id, uint32_t count)
 {
     struct bpf_engine *self = context;
-    struct census *census = &self->census;
-    struct member *member = census_find(census, id.pid);
-    struct member_thread *thread = member ? census_thread(member, id.tid) : NULL;
-    if (!thread || census_account(census, member, thread, thread->name) == PROFILE_NONE)
-        return;
-    uint64_t time_ns = count * census->weigher.period_ns;
-    thread->balance.paid_ns += time_ns; /* or its next sample would stand for these */
-    books_claim(census->context->books, thread->account, LOSS_RING_FULL, count, time_ns);
+    struct member *member = census_find(&self->census, id.pid);
+    struct early_loss early = {id, count, clock_now_ns()};
+    if (member)
+        book_loss(&self->census, member, id.tid, count);
+    else if (self->early_losses.count >= LOSSES_MAX || ARRAY_PUSH(&self->early_losses, early) < 0)
+        book_unowned_loss(&self->census, count);
 }
 
 struct probe_report listener_drain(struct bpf_engine *self)
 {
     struct probe_listener listener = {take_event, take_change, take_loss, self};
-    return probe_drain(self->loader.probe, &listener);
+    struct probe_report report = probe_drain(self->loader.probe, &listener);
+    book_unowned_loss(&self->census, report.counters.lost_unowned - self->lost_unowned);
+    self->lost_unowned = report.counters.lost_unowned;
+    return report;
 }

@@ -20,7 +20,7 @@ struct probe_options {
 struct probe_listener {
     void (*event)(void *context, const struct event *event);
     void (*change)(void *context, const struct code_change *change);
-    /* Comes before the thread's next event. */
+    /* Comes before the thread's next event, and perhaps before its process's birth. */
     void (*samples_lost)(void *context, struct thread_id thread, uint32_t count);
     void *context;
 };

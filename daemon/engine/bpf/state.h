@@ -6,6 +6,13 @@
 #include "daemon/engine/engine.h"
 #include "daemon/target/cgroup.h"
 
+/* Samples lost by a process whose birth was still in the ring when they were reported. */
+struct early_loss {
+    struct thread_id thread;
+    uint32_t count;
+    uint64_t reported_ns;
+};
+
 struct bpf_engine {
     struct engine engine;
     const struct engine_context *context;
@@ -15,7 +22,8 @@ struct bpf_engine {
     bool fresh;                    /* the recording begins when the programs are loaded */
     bool counting;                 /* from the first sample until the books are closed */
     bool unloading;
-    uint32_t lost_others; /* as last reported */
+    uint32_t lost_others, lost_unowned; /* as last reported */
+    ARRAY(struct early_loss) early_losses;
     uint64_t drained_ns, next_drain_ns;
 
     struct cgroup_place cgroup;

@@ -36,7 +36,7 @@ MAP(cgroup_id, BPF_MAP_TYPE_ARRAY, uint32_t, uint64_t, 1);
 
 /* Threads on their way out, by the address of their task: they lose their ids before they stop. */
 MAP(exiting, BPF_MAP_TYPE_HASH, uint64_t, struct thread_id, 8192);
-MAP(losses, BPF_MAP_TYPE_HASH, struct thread_id, uint32_t, 4096);
+MAP(losses, BPF_MAP_TYPE_HASH, struct thread_id, uint32_t, LOSSES_MAX);
 
 /* The thread that each CPU last copied, and when it may be copied again. */
 struct respite {

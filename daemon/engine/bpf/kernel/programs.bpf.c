@@ -33,8 +33,8 @@ static __always_inline void count_loss(struct thread_id id)
     uint32_t *count = bpf_map_lookup_elem(&losses, &id);
     if (count)
         __sync_fetch_and_add(count, 1);
-    else
-        bpf_map_update_elem(&losses, &id, &(uint32_t){1}, BPF_ANY);
+    else if (bpf_map_update_elem(&losses, &id, &(uint32_t){1}, BPF_ANY))
+        __sync_fetch_and_add(&counters.lost_unowned, 1);
     __sync_fetch_and_add(&counters.lost_samples, 1);
 }
 
