@@ -84,6 +84,8 @@ def test_kernel_frames_are_not_for_her(shared):
 
 
 def test_an_ordinary_user_with_the_two_capabilities_can_use_bpf(machine):
+    if int(PARANOID.read_text()) > 2:
+        pytest.skip("with kernel.perf_event_paranoid above 2, Debian's kernels take CAP_SYS_ADMIN")
     box = machine.sandbox
     shutil.copy(box.program("churn"), box.directory)
     box.run(*as_user(ALICE), "--inh-caps=+bpf,+perfmon", "--ambient-caps=+bpf,+perfmon", "./profd",

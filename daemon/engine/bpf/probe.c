@@ -123,6 +123,11 @@ static int set_up(struct probe *probe, uint64_t period_ns, struct error *error)
     probe->losses = bpf_map__fd(find_map(probe, "losses"));
     probe->counters = bpf_map__fd(find_map(probe, ".bss"));
     result = open_buffers(probe, period_ns);
+    if (result == -EACCES)
+        return error_set(error, result,
+                         "the kernel denies profd perf events: run it as root (sudo), or set "
+                         "kernel.perf_event_paranoid to 2, since above that some distributions' "
+                         "kernels do not accept CAP_PERFMON");
     if (result < 0)
         return error_set(
             error, result,
