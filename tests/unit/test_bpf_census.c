@@ -1,4 +1,5 @@
-/* What a census reads for a user who may not trace the process: here, this very one. */
+/* A census of this very process: what it reads for a user who may not trace it, and how it books
+ * made-up events. */
 #include <sys/stat.h>
 
 #include "common/base/cleanup.h"
@@ -104,12 +105,35 @@ static void a_private_file_is_not_taken_on_its_inode_number_alone(void **state)
         assert_int_equal(used[i], cases[i].used);
 }
 
+static void report_exit(struct fixture *fixture, uint64_t time_ms, uint64_t cpu_ms)
+{
+    struct event exit = {time_ms * NS_PER_MS, cpu_ms * NS_PER_MS, getpid(), getpid(), EVENT_EXIT};
+    census_exit(&fixture->census, fixture->member, &exit);
+}
+
+static void a_thread_that_calls_exec_keeps_its_time(void **state)
+{
+    (void)state;
+    for (int sampled = 0; sampled < 2; sampled++) {
+        struct fixture fixture;
+        fixture_init(&fixture, false);
+        if (sampled)
+            census_charge(&fixture.census, fixture.member, getpid() + 1, 20 * NS_PER_MS,
+                          30 * NS_PER_MS);
+        report_exit(&fixture, 40, 3);  /* the leader */
+        report_exit(&fixture, 60, 50); /* the other, under the leader's id */
+        assert_int_equal(books_kernel_ns(&fixture.books), 53 * NS_PER_MS);
+        fixture_deinit(&fixture);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_command_line_is_not_for_a_stranger),
         cmocka_unit_test(names_of_generated_code_are_not_for_a_stranger),
         cmocka_unit_test(a_private_file_is_not_taken_on_its_inode_number_alone),
+        cmocka_unit_test(a_thread_that_calls_exec_keeps_its_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

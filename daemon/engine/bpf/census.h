@@ -16,6 +16,7 @@ struct member_thread {
     uint64_t cpu_ns, read_ns; /* its time over its life, and when that was read */
     uint64_t unbooked_ns;     /* the part of that which waits for an account */
     char name[EVENT_NAME_BYTES];
+    bool superseded; /* it has called exec, and goes on under its leader's id */
     struct balance balance;
     struct stack_memo memo;
 };

@@ -54,16 +54,36 @@ static void book_thread(struct census *census, struct member_thread *thread)
     thread->unbooked_ns = 0;
 }
 
+/* A thread that calls exec takes over its leader's id, and brings its own past. Its former self is
+ * the thread that is left, or none if that was never read. Should the last report of another be
+ * late, the greatest reading that fits counts nothing twice. */
+static void take_over_past(struct member *member, struct member_thread *leader, uint64_t cpu_ns)
+{
+    struct member_thread *former = NULL;
+    ARRAY_EACH (thread, &member->threads)
+        if (thread != leader && !thread->superseded && thread->cpu_ns <= cpu_ns &&
+            (!former || thread->cpu_ns > former->cpu_ns))
+            former = thread;
+    member->leader_exited = false;
+    if (!former)
+        return;
+    former->superseded = true;
+    leader->cpu_ns = former->cpu_ns;
+    leader->read_ns = former->read_ns;
+    leader->balance = former->balance;
+}
+
 struct member_thread *census_charge(struct census *census, struct member *member, pid_t tid,
                                     uint64_t cpu_ns, uint64_t time_ns)
 {
     struct member_thread *thread = census_thread(member, tid);
-    if (!thread || time_ns < thread->read_ns)
+    if (!thread)
+        return NULL;
+    if (tid == member->pid && member->leader_exited)
+        take_over_past(member, thread, cpu_ns);
+    if (time_ns < thread->read_ns)
         return thread;
-    /* A thread that calls exec takes over its leader's id, and brings its own past. */
-    bool usurper = tid == member->pid && member->leader_exited;
-    member->leader_exited &= !usurper;
-    if (usurper || cpu_ns < thread->cpu_ns ||
+    if (cpu_ns < thread->cpu_ns ||
         cpu_ns - thread->cpu_ns > time_ns - thread->read_ns + READING_LAG_NS)
         count_from(thread, cpu_ns, time_ns);
     thread->unbooked_ns += cpu_ns - thread->cpu_ns;
