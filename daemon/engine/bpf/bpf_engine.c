@@ -36,7 +36,7 @@ static void heed_report(struct bpf_engine *self, const struct probe_report *repo
         profile_add_note(profile, "profd fell so far behind that it missed births and exits, and "
                                   "the time of some short processes with them. Give it more CPU.");
     }
-    if (report->counters.left_out)
+    if (report->counters.left_out || self->left_out)
         profile_add_note(profile, "Some processes were left out: BPF follows %d at a time.",
                          MEMBERS_MAX);
     if (report->counters.skipped > profile->recording.sample_count / 100 + 10)

@@ -60,9 +60,14 @@ struct member *coverage_adopt(struct bpf_engine *self, pid_t pid)
 
 static int enlist_all(struct bpf_engine *self, const pid_list *pids)
 {
-    ARRAY_EACH (pid, pids)
-        if (!census_find(&self->census, *pid) && !enlist(self, *pid, NULL))
+    ARRAY_EACH (pid, pids) {
+        if (census_find(&self->census, *pid))
+            continue;
+        if (probe_add_member(self->loader.probe, *pid) == -E2BIG)
+            self->left_out = true;
+        else if (!enlist(self, *pid, NULL))
             return -ENOMEM;
+    }
     return 0;
 }
 

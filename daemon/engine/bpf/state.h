@@ -22,6 +22,7 @@ struct bpf_engine {
     bool fresh;                    /* the recording begins when the programs are loaded */
     bool counting;                 /* from the first sample until the books are closed */
     bool unloading;
+    bool left_out; /* of the processes that were there first, some found no room */
     uint32_t lost_others, lost_unowned; /* as last reported */
     ARRAY(struct early_loss) early_losses;
     uint64_t drained_ns, next_drain_ns;
