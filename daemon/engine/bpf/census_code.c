@@ -42,18 +42,18 @@ void census_read_code(struct census *census, struct member *member)
     member->next_reading_ns = clock_now_ns() + READING_INTERVAL_NS;
     if (dir < 0)
         return;
-    struct books_process *record = &census->context->books->processes.items[member->record];
-    uint32_t old_command = record->command;
     /* The old list spares opening its files again, and keeps what names generated code. */
     process.space = address_space_hold(member->space);
     if (process_open(&process, NULL) == 0)
         set_space(member, address_space_hold(process.space));
     member->denied = process.refused == LOSS_DENIED;
-    if (member->denied && is_restricted(census))
-        record->command = old_command; /* hidepid may keep it from the owner */
     member->parent_pid = member->parent_pid ?: process.stat.parent;
-    if (record->pid == member->pid)
+    struct books_process *record = &census->context->books->processes.items[member->record];
+    if (record->pid == member->pid) {
         record->parent_pid = member->parent_pid;
+        if (member->denied && is_restricted(census))
+            record->command = 0; /* hidepid may keep it from the owner */
+    }
     process_close(&process);
 }
 
