@@ -77,7 +77,9 @@ static void watch_signals(struct auto_engine *self, uint64_t now_ns)
         return;
     uint64_t before_ns = clock_now_ns();
     struct shortfall_reading reading = shortfall_read(self->context->roster, now_ns);
-    const char *cause = self->context->roster->loses_children ? "the program does not wait for its children" : signals->misgiving ?: shortfall_judge(&self->shortfall, &reading);
+    const char *cause = signals->misgiving ?: shortfall_judge(&self->shortfall, &reading);
+    if (self->context->roster->loses_children)
+        cause = "the program does not wait for its children";
     self->next_judging_ns =
         now_ns + NS_PER_MS + MIN((clock_now_ns() - before_ns) * JUDGING_SHARE, 100 * NS_PER_MS);
     if (cause)
