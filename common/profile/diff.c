@@ -12,12 +12,50 @@
 #define Z_95 1.96
 #define FALSE_ALARM_RATE 0.05
 #define MIN_GATE_SAMPLES 10 /* below that, the normal approximation says little */
+#define MIN_FACTOR 1000
+#define MIN_FACTOR_STACKS 20 /* of fewer, a common factor may be chance or a writer's habit */
+#define MAX_MEAN_SAMPLES 1e5 /* to a stack */
 
 static double value_of(const struct diff_side *side, double weight)
 {
     const struct profile_recording *recording = &side->profile->recording;
     return weight / side->per /
            (recording->unit == UNIT_SAMPLES ? (double)recording->period_ns : 1);
+}
+
+/* A selection leaves out time without a stack, and may miss a function in a stack that was cut. */
+static double part_seen(const struct profile *profile)
+{
+    double all = (double)(profile_weight(profile) + profile->recording.hidden_ns), lost = 0;
+    ARRAY_EACH (loss, &profile->losses)
+        lost += (double)loss->time_ns;
+    return profile->recording.hidden_ns ? fmax(all - lost, 1) / all : 1;
+}
+
+static uint64_t common_factor(uint64_t a, uint64_t b)
+{
+    while (b) {
+        uint64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+/* Folded stacks from perf count cycles or nanoseconds, of which a sample is very many. With a fixed
+ * period, that shows as a factor of every count. */
+static void examine_counts(struct diff_side *side)
+{
+    uint64_t factor = 0, stacks = 0, period = side->profile->recording.period_ns;
+    ARRAY_EACH (node, &side->profile->nodes) {
+        factor = common_factor(node->self_ns, factor);
+        stacks += node->self_ns > 0;
+    }
+    if (stacks >= MIN_FACTOR_STACKS && factor / period >= MIN_FACTOR)
+        side->grain = value_of(side, (double)factor);
+    else
+        side->counts_events = (double)profile_weight(side->profile) >
+                              MAX_MEAN_SAMPLES * (double)stacks * (double)period;
 }
 
 static struct diff_side side_of(const struct profile *profile, double per)
@@ -30,6 +68,9 @@ static struct diff_side side_of(const struct profile *profile, double per)
                        : 0;
     side.grain = value_of(&side, fmax((double)recording->period_ns, taken));
     side.all = value_of(&side, (double)(profile_weight(profile) + recording->hidden_ns));
+    side.seen = part_seen(profile);
+    if (recording->unit == UNIT_SAMPLES)
+        examine_counts(&side);
     return side;
 }
 
@@ -117,8 +158,10 @@ struct diff_gate diff_judge(const struct diff *diff, double limit_percent)
     double after = values[DIFF_AFTER] / diff->sides[DIFF_AFTER].grain;
     double ratio = values[DIFF_AFTER] / values[DIFF_BEFORE];
     double spread = exp(Z_95 * sqrt(1 / fmax(before, 1) + 1 / fmax(after, 1)));
-    struct diff_gate gate = {DIFF_TOO_FEW_SAMPLES, limit_percent, 100 * (ratio / spread - 1),
-                             100 * (ratio * spread - 1)};
+    double adjusted = ratio * diff->sides[DIFF_BEFORE].seen / diff->sides[DIFF_AFTER].seen;
+    struct diff_gate gate = {DIFF_TOO_FEW_SAMPLES, limit_percent,
+                             100 * (fmin(ratio, adjusted) / spread - 1),
+                             100 * (fmax(ratio, adjusted) * spread - 1)};
     if (fmax(before, after) < MIN_GATE_SAMPLES)
         return gate;
     if (gate.low_percent > limit_percent)

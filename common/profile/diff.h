@@ -16,9 +16,11 @@ enum {
 
 struct diff_side {
     const struct profile *profile;
-    double per;   /* units of work */
-    double grain; /* the value of one sample */
-    double all;   /* before any focus: what shares are of */
+    double per;         /* units of work */
+    double grain;       /* the value of one sample */
+    double all;         /* before any focus: what shares are of */
+    double seen;        /* the part of the time in which a selection could find what it looks for */
+    bool counts_events; /* its counts are too large to be samples, so its margins are too narrow */
 };
 
 struct diff_figure {
@@ -58,7 +60,9 @@ void diff_deinit(struct diff *diff);
 /* The largest change first. */
 void diff_sort(struct diff *diff, bool by_total);
 
-/* Whether the whole grew by more than the limit. Neither side's whole may be 0. */
+/* Whether the whole grew by more than the limit. Neither side's whole may be 0. If one side has
+ * lost more of its stacks than the other, the interval covers both that those held nothing of what
+ * is selected, and that they held their share. */
 struct diff_gate diff_judge(const struct diff *diff, double limit_percent);
 
 static inline double diff_change(const struct diff_figure *figure)

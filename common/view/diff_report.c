@@ -8,6 +8,7 @@
 #include "common/view/heading.h"
 
 #define UNEQUAL_WINDOWS 0.1
+#define UNEQUAL_LOSSES 0.05
 
 static struct amount show(const struct diff *diff, double value)
 {
@@ -68,6 +69,15 @@ int diff_report_heading(const struct screen *screen, const struct diff_report *r
             screen, "Note",
             "The recordings lasted %s and %s. Unless both did the same work, give --per N,M.",
             amount_time(first).text, amount_time(second).text);
+    if (fabs(before->seen - after->seen) > UNEQUAL_LOSSES)
+        screen_field(screen, "Note",
+                     "Whole stacks cover %s of the time before and %s after, so the selection "
+                     "misses more on one side. The ledgers say why.",
+                     amount_share(before->seen, 1).text, amount_share(after->seen, 1).text);
+    if (before->counts_events || after->counts_events)
+        screen_field(screen, "Note",
+                     "The counts look like cycles or other events, not samples, so the margins are "
+                     "too narrow. Fold the output of `perf script -F -period`.");
     if (report->gate)
         print_gate(screen, report->gate);
     return print_side(screen, report, DIFF_BEFORE) ?: print_side(screen, report, DIFF_AFTER);

@@ -87,3 +87,24 @@ def test_the_gate_has_a_status_for_each_outcome(sandbox, before, after, options,
     result = sandbox.profctl("diff", *pair(sandbox, before, after), "--focus", "f",
                              "--fail-above", "20%", *options, check=False)
     assert result.returncode == status and bool(result.stderr) == bool(status)
+
+
+@pytest.mark.parametrize("loss", [["[unsampled]"], ["[truncated]", "leaf"]])
+@pytest.mark.parametrize("lost_before, lost_after, seen_after, status", [
+    (0, 6000, 2000, 4), (6000, 0, 4000, 4), (6000, 6000, 2000, 0), (6000, 12000, 4000, 3)])
+def test_lost_stacks_neither_pass_nor_fail_the_gate(sandbox, loss, lost_before, lost_after,
+                                                    seen_after, status):
+    paths = [Builder().add(["main", "f"], seen).add(["main"], 10).add(loss, lost)
+             .save(sandbox.directory / name)
+             for name, seen, lost in (("a", 2000, lost_before), ("b", seen_after, lost_after))]
+    result = sandbox.profctl("diff", *paths, "--focus", "f", "--fail-above", "20%", check=False)
+    assert result.returncode == status
+    assert status != 4 or "misses more on one side" in result.stdout
+
+
+def test_periods_from_perf_are_not_taken_for_samples(sandbox):
+    def folded(name, extra, jitter=0):
+        return save_folded(sandbox.directory / name, {
+            ("main", f"f{i}"): (5 + i + extra) * 10101010 + i * jitter for i in range(30)})
+    assert changes(sandbox, [folded("a", 0), folded("b", 1)]) == {}
+    assert "not samples" in sandbox.profctl("diff", folded("c", 0, 1), folded("d", 1, 1)).stdout
