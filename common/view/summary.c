@@ -113,15 +113,23 @@ static void print_functions(const struct screen *screen, const struct digest *di
     }
 }
 
-/* As much of its inner end as fits. */
+/* As much of its inner end as fits. A function that calls itself is written once, with a count. */
 static void print_path(const struct screen *screen, const struct call_tree *tree, uint32_t node)
 {
     size_t room = room_after(screen, SHARE_COLUMNS + strlen(PATH_CUT)), longest = room / 2;
+    const struct call_node *nodes = tree->nodes.items;
     const char *names[MAX_PATH_FRAMES];
+    char repeats[MAX_PATH_FRAMES][16];
     size_t count = 0;
-    for (; node && count < MAX_PATH_FRAMES; node = tree->nodes.items[node].parent) {
+    for (; node && count < MAX_PATH_FRAMES; node = nodes[node].parent) {
         const char *name = call_tree_name(tree, node);
-        size_t width = MIN(text_width(name), longest) + (count ? strlen(ARROW) : 0);
+        uint32_t calls = 1;
+        for (; nodes[node].parent && nodes[nodes[node].parent].function == nodes[node].function;
+             calls++)
+            node = nodes[node].parent;
+        snprintf(repeats[count], sizeof repeats[count], calls > 1 ? " (x%u)" : "", calls);
+        size_t width =
+            MIN(text_width(name), longest) + strlen(repeats[count]) + (count ? strlen(ARROW) : 0);
         if (width > room)
             break;
         room -= width;
@@ -130,6 +138,7 @@ static void print_path(const struct screen *screen, const struct call_tree *tree
     fputs(node ? PATH_CUT : "", screen->stream);
     while (count--) {
         text_write_fitted(screen->stream, names[count], longest);
+        fputs(repeats[count], screen->stream);
         fputs(count ? ARROW : "\n", screen->stream);
     }
 }

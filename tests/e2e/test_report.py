@@ -208,3 +208,8 @@ def test_the_daemon_and_its_file_give_the_same_reports(sandbox):
 def test_the_next_command_suits_the_saved_format(sandbox):
     summary = sandbox.profd("run", "-o", "a.html", "--", "true").stderr
     assert "Next      xdg-open a.html\n" in summary
+
+
+def test_recursion_does_not_crowd_the_callers_out_of_a_hot_path(sandbox):
+    path = profiles.Builder().add(["main", "solve", *["fib"] * 40], 9).save(sandbox.directory / "a")
+    assert "main > solve > fib (x40)\n" in sandbox.profctl("report", path).stdout
