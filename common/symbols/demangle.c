@@ -158,13 +158,24 @@ static void drop_copy_suffix(char *symbol)
     }
 }
 
-char *demangle_short(const char *symbol)
+static char *shorten(const char *symbol, bool from_source)
 {
     AUTO_FREE char *plain = strdup(symbol);
     if (!plain)
         return NULL;
     drop_copy_suffix(plain);
-    char *name = demangle(plain, DMGL_NO_OPTS) ?: TAKE(plain);
-    drop_arguments(name);
+    char *demangled = demangle(plain, DMGL_NO_OPTS), *name = demangled ?: TAKE(plain);
+    if (demangled || from_source)
+        drop_arguments(name);
     return name;
+}
+
+char *demangle_short(const char *symbol)
+{
+    return shorten(symbol, false);
+}
+
+char *demangle_short_source(const char *name)
+{
+    return shorten(name, true);
 }

@@ -9,3 +9,6 @@ char *demangle_full(const char *symbol);
 
 /* Without them, and without the suffixes of compiler-made copies: std::vector::push_back */
 char *demangle_short(const char *symbol);
+
+/* The same for a name from DWARF, which may have template arguments without being mangled. */
+char *demangle_short_source(const char *name);

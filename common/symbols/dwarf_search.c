@@ -216,7 +216,8 @@ void dwarf_search_answer(const struct dwarf_search *search, size_t index, struct
 {
     const struct query *query = &search->queries->items[index];
     const struct dwarf_place *place = &search->places[index];
-    struct name_answer answer = {query->address, query->start, NULL, place->file, place->line};
+    struct name_answer answer = {query->address, query->start, NULL,
+                                 place->file,    place->line,  .from_source = true};
     const struct dwarf_scope *scope =
         place->scope == NO_SCOPE ? NULL : &search->scopes.items[place->scope];
     for (; scope && scope->parent != NO_SCOPE; scope = &search->scopes.items[scope->parent]) {
@@ -226,6 +227,7 @@ void dwarf_search_answer(const struct dwarf_search *search, size_t index, struct
         answer.file = scope->call_file;
         answer.line = scope->call_line;
     }
+    answer.from_source = !query->symbol;
     answer.symbol = query->symbol ?: scope ? scope->name : NULL;
     add_in_folder(names, answer, place->folder);
 }

@@ -17,14 +17,16 @@ static void push_entry(struct name_cache *cache, struct name_entry entry)
         cache->failure = -ENOMEM;
 }
 
-static uint32_t short_name(struct name_cache *cache, uint32_t symbol)
+static uint32_t short_name(struct name_cache *cache, uint32_t symbol, bool from_source)
 {
-    uint32_t name = map_get(&cache->short_names, symbol);
+    uint64_t key = map_key(from_source, symbol);
+    uint32_t name = map_get(&cache->short_names, key);
     if (name != MAP_ABSENT)
         return name;
-    AUTO_FREE char *text = demangle_short(string_pool_text(&cache->strings, symbol));
+    AUTO_FREE char *text = (from_source ? demangle_short_source : demangle_short)(
+        string_pool_text(&cache->strings, symbol));
     name = text && *text ? string_pool_intern(&cache->strings, text) : symbol;
-    if (!text || map_put(&cache->short_names, symbol, name) < 0)
+    if (!text || map_put(&cache->short_names, key, name) < 0)
         cache->failure = -ENOMEM;
     return name;
 }
@@ -32,8 +34,8 @@ static uint32_t short_name(struct name_cache *cache, uint32_t symbol)
 void name_cache_add(struct name_cache *cache, struct name_answer answer)
 {
     uint32_t symbol = string_pool_intern(&cache->strings, answer.symbol ?: "");
-    uint32_t name =
-        answer.name ? string_pool_intern(&cache->strings, answer.name) : short_name(cache, symbol);
+    uint32_t name = answer.name ? string_pool_intern(&cache->strings, answer.name)
+                                : short_name(cache, symbol, answer.from_source);
     push_entry(cache, (struct name_entry){answer.address, answer.start ?: answer.address, name,
                                           name == symbol ? 0 : symbol,
                                           string_pool_intern(&cache->strings, answer.file ?: ""),

@@ -29,6 +29,7 @@ struct name_answer {
     const char *symbol, *file;
     uint32_t line;
     const char *name; /* where it is not to be derived from the symbol */
+    bool from_source; /* `symbol` is from DWARF, and not from a symbol table */
 };
 
 /* An address's answers must be added one after the other, innermost first. */

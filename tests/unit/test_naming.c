@@ -144,6 +144,7 @@ static void names_are_short_and_full_on_request(void **state)
         {"parse.isra.0.cold", "parse", "parse.isra.0.cold"},
         {"runtime.coldStart", "runtime.coldStart", "runtime.coldStart"},
         {"_Znot", "_Znot", "_Znot"},
+        {"List(u8).add</script>", "List(u8).add</script>", "List(u8).add</script>"},
         {"_ZNSt6vectorIiSaIiEE9push_backERKi", "std::vector::push_back",
          "std::vector<int, std::allocator<int> >::push_back(int const&)"},
         {"_Znwm@plt", "operator new@plt", "operator new(unsigned long)@plt"},
@@ -164,6 +165,8 @@ static void names_are_short_and_full_on_request(void **state)
         assert_string_equal(brief, cases[i][1]);
         assert_string_equal(full, cases[i][2]);
     }
+    AUTO_FREE char *plain = demangle_short_source("sort<std::pair<int, int> >");
+    assert_string_equal(plain, "sort");
 }
 
 static void a_name_that_doubles_at_each_step_stays_mangled(void **state)
