@@ -133,9 +133,12 @@ static int read_code(struct reader *reader)
     const Pprof__Profile *header = reader->message.header;
     int result = 0;
     for (size_t i = 0; !result && i < header->n_mapping; i++) {
-        struct profile_module module = {string_at(reader, header->mapping[i]->filename),
-                                        string_at(reader, header->mapping[i]->build_id)};
-        result = add_id(reader, &reader->mappings, header->mapping[i]->id, i)
+        /* A mapping at 0 is no process's: its addresses are the ELF file's own already. */
+        const Pprof__Mapping *mapping = header->mapping[i];
+        struct profile_module module = {string_at(reader, mapping->filename),
+                                        string_at(reader, mapping->build_id),
+                                        .by_offset = mapping->memory_start != 0};
+        result = add_id(reader, &reader->mappings, mapping->id, i)
                      ?: ARRAY_PUSH(&reader->profile->modules, module);
     }
     for (size_t i = 0; !result && i < header->n_function; i++)

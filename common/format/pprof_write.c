@@ -64,6 +64,12 @@ static uint64_t mapping_id(const struct packer *packer, uint32_t module)
     return 1 + (module == packer->executable ? 0 : module == 0 ? packer->executable : module);
 }
 
+/* 0 where addresses are those of the ELF file; offsets in it need a mapping that lies elsewhere. */
+static uint64_t mapping_start(const struct profile *profile, uint32_t module)
+{
+    return module != PROFILE_NONE && profile->modules.items[module].by_offset ? 0x10000000 : 0;
+}
+
 /* The first module that is neither a library nor a pseudo-file such as [vdso]. */
 static uint32_t find_executable(const struct profile *profile)
 {
@@ -107,7 +113,8 @@ static void pack_locations(struct packer *packer, uint64_t *limits)
             continue;
         const struct profile_frame *frames = profile->frames.items;
         Pprof__Location location = {MESSAGE(location), packer->location_ids[i] = ++count,
-                                    mapping_id(packer, frames[i].module), frames[i].address,
+                                    mapping_id(packer, frames[i].module),
+                                    mapping_start(profile, frames[i].module) + frames[i].address,
                                     .line = line_list};
         for (uint32_t at = i; at != PROFILE_NONE && location.n_line < LIMIT_INLINE_DEPTH;
              at = frames[at].inlined_into, location.n_line++) {
@@ -120,15 +127,17 @@ static void pack_locations(struct packer *packer, uint64_t *limits)
     }
 }
 
-/* Addresses are those of each ELF file, so every mapping starts at 0. */
 static void pack_code(struct packer *packer, const uint64_t *limits)
 {
     const struct profile *profile = packer->profile;
     for (uint32_t i = 0; i < profile->modules.count; i++) {
-        const struct profile_module *module = &profile->modules.items[mapping_id(packer, i) - 1];
+        uint32_t row = (uint32_t)mapping_id(packer, i) - 1;
+        const struct profile_module *module = &profile->modules.items[row];
         Pprof__Mapping mapping = {MESSAGE(mapping),
                                   .id = i + 1,
-                                  .memory_limit = limits[i + 1] ?: 1,
+                                  .memory_start = mapping_start(profile, row),
+                                  .memory_limit =
+                                      MAX(limits[i + 1], mapping_start(profile, row) + 1),
                                   .filename = module->path,
                                   .build_id = module->build_id,
                                   .has_functions = true,

@@ -58,6 +58,7 @@ struct profile_thread {
 
 struct profile_module {
     uint32_t path, build_id; /* strings; the build id in hex */
+    bool by_offset;          /* its frames have offsets in the file for addresses, as pprof's do */
 };
 
 enum profile_function_kind {

@@ -163,7 +163,7 @@ static int read_table(struct decoder *decoder, const struct table *table)
     }
     for (size_t i = 0; !result && i < table->column_count; i++) {
         decoder->column = table->columns[i].name;
-        result = met >> i & 1 ? 0 : refuse(decoder, "is missing");
+        result = met >> i & 1 || table->columns[i].optional ? 0 : refuse(decoder, "is missing");
     }
     decoder->column = NULL;
     return result;

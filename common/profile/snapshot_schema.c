@@ -39,6 +39,7 @@ static const struct column threads[] = {
 static const struct column modules[] = {
     {FIELD(module, path), COLUMN_TEXT},
     {FIELD(module, build_id), COLUMN_TEXT},
+    {FIELD(module, by_offset), COLUMN_BOOL, .optional = true},
 };
 
 static const struct column functions[] = {

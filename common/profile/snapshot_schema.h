@@ -36,6 +36,7 @@ struct column {
     enum column_type type;
     enum table_id target;     /* of an index */
     const char *const *names; /* of an enum's values, NULL-terminated */
+    bool optional;            /* zero throughout if a file lacks it */
 };
 
 struct table {

@@ -103,6 +103,30 @@ bool module_bias(const struct module *module, uint64_t start, uint64_t file_offs
     return false;
 }
 
+/* A debug file has lost the offsets of its segments. Linkers put each at the first place after the
+ * one before that its alignment allows, which gives them back as long as those have no .bss. */
+bool module_code_shift(const struct module *module, uint64_t *shift)
+{
+    bool found = false, end_is_known = true;
+    uint64_t end = 0;
+    ARRAY_EACH (segment, &module->file.segments) {
+        if (segment->p_type != PT_LOAD)
+            continue;
+        bool is_whole = segment->p_filesz == segment->p_memsz;
+        uint64_t offset =
+            is_whole ? segment->p_offset : end + (segment->p_vaddr - end) % (segment->p_align ?: 1);
+        if (segment->p_flags & PF_X) {
+            if (!(is_whole || end_is_known) || (found && *shift != segment->p_vaddr - offset))
+                return false;
+            *shift = segment->p_vaddr - offset;
+            found = true;
+        }
+        end = offset + segment->p_memsz;
+        end_is_known &= !(segment->p_flags & PF_W);
+    }
+    return found;
+}
+
 const char *module_soname(const struct module *module)
 {
     return module->dynamic.soname ?: "";

@@ -33,6 +33,8 @@ const char *module_build_id(const struct module *module); /* hex; "" if it has n
 
 /* The bias (run-time address minus ELF address) of an executable mapping of the file. */
 bool module_bias(const struct module *module, uint64_t start, uint64_t file_offset, uint64_t *bias);
+/* What turns the file offset of code into its address. False if no one number does. */
+bool module_code_shift(const struct module *module, uint64_t *shift);
 
 /* The dynamic section. */
 const char *module_soname(const struct module *module);               /* "" if it has none */

@@ -266,13 +266,32 @@ static int find_module(struct naming *naming, uint32_t index)
     return frame_naming_apply(profile, &(frame_list){0}, &notes);
 }
 
+/* Another tool's profile has file offsets. Looked up as addresses, they would give wrong names. */
+static int turn_offsets_into_addresses(struct naming *naming, uint32_t index)
+{
+    struct profile *profile = naming->profile;
+    struct share *share = &naming->shares[index];
+    uint64_t shift = 0;
+    if (!share->module || !profile->modules.items[index].by_offset)
+        return 0;
+    if (!module_code_shift(share->module, &shift)) {
+        share->frames.count = 0;
+        return profile_add_note(profile, "%s gets no names: the layout of its code is unusual.",
+                                basename(module_path(share->module)));
+    }
+    ARRAY_EACH (frame, &profile->frames)
+        frame->address += frame->module == index ? shift : 0;
+    profile->modules.items[index].by_offset = false;
+    return 0;
+}
+
 int naming_refine(struct profile *profile, const struct naming_options *options)
 {
     AUTO(naming_deinit) struct naming naming;
     int result = naming_init(&naming, profile, options) ?: add_plain_frames(&naming);
     for (uint32_t i = 0; i < profile->modules.count && result == 0; i++)
         if (naming.shares[i].frames.count)
-            result = find_module(&naming, i);
+            result = find_module(&naming, i) ?: turn_offsets_into_addresses(&naming, i);
     if (result == 0)
         result = run(&naming);
     for (size_t i = 0; i < naming.share_count; i++)

@@ -241,3 +241,37 @@ def test_a_debuginfod_that_never_answers_does_not_hold_a_dump_up(sandbox):
         assert detail(split.profile()) == "nothing"
         assert "debuginfod has yet to send" in sandbox.notes()
         sandbox.profctl("shutdown")
+
+
+def protobuf(*fields):
+    """Of pairs of a field's number and its value, which is a number or bytes."""
+    def varint(n):
+        return bytes([n & 127 | 128]) + varint(n >> 7) if n > 127 else bytes([n])
+    return b"".join(varint(key << 3) + varint(value) if isinstance(value, int) else
+                    varint(key << 3 | 2) + varint(len(value)) + value for key, value in fields)
+
+
+@pytest.mark.parametrize("flag", ["-pie", "-no-pie", "-fuse-ld=lld"])
+def test_another_tools_pprof_is_named_by_its_file_offsets(sandbox, flag):
+    split = Split(sandbox, flag)
+    address = int(re.search(r"(\w+) T main\n", sandbox.run("nm", split.debug).stdout)[1], 16)
+    segments = sandbox.run("readelf", "-lW", split.program).stdout
+    code = re.search(r"LOAD +(\w+) (\w+) .* R E", segments)
+    offset, start = (int(number, 16) & -4096 for number in code.groups())
+    bias = 0 if flag == "-no-pie" else 0x555500000000
+    strings = "", "cpu", "nanoseconds", str(split.program), build_id(sandbox, split.program)
+    (sandbox.directory / "theirs").write_bytes(protobuf(
+        (1, protobuf((1, 1), (2, 2))), (2, protobuf((1, 1), (2, 1000))),
+        (3, protobuf((1, 1), (2, bias + start), (3, bias + start + 2**20), (4, offset),
+                     (5, 3), (6, 4))),
+        (4, protobuf((1, 1), (2, 1), (3, bias + address))),
+        *((6, text.encode()) for text in strings)))
+    sandbox.profctl("convert", "theirs", "-o", "saved.msgpack")
+    sandbox.profctl("convert", "theirs", "-o", "saved.pb.gz")
+
+    def name(path):
+        return sandbox.profctl("convert", path, "--debug-dir", split.folder,
+                               "--format", "folded").stdout.split()[0]
+    assert {name(path) for path in ("theirs", "saved.msgpack", "saved.pb.gz")} == {"main"}
+    split.program.unlink()
+    assert name("theirs") == "main"
