@@ -5,7 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/base/cleanup.h"
 #include "common/base/options.h"
+#include "common/symbols/demangle.h"
 
 #define MAX_SUGGESTIONS 4
 #define GLOB_CHARACTERS "*?["
@@ -55,24 +57,37 @@ static int refuse(const struct profile *profile, const char *pattern, struct err
                      "no function matches '%s'; `profctl report --view flat` lists them", pattern);
 }
 
+/* In the order in which they are tried. */
+enum reading {
+    AS_NAME,
+    AS_SHORT_NAME, /* of a function whose name is spelled out */
+    AS_GLOB,
+    READINGS
+};
+
+static bool matches(const char *pattern, enum reading reading, const char *name, const char *symbol)
+{
+    if (reading == AS_NAME)
+        return strcmp(pattern, name) == 0 || (*symbol && strcmp(pattern, symbol) == 0);
+    if (reading == AS_GLOB)
+        return strpbrk(pattern, GLOB_CHARACTERS) && fnmatch(pattern, name, 0) == 0;
+    AUTO_FREE char *brief = *symbol && strpbrk(name, "(<") ? demangle_short(symbol) : NULL;
+    return brief && strcmp(pattern, brief) == 0;
+}
+
 int pattern_mark_functions(const struct profile *profile, const char *pattern, uint64_t *marks,
                            uint64_t bit, struct error *error)
 {
-    int passes = strpbrk(pattern, GLOB_CHARACTERS) ? 2 : 1;
     bool found = false;
-    for (int as_glob = 0; as_glob < passes && !found; as_glob++) {
+    for (enum reading reading = AS_NAME; reading < READINGS && !found; reading++) {
         for (size_t i = 0; i < profile->functions.count; i++) {
             const struct profile_function *function = &profile->functions.items[i];
-            const char *name = profile_text(profile, function->name);
-            if (as_glob
-                    ? fnmatch(pattern, name, 0) == 0
-                    : strcmp(pattern, name) == 0 ||
-                          (function->system_name &&
-                           strcmp(pattern, profile_text(profile, function->system_name)) == 0)) {
-                if (marks)
-                    marks[i] |= bit;
-                found = true;
-            }
+            if (!matches(pattern, reading, profile_text(profile, function->name),
+                         profile_text(profile, function->system_name)))
+                continue;
+            if (marks)
+                marks[i] |= bit;
+            found = true;
         }
     }
     return found ? 0 : refuse(profile, pattern, error);

@@ -5,9 +5,9 @@
 #include "common/profile/profile.h"
 
 /* Sets `bit` in the mark of each function that the pattern stands for: those with exactly that
- * name or symbol or, if there is none, those whose name it matches as a glob. So `operator*` and
- * `[unsampled]` need no quoting. -ENOENT if there is none, with near names in the message.
- * `marks` may be NULL. */
+ * name, symbol or short name or, if there is none, those whose name it matches as a glob. So
+ * `operator*` and `[unsampled]` need no quoting. -ENOENT if there is none, with near names in the
+ * message. `marks` may be NULL. */
 int pattern_mark_functions(const struct profile *profile, const char *pattern, uint64_t *marks,
                            uint64_t bit, struct error *error);
 

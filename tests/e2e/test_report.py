@@ -125,6 +125,8 @@ def test_full_names_tell_overloads_apart(sandbox):
     path = builder.save(sandbox.directory / "p")
     assert flat(sandbox, path) == {"f": (3, 3)}
     assert flat(sandbox, path, "--full-names") == {"f(int)": (1, 1), "f(double)": (2, 2)}
+    assert set(flat(sandbox, path, "--full-names", "--focus", "f")) == {"f(int)", "f(double)"}
+    assert set(flat(sandbox, path, "--full-names", "--focus", "f(int)")) == {"f(int)"}
 
 
 @pytest.mark.parametrize("options, total, kernel", [
