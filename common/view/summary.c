@@ -119,7 +119,7 @@ static void print_path(const struct screen *screen, const struct call_tree *tree
     size_t room = room_after(screen, SHARE_COLUMNS + strlen(PATH_CUT)), longest = room / 2;
     const struct call_node *nodes = tree->nodes.items;
     const char *names[MAX_PATH_FRAMES];
-    char repeats[MAX_PATH_FRAMES][16];
+    char repeats[MAX_PATH_FRAMES][16] = {""};
     size_t count = 0;
     for (; node && count < MAX_PATH_FRAMES; node = nodes[node].parent) {
         const char *name = call_tree_name(tree, node);
@@ -127,7 +127,8 @@ static void print_path(const struct screen *screen, const struct call_tree *tree
         for (; nodes[node].parent && nodes[nodes[node].parent].function == nodes[node].function;
              calls++)
             node = nodes[node].parent;
-        snprintf(repeats[count], sizeof repeats[count], calls > 1 ? " (x%u)" : "", calls);
+        if (calls > 1)
+            snprintf(repeats[count], sizeof repeats[count], " (x%u)", calls);
         size_t width =
             MIN(text_width(name), longest) + strlen(repeats[count]) + (count ? strlen(ARROW) : 0);
         if (width > room)
