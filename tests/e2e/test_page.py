@@ -172,3 +172,11 @@ def test_a_diff_is_red_blue_and_grey(page, sandbox):
     redness = {box["name"]: box["color"][0] - box["color"][2] for box in page.boxes()}
     assert redness["grew"] > 30 and redness["shrank"] < -30 and abs(redness["same"]) < 10
     assert ["grew", "+2.40 s", "+2.40 s"] in page.table()
+
+
+def test_long_names_keep_the_end_that_tells_them_apart(page, sandbox):
+    scope = "company::storage::(anonymous namespace)::Table<std::string>::"
+    page.open("convert", profiles.save_folded(
+        sandbox.directory / "p", {(scope + "insert",): 2, (scope + "erase",): 1}))
+    (first, *_), (second, *_) = page.table()
+    assert first.startswith("\u2026") and first.endswith("insert") and second.endswith("erase")

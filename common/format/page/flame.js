@@ -181,7 +181,7 @@ class Flame {
       }
       if (width < MIN_LABEL_WIDTH) continue;
       context.fillStyle = ink;
-      context.fillText(Flame.fit(context, this.model.name(box.fn), width - 8), x + 4, y + 13);
+      context.fillText(Flame.fit(context, dropScopes(this.model.name(box.fn), width - 8), width - 8), x + 4, y + 13);
     }
   }
 }

@@ -2,6 +2,7 @@
 'use strict';
 
 const PAGE_ROWS = 200;
+const CELL_PADDING = 16;
 
 /** @typedef {Cost & {fn: number}} Row */
 /** @typedef {{title: string, key: (row: Row) => number | string, fill: (cell: HTMLElement, row: Row) => void}} Column */
@@ -17,6 +18,7 @@ class FunctionTable {
     this.marks = null;
     this.selectedFn = -1;
     this.limit = PAGE_ROWS;
+    this.nameRoom = 0;
     this.columns = [this.costColumn('Self', 'self', 'selfBefore'),
                     this.costColumn('Total', 'total', 'totalBefore'), this.nameColumn()];
     this.sortedBy = this.columns[0];
@@ -57,7 +59,7 @@ class FunctionTable {
   nameColumn() {
     return { title: 'Function', key: (row) => this.model.name(row.fn).toLowerCase(), fill: (cell, row) => {
       const [name, module, kind] = this.model.data.functions[row.fn];
-      cell.textContent = name.slice(0, 300);
+      cell.textContent = dropScopes(name, this.nameRoom).slice(0, 300);
       cell.title = describe(this.model, row).join('\n');
       cell.style.setProperty('--share', `${this.model.data.diff ? 0 : 100 * row.self / this.model.total[0]}%`);
       if (kind !== KIND.unnamed) append(cell, 'small', module);
@@ -77,6 +79,7 @@ class FunctionTable {
     rows.sort((a, b) => a.key === b.key ? b.row.total - a.row.total : a.key < b.key ? -sign : sign);
     this.columns.forEach((column, index) => element('columns').children[index].setAttribute(
       'aria-sort', column !== sortedBy ? 'none' : this.ascending ? 'ascending' : 'descending'));
+    this.nameRoom = (element('columns').lastElementChild?.clientWidth ?? 0) - CELL_PADDING;
     element('rows').replaceChildren();
     for (const { row } of rows.slice(0, this.limit)) {
       const line = append(element('rows'), 'tr');

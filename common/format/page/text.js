@@ -1,6 +1,8 @@
 // Figures as text, and the few ways in which the page makes elements. Names only ever become text.
 'use strict';
 
+const CHARACTER_WIDTH = 7; // in pixels, on average
+
 /** @param {string} id */
 function element(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
@@ -27,6 +29,20 @@ function freshContext(canvas) {
 /** @param {string} name of a colour in page.css */
 function themeColor(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+}
+
+/**
+ * C++ and Rust names differ at their end, so outer scopes go first where room is short.
+ * @param {string} name @param {number} room in pixels
+ */
+function dropScopes(name, room) {
+  const most = room / CHARACTER_WIDTH;
+  let start = 0;
+  for (let at = 0, depth = 0; at < Math.min(name.length, 1000) && name.length - start > most; at++) {
+    depth += Number('<('.includes(name[at])) - Number('>)'.includes(name[at]));
+    if (!depth && name.startsWith('::', at) && at + 2 < name.length) start = at + 2;
+  }
+  return (start && name.length - start <= most ? '\u2026' : '') + name.slice(start);
 }
 
 /** @param {number} value @param {string} unit */
