@@ -3,7 +3,7 @@
  * A handler runs with cold caches, and a table lookup is two dependent misses. Here it is one, and
  * that one can be started early. An entry is a single word, so threads share a cache without locks:
  *
- *   address >> 12 (35 bits) | epoch (8) | CFA offset / 8 (14) | -fp offset / 8 (6) | from fp (1)
+ *   address >> 13 (35 bits) | epoch (8) | CFA offset / 8 (14) | -fp offset / 8 (6) | from fp (1)
  *
  * The slot gives the address's low bits. Whoever changes the regions changes the epoch, and
  * empties the cache. Only the common rules fit; a CFA offset of 0 stands for ROW_ROOT. */
@@ -14,7 +14,7 @@
 
 #include "common/abi/rows.h"
 
-#define ROW_CACHE_BITS 12
+#define ROW_CACHE_BITS 13
 #define ROW_CACHE_RULE_BITS 21
 
 struct row_cache {

@@ -12,7 +12,7 @@ static const struct walk_region *find_region(const struct walk *walk, uint64_t a
     return address >= first->start && address < first->end ? first : NULL;
 }
 
-static bool find_row(const struct walk *walk, uint64_t address, struct unwind_row *row)
+static bool find_row(const struct walk *walk, uint64_t address, bool recurs, struct unwind_row *row)
 {
     const struct walk_region *region = find_region(walk, address);
     if (!region)
@@ -21,7 +21,7 @@ static bool find_row(const struct walk *walk, uint64_t address, struct unwind_ro
     const struct unwind_table *table = __atomic_load_n(&region->table, __ATOMIC_RELAXED);
     *row = table ? unwind_table_find(table, address - region->bias)
                  : (struct unwind_row){.kind = ROW_FRAME_POINTER};
-    if (walk->cache)
+    if (walk->cache && recurs)
         row_cache_put(walk->cache, walk->epoch, address, *row);
     return true;
 }
@@ -35,8 +35,11 @@ __attribute__((hot)) enum walk_end walk_run(struct walk *walk)
     while (count < walk->capacity) {
         uint64_t address = walk_frame_address(&frame);
         struct unwind_row row;
-        if (!(walk->cache && row_cache_get(walk->cache, walk->epoch, address, &row)) &&
-            !find_row(walk, address, &row)) {
+        /* A leaf can be at any instruction, and would only push return addresses out of the cache.
+         */
+        if (!(walk->cache && !frame.interrupted &&
+              row_cache_get(walk->cache, walk->epoch, address, &row)) &&
+            !find_row(walk, address, !frame.interrupted, &row)) {
             end = WALK_UNKNOWN_PC;
             break;
         }

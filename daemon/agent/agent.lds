@@ -4,7 +4,7 @@
 SECTIONS
 {
     . = 0;
-    .text : { agent_start = .; KEEP(*(.header)) *(.text.hot*) *(.text*) *(.rodata*)
+    .text : { agent_start = .; KEEP(*(.header)) *(.text.hot*) agent_hot_end = .; *(.text*) *(.rodata*)
               agent_lasting = agent_start + AGENT_TEXT_BYTES;
               agent_state = agent_start + AGENT_STATE_OFFSET; }
     ASSERT(. <= AGENT_CODE_BYTES, "the agent has outgrown its mapping")

@@ -16,7 +16,9 @@ __attribute__((hot)) void handler_entry(int signal, siginfo_t *info, void *conte
         signals_pass_on(signal, info, context);
         return;
     }
-    /* These misses overlap. */
+    /* Nothing here is in a cache, not even the code. Started together, the misses overlap. */
+    for (const char *line = agent_start; line < agent_hot_end; line += CACHE_LINE_BYTES)
+        __builtin_prefetch(line, 0, 2);
     __builtin_prefetch(slot->ring, 1);
     __builtin_prefetch(agent_state.control);
     __builtin_prefetch(agent_state.clock_gettime);

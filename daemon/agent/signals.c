@@ -143,7 +143,7 @@ bool signals_would_interrupt(const struct agent_call *call)
         SYSCALL(rt_sigpending, &pending, 8);
     for (pending &= ~call->mask; pending; pending &= pending - 1) {
         struct kernel_sigaction action = action_for(__builtin_ctzll(pending) + 1);
-        if (is_function(&action) &&
+        if (is_function(&action) && action.handler != handler_entry &&
             (call->interruption == INTERRUPT_ALWAYS || !(action.flags & SA_RESTART)))
             return true;
     }

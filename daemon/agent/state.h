@@ -63,6 +63,7 @@ struct agent_lasting {
 _Static_assert(sizeof(struct agent_state) <= AGENT_STATE_BYTES, "the state has outgrown its place");
 _Static_assert(sizeof(struct agent_control) <= AGENT_CONTROL_BYTES, "so has the control block");
 
+extern const char agent_start[], agent_hot_end[]; /* the code of a usual sample */
 extern struct agent_state agent_state;
 extern struct agent_lasting agent_lasting;
 

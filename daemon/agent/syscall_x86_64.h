@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #define PAGE_BYTES 4096
+#define CACHE_LINE_BYTES 64
 #define KERNEL_SA_RESTORER 0x04000000
 
 struct kernel_sigaction {

@@ -99,8 +99,13 @@ static int locate_file(int dir, const struct maps_entry *entry, struct stat *sta
         if (fd < 0 || fstat(fd, status) < 0 || !S_ISREG(status->st_mode) ||
             status->st_ino != entry->inode)
             continue;
-        /* Overlay file systems and btrfs show another device in maps than in stat. */
-        if (names[i] != entry->path || status->st_dev == entry->device)
+        /* Overlay file systems and btrfs show another device in maps than in stat. But a path and
+         * an inode number can be arranged, so such a file must be no secret from the process. */
+        struct stat process;
+        bool may_read = status->st_mode & S_IROTH ||
+                        (fstat(dir, &process) == 0 && process.st_uid == status->st_uid);
+        if (status->st_dev == entry->device ||
+            (names[i] == rooted ? may_read : names[i] != entry->path))
             return take_fd(&fd);
     }
     return -ENOENT;

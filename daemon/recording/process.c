@@ -24,8 +24,12 @@ static void write_name(struct process *process)
 {
     if (!has_own_record(process) || (process->context->full && record_of(process)->name))
         return;
+    /* hidepid may keep a command line from an owner who has fewer rights than profd. */
+    const struct credentials *owner = &process->context->owner;
     char command[COMMAND_BYTES];
     procfs_command(process->dir, command, sizeof command);
+    if (!access_is_admin(owner) && access_check(owner, process->pid, NULL) < 0)
+        command[0] = '\0';
     record_of(process)->name = string_pool_intern(process->context->strings, process->stat.name);
     if (command[0])
         record_of(process)->command = string_pool_intern(process->context->strings, command);

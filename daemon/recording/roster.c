@@ -68,7 +68,7 @@ void roster_poll(struct roster *roster)
         struct process *process = *each;
         process_poll(process);
         /* Under another user's name, look again now and then: a program can shut its user out. */
-        if (process->ran && process->memory >= 0 && roster->context.owner.uid != geteuid() &&
+        if (process->ran && process->memory >= 0 && !access_is_admin(&roster->context.owner) &&
             process->fate == PROCESS_LIVE &&
             clock_now_ns() - process->checked_ns > SCAN_INTERVAL_NS / 5) {
             process->checked_ns = clock_now_ns();

@@ -137,13 +137,12 @@ static bool detach(struct tracee *tracee, long signal)
     return ptrace(PTRACE_DETACH, tracee->tid, NULL, signal) == 0;
 }
 
-/* With no daemon left to send it to a stub, a thread makes the rest of a cut transfer under ptrace.
+/* A thread that is not sent to a stub makes the rest of a cut transfer under ptrace.
  * That must not be broken off, so a holder that ends with the daemon does not begin it. */
-static bool let_go(const struct holder *holder, struct tracee *tracee)
+static bool let_go(struct tracee *tracee)
 {
     tracee->held = false;
-    tracee->mending = holder->socket < 0 && gettid() == getpid() &&
-                      stop_begin_mending(tracee->tid, &tracee->rest);
+    tracee->mending = gettid() == getpid() && stop_begin_mending(tracee->tid, &tracee->rest);
     return !tracee->mending && detach(tracee, 0);
 }
 
@@ -162,7 +161,7 @@ static void obey(struct holder *holder, const struct holder_order *order)
     }
     bool redirected = order->verb == HOLDER_REDIRECT && !tracee->spoiled &&
                       stop_redirect(order->tid, &order->registers);
-    if (redirected ? detach(tracee, 0) : let_go(holder, tracee))
+    if (redirected ? detach(tracee, 0) : let_go(tracee))
         forget(holder, tracee);
 }
 
@@ -205,7 +204,7 @@ static bool serve(struct holder *holder, struct tracee *tracee)
         return false;
     tracee->held = !signal && !tracee->reported && holder->socket >= 0;
     report(holder, tracee, tracee->held ? 0 : -EAGAIN, &stop);
-    return !tracee->held && (signal ? detach(tracee, signal) : let_go(holder, tracee));
+    return !tracee->held && (signal ? detach(tracee, signal) : let_go(tracee));
 }
 
 void holder_run(int socket)

@@ -1,6 +1,7 @@
 """10,000 attach, sample, detach cycles and 1,000 kills of profd, divided among the workloads and
 the two ways to run profd."""
 
+import contextlib
 import os
 import random
 
@@ -22,7 +23,12 @@ def assert_no_faults(name, workload, record_property):
 
 
 def descriptor_count(pid):
-    return len(os.listdir(f"/proc/{pid}/fd"))
+    """The daemon keeps each library that it has seen open, once, whenever it first sees it."""
+    names = []
+    for fd in os.listdir(f"/proc/{pid}/fd"):
+        with contextlib.suppress(FileNotFoundError):
+            names.append(os.readlink(f"/proc/{pid}/fd/{fd}"))
+    return len(names) - len({name for name in names if ".so" in name})
 
 
 @pytest.mark.parametrize("name", FRAGILE)
