@@ -12,7 +12,7 @@
 
 #define MIN_TICK_NS (4 * NS_PER_MS)
 #define WARY_TICK_NS (20 * NS_PER_MS)
-#define MAX_TICK_NS (80 * NS_PER_MS) /* a ring holds this long at the agent's full budget */
+#define MAX_TICK_NS (160 * NS_PER_MS) /* a ring holds this much of stacks 3,000 deep */
 #define QUIET_SHARE 32
 #define CLOSING_PATIENCE_NS (10 * NS_PER_S)
 
@@ -179,7 +179,7 @@ static uint64_t tick_interval_ns(const struct recording *recording, uint64_t now
     if (intake->waiting.count)
         return MIN_TICK_NS;
     uint64_t quiet_ns = now_ns - MIN(now_ns, recording->roster.changed_ns);
-    bool at_ease = recording->books.sampled_ns && intake->drained_bytes < RING_BYTES / 8;
+    bool at_ease = recording->books.sampled_ns && intake->drained_bytes < RING_BYTES / 16;
     return MAX(MIN_TICK_NS, MIN(quiet_ns / QUIET_SHARE, at_ease ? MAX_TICK_NS : WARY_TICK_NS));
 }
 

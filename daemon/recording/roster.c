@@ -8,7 +8,9 @@
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 
-#define SCAN_INTERVAL_NS (500 * NS_PER_MS)
+#define SCAN_INTERVAL_NS NS_PER_S
+#define RECHECK_NS (100 * NS_PER_MS)
+#define ALARMING_GAP_NS (10 * NS_PER_MS)
 #define SCAN_SHARE 30 /* scans of a process take at most one part in so many of the time */
 /* Most children have exited or called exec by then, and are not worth the trouble. */
 #define RIPE_CPU_NS (2 * NS_PER_MS)
@@ -69,8 +71,7 @@ void roster_poll(struct roster *roster)
         process_poll(process);
         /* Under another user's name, look again now and then: a program can shut its user out. */
         if (process->ran && process->memory >= 0 && !access_is_admin(&roster->context.owner) &&
-            process->fate == PROCESS_LIVE &&
-            clock_now_ns() - process->checked_ns > SCAN_INTERVAL_NS / 5) {
+            process->fate == PROCESS_LIVE && clock_now_ns() - process->checked_ns > RECHECK_NS) {
             process->checked_ns = clock_now_ns();
             if (access_check(&roster->context.owner, process->pid, NULL) == -EPERM)
                 process->fate = PROCESS_EXECED; /* closed like one, and then refused */
@@ -126,8 +127,7 @@ void roster_sweep(struct roster *roster)
         }
         process_sweep_threads(process);
         /* Samples are stamped at most a tick before they are taken, and this drain was later. */
-        if (process->previous_space &&
-            clock_now_ns() - process->refreshed_ns > SCAN_INTERVAL_NS / 10)
+        if (process->previous_space && clock_now_ns() - process->refreshed_ns > RECHECK_NS / 2)
             address_space_release(TAKE(process->previous_space));
     }
 }
@@ -139,7 +139,7 @@ static bool borrows_memory(const struct process *process)
            syscall(SYS_kcmp, process->pid, process->stat.parent, KCMP_VM, 0, 0) == 0;
 }
 
-static bool scan_is_due(struct process *process, uint64_t now_ns)
+static bool scan_is_due(struct roster *roster, struct process *process, uint64_t now_ns)
 {
     int64_t gap_ns = (int64_t)(process->cpu_ns - process->sampled_ns);
     int64_t ceiling_ns = gap_ns + (int64_t)(2 * process->context->period_ns + 4 * NS_PER_MS);
@@ -148,6 +148,10 @@ static bool scan_is_due(struct process *process, uint64_t now_ns)
     if (process->cpu_ns == process->scanned_cpu_ns || now_ns < process->next_scan_ns)
         return false;
     if (gap_ns > process->usual_gap_ns + (int64_t)NS_PER_MS) {
+        /* Whatever is being missed may be too brief for a scan to find. */
+        if (gap_ns >
+            process->usual_gap_ns + (int64_t)(ALARMING_GAP_NS + process->context->period_ns))
+            roster->changed_ns = now_ns;
         process->usual_gap_ns = gap_ns;
         return true;
     }
@@ -159,10 +163,10 @@ void roster_scan(struct roster *roster, uint64_t now_ns)
     ARRAY_EACH (each, &roster->processes) {
         struct process *process = *each;
         if (process->memory < 0 && process->ran && process->cpu_ns >= RIPE_CPU_NS &&
-            (!process->refused || now_ns > process->checked_ns + SCAN_INTERVAL_NS) &&
+            (!process->refused || now_ns > process->checked_ns + 5 * RECHECK_NS) &&
             !borrows_memory(process))
             process->wants_scan = process_open(process, NULL) == 0;
-        if (!scan_is_due(process, now_ns))
+        if (!scan_is_due(roster, process, now_ns))
             continue;
         uint64_t before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
         process->wants_scan = false;

@@ -65,6 +65,7 @@ static void read_counters(struct session *session, struct ring_slot *slot, uint6
     uint64_t late = advance(&slot->late_periods, ring->late_periods);
     struct arming *arming = slot->thread->engine_state;
     arming->disturbed |= advance(&slot->eintr_count, ring->eintr_count) != 0;
+    session->process->wants_scan |= late || arming->disturbed;
     arming->late_periods += late > elapsed_periods ? 0 : late;
     if (count > elapsed_periods || periods > elapsed_periods || deferred > elapsed_periods) {
         slot->reader.damage_count++;

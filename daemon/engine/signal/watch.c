@@ -6,7 +6,7 @@
 #include "common/base/clock.h"
 #include "daemon/engine/signal/session.h"
 
-#define WATCH_INTERVAL_NS (200 * NS_PER_MS)
+#define WATCH_INTERVAL_NS (250 * NS_PER_MS)
 #define TICK_LAG_NS (10 * NS_PER_MS) /* a timer fires on the kernel's next tick */
 enum {
     WATCHED_THREADS = 4,
