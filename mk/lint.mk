@@ -22,7 +22,8 @@ lint-includes:
 lint-tidy: $(TIDY_STAMPS)
 
 # The libraries come first for the headers that building them generates.
-$(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) | $(BUILD)/libdaemon.a $(BUILD)/libcli.a
+$(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) \
+		| $(BUILD)/libcommon.a $(BUILD)/libdaemon.a
 	@mkdir -p $(@D)
 	@clang-tidy --quiet $< -- $(ALL_CPPFLAGS) -std=$(if $(filter %.cc,$<),gnu++17,gnu11) \
 		-fno-caret-diagnostics
