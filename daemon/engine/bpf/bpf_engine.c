@@ -1,7 +1,9 @@
 #include "daemon/engine/bpf/bpf_engine.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
@@ -10,6 +12,7 @@
 #include "daemon/target/kernel.h"
 
 #define LOADER_POLL_NS NS_PER_MS
+#define SPARE_DESCRIPTORS 16
 #define DRAIN_MIN_NS NS_PER_MS
 #define DRAIN_FILL 0.125 /* drains come often enough to find about so much of the ring used */
 
@@ -75,6 +78,17 @@ static void settle(struct engine *engine)
     self->counting = engine->phase == ENGINE_RUNNING;
 }
 
+/* The programs take a few dozen descriptors. Without more, every process would seem to be gone. */
+static bool has_spare_descriptors(void)
+{
+    int fds[SPARE_DESCRIPTORS], count = 0;
+    while (count < SPARE_DESCRIPTORS && (fds[count] = open("/", O_PATH | O_CLOEXEC)) >= 0)
+        count++;
+    for (int i = 0; i < count; i++)
+        close(fds[i]);
+    return count == SPARE_DESCRIPTORS;
+}
+
 int bpf_engine_prepare(struct engine *engine)
 {
     struct bpf_engine *self = (struct bpf_engine *)engine;
@@ -83,6 +97,10 @@ int bpf_engine_prepare(struct engine *engine)
         loader_load(loader);
     if (loader->busy)
         return 0;
+    if (!loader->failure && !has_spare_descriptors())
+        loader->failure = error_set(
+            &loader->error, -EMFILE,
+            "profd has too few descriptors left for BPF; raise its limit with `ulimit -Hn`");
     if (!loader->failure)
         return 1;
     if (self->fresh && self->context->scope.kind == SCOPE_PROCESS)

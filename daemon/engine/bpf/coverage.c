@@ -107,6 +107,7 @@ static int enlist_scope(struct bpf_engine *self)
 
 int coverage_begin(struct bpf_engine *self)
 {
+    uint64_t begun_ns = clock_now_ns();
     /* Reading mappings is slow, so the counting begins only after all are read. */
     int result =
         self->context->scope.kind == SCOPE_PROCESS ? enlist_roster(self) : enlist_scope(self);
@@ -119,7 +120,7 @@ int coverage_begin(struct bpf_engine *self)
     result = probe_start_sampling(self->loader.probe);
     ARRAY_EACH (member, &self->census.members)
         count_from_now(self, *member);
-    return result;
+    return procfs_descriptors_ran_out() >= begun_ns ? -EMFILE : result;
 }
 
 void coverage_watch(struct bpf_engine *self, uint64_t now_ns)

@@ -49,6 +49,7 @@ struct setup_state {
     uint64_t checked_ns;
     uint64_t found_caught; /* signals whose handler the agent found to be the program's */
     int accept_failure;
+    bool postponed;    /* the program is still being loaded */
     bool out_of_reach; /* the process cannot open this one's descriptors through procfs */
 };
 

@@ -226,6 +226,9 @@ void setup_begin(struct session *session, uint64_t now_ns)
     process->wants_scan = true;
     bool young = process->cpu_ns < MIN_CPU_NS &&
                  clock_read_ns(CLOCK_BOOTTIME) < process->stat.start_ns + 30 * NS_PER_MS;
+    /* Whoever attaches waits to hear whether it works, so then this is tried at every wake-up. */
+    session->setup.postponed = young && session->eager && !session->context->from_birth;
+    session->seen_scan -= session->setup.postponed;
     pid_t tid = young ? 0 : pick_thread(session);
     if (tid && (now_ns < session->setup.checked_ns + NS_PER_MS || setup_check(session) == 0))
         request_setup(session, tid);

@@ -76,7 +76,8 @@ static void judge_start(struct signal_engine *self)
         self->engine.failure = session->failure;
         self->engine.error = session->error;
     } else if (!session || (!session->link.calls.count && !session->review.unfinished &&
-                            !(session->phase == SESSION_WAITING && session->tries))) {
+                            !(session->phase == SESSION_WAITING &&
+                              (session->tries || session->setup.postponed)))) {
         self->engine.phase = ENGINE_RUNNING;
     }
 }
