@@ -34,16 +34,19 @@ FRAME static void match(const char *text)
     regfree(&pattern);
 }
 
-/* Realigned, and of a size that only the run decides. */
-FRAME static void in_odd_frame(size_t bytes, int seed)
+/* Realigned, and of a size that only the run decides. Its prologue needs libunwind, and so a
+ * copy of the stack, which cannot hold the huge frame; with many rounds no sample lands there. */
+FRAME static void in_odd_frame(size_t bytes, int seed, int rounds)
 {
     _Alignas(256) char aligned[8];
     char *text = __builtin_alloca(bytes + 2);
     memset(text, 'a', bytes);
     memcpy(text + bytes, "c", 2);
     __asm__ volatile("" : : "r"(aligned) : "memory");
-    match(text);
-    sort_numbers(seed);
+    for (int i = 0; i < rounds; i++) {
+        match(text);
+        sort_numbers(seed + i);
+    }
     NO_TAIL_CALL();
 }
 
@@ -51,14 +54,14 @@ FRAME static void in_huge_frame(int seed)
 {
     char megabyte[1 << 20];
     __asm__ volatile("" : : "r"(megabyte) : "memory");
-    in_odd_frame(3 + seed % 5, seed);
+    in_odd_frame(3 + seed % 5, seed, 1000);
     NO_TAIL_CALL();
 }
 
 static void *repeat(void *unused)
 {
     say("ready");
-    for (int round = 0; round % 64 || undisturbed(); round = (round + 1) % 10000)
+    for (int round = 0; undisturbed(); round = (round + 1) % 10000)
         in_huge_frame(round);
     return unused;
 }
@@ -66,7 +69,7 @@ static void *repeat(void *unused)
 int main(int argc, char **argv)
 {
     if (in_mode(argv, "once")) {
-        in_odd_frame(argc, 1);
+        in_odd_frame(argc, 1, 1);
         return now_ns(CLOCK_REALTIME) == 0;
     }
     pthread_attr_t attributes;
