@@ -132,9 +132,20 @@ static void any_lasting_loss_is_a_cause_unless_it_is_denied(void **state)
     assert_non_null(cause);
 }
 
+static void a_wait_with_an_unchanged_figure_is_not_weighed(void **state)
+{
+    (void)state;
+    struct weigher weigher = {.period_ns = 4000000, .tick_ns = 4000000};
+    struct balance balance = {0};
+    uint32_t periods = weigher_weigh(&weigher, &balance, 4000000, 1000000000);
+    periods += weigher_weigh(&weigher, &balance, 4000000, 9000000000);
+    assert_in_range(periods, 1, 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_wait_with_an_unchanged_figure_is_not_weighed),
         cmocka_unit_test(a_steady_thread_has_even_weights_also_above_the_tick),
         cmocka_unit_test(stolen_time_is_not_counted),
         cmocka_unit_test(ticks_that_were_missed_go_to_the_next_sample),

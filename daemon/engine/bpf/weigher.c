@@ -3,16 +3,21 @@
 #include <sys/param.h>
 
 enum {
+    MAX_GAP_PERIODS = 2,
     POOL_SLACK_PERIODS = 2,
     /* A thread that is owed more was never met by the clock, and nothing can stand for it. */
     POOL_MAX_SHARE_PERIODS = 8,
 };
 
-/* Any context switch advances the figure, so while it stands still the thread has been running. */
+/* While the figure stands still and samples keep coming, the thread has been running. A switch may
+ * leave the figure as it was, if a hypervisor took the time, so after a gap it starts afresh. */
 static uint64_t estimate_cpu_ns(const struct weigher *weigher, struct balance *balance,
                                 uint64_t cpu_ns, uint64_t time_ns)
 {
-    if (!balance->sampled || cpu_ns != balance->seen_cpu_ns || time_ns < balance->seen_at_ns) {
+    bool gap = time_ns - balance->sampled_at_ns >
+               MAX_GAP_PERIODS * MAX(weigher->period_ns, weigher->tick_ns);
+    balance->sampled_at_ns = time_ns;
+    if (!balance->sampled || gap || cpu_ns != balance->seen_cpu_ns) {
         balance->seen_cpu_ns = cpu_ns;
         balance->seen_at_ns = time_ns;
     }

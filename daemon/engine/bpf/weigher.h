@@ -19,7 +19,7 @@ struct weigher {
 /* Of one thread. */
 struct balance {
     uint64_t paid_ns; /* its CPU time, as far as samples account for it */
-    uint64_t seen_cpu_ns, seen_at_ns;
+    uint64_t seen_cpu_ns, seen_at_ns, sampled_at_ns;
     bool sampled;
 };
 
