@@ -7,6 +7,7 @@
 
 #define LIMIT_FILE_BYTES ((size_t)2 << 30) /* also after decompression */
 #define LIMIT_ROWS (UINT32_C(1) << 26)     /* in a table; for nodes, with inlined frames counted */
+#define LIMIT_LABELS 32                    /* in one set */
 #define LIMIT_INLINE_DEPTH 512
 #define LIMIT_WEIGHT (UINT64_C(1) << 61) /* the sum of a column: 73 years of CPU time */
 

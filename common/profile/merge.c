@@ -40,7 +40,8 @@ static int adjust_column(struct profile *into, const struct profile *from,
         if (column->type == COLUMN_TEXT)
             *word = carry_string(into, from, *word);
         if (column->type == COLUMN_INDEX ||
-            (column->type == COLUMN_INDEX_OR_NIL && *word != PROFILE_NONE))
+            (column->type == COLUMN_INDEX_OR_NIL && *word != PROFILE_NONE) ||
+            (column->type == COLUMN_ORDINAL && *word))
             *word += (uint32_t)firsts[column->target];
     }
     return 0;

@@ -10,7 +10,9 @@
 
 #define EACH_TABLE(action)                                                                         \
     action(processes) action(threads) action(modules) action(functions) action(frames)             \
-        action(nodes) action(samples) action(losses) action(notes)
+        action(nodes) action(samples) action(labels) action(portions) action(waits)                \
+            action(markers) action(counters) action(heap_sites) action(allocations) action(losses) \
+                action(notes)
 
 void profile_drop_indexes(struct profile *profile)
 {

@@ -2,7 +2,8 @@
  *
  * Tables refer to each other by index, and to text by an id in `strings` (0 is ""). Each thread
  * has a tree of its own in `nodes`, where a parent always precedes its children. Text is valid
- * UTF-8 but otherwise arbitrary. A zeroed profile is empty. Not thread-safe. */
+ * UTF-8 but otherwise arbitrary. Times count from the start of the recording, and rows that have
+ * one are in no order. A zeroed profile is empty. Not thread-safe. */
 #pragma once
 
 #include <stdbool.h>
@@ -26,6 +27,11 @@ enum profile_unit {
     UNIT_BYTES,
 };
 
+enum profile_mode {
+    MODE_CPU,
+    MODE_WALL, /* time off the CPU is recorded too */
+};
+
 struct profile_recording {
     uint32_t uid, title, host;      /* strings */
     uint32_t engine, engine_reason; /* strings: "signal (SIGPROF)", and why that one */
@@ -34,6 +40,11 @@ struct profile_recording {
     bool running;
     uint64_t sample_count; /* stacks taken; one may weigh several periods */
     uint64_t children_ns;  /* CPU time of descendants that the recording does not cover */
+
+    enum profile_mode mode;
+    uint64_t held_since_ns;       /* timed rows from before this have left the ring */
+    uint64_t heap_interval_bytes; /* mean between sampled allocations; 0 without --heap */
+    uint64_t heap_doubtful_bytes; /* of the live ones, how many may have been freed unseen */
 
     /* The daemon leaves these zero. */
     enum profile_unit unit;
@@ -46,6 +57,7 @@ struct profile_recording {
 struct profile_process {
     int32_t pid, parent_pid;
     uint32_t name, command; /* strings */
+    uint32_t role;          /* string: what it is to the recording, such as "target" or "child" */
 };
 
 /* A tid of 0 stands for threads or children that ended before they were seen. */
@@ -53,7 +65,11 @@ struct profile_thread {
     uint32_t process;
     int32_t tid;
     uint32_t name;      /* string */
+    bool main;          /* the first of its process */
     uint64_t kernel_ns; /* CPU time that the kernel charged to it during the recording */
+    /* Since the start of the recording; 0 if it is older than that, or has not ended. */
+    uint64_t start_ns, exit_ns;
+    uint64_t heartbeat_count;
 };
 
 struct profile_module {
@@ -98,6 +114,78 @@ struct profile_sample {
     uint64_t time_ns; /* since the start of the recording; samples are not sorted */
     uint32_t node;
     uint32_t periods;
+    uint32_t labels;
+};
+
+/* A set of labels is a chain of these, with each key once. A field that holds a set has the row of
+ * its last link plus one, so that 0 is the empty set. */
+struct profile_label {
+    uint32_t rest;       /* the set without this label; its rows come earlier */
+    uint32_t key, value; /* strings */
+};
+
+enum profile_state {
+    STATE_RUNNING,
+    STATE_RUNNABLE, /* waiting for a CPU */
+    STATE_BLOCKED,
+};
+
+/* All the time of one stack, state and set of labels, also once the ring has wrapped. Running time
+ * is a part of the node's `self_ns`, and has a row only if it has labels. The rest is beside it. */
+struct profile_portion {
+    uint32_t node, labels;
+    enum profile_state state;
+    uint64_t time_ns;
+};
+
+/* A stretch that a thread spent off the CPU. It stands for all the samples that repeat its stack.
+ */
+struct profile_wait {
+    uint64_t time_ns, duration_ns;
+    uint32_t node, labels;
+    enum profile_state state;
+};
+
+enum profile_marker_kind {
+    MARKER_INSTANT,
+    MARKER_INTERVAL,
+    MARKER_UNFINISHED, /* an interval whose end was not seen; it lasts as far as is known */
+    MARKER_STALL,      /* a long gap between heartbeats; the longest outlast the ring */
+};
+
+struct profile_marker {
+    uint64_t time_ns, duration_ns;
+    uint32_t thread; /* PROFILE_NONE for one from outside */
+    uint32_t name;   /* string */
+    uint32_t node;   /* its backtrace, or a stall's commonest stack, or PROFILE_NONE */
+    enum profile_marker_kind kind;
+};
+
+enum profile_counter_kind {
+    COUNTER_RSS,
+    COUNTER_USS,
+};
+
+/* A reading, which holds until the next of its kind and process. */
+struct profile_counter {
+    uint64_t time_ns, bytes;
+    uint32_t process;
+    enum profile_counter_kind kind;
+};
+
+/* Estimates for all that one stack has allocated, and for what is left of that. */
+struct profile_heap_site {
+    uint32_t node;
+    uint64_t allocated_bytes, allocated_count, live_bytes, live_count;
+};
+
+/* A sampled allocation. All that are live have a row; freed ones leave with the ring. */
+struct profile_allocation {
+    uint64_t time_ns;
+    uint64_t freed_ns;     /* 0 while it is live */
+    uint64_t size_bytes;   /* as asked for */
+    uint64_t weight_bytes; /* that it stands for */
+    uint32_t node;
 };
 
 enum profile_loss_kind {
@@ -124,6 +212,13 @@ struct profile {
     ARRAY(struct profile_frame) frames;
     ARRAY(struct profile_node) nodes;
     ARRAY(struct profile_sample) samples; /* the latest ones; the nodes count them all */
+    ARRAY(struct profile_label) labels;
+    ARRAY(struct profile_portion) portions;
+    ARRAY(struct profile_wait) waits;
+    ARRAY(struct profile_marker) markers;
+    ARRAY(struct profile_counter) counters;
+    ARRAY(struct profile_heap_site) heap_sites;
+    ARRAY(struct profile_allocation) allocations;
     ARRAY(struct profile_loss) losses;
     ARRAY(uint32_t) notes; /* strings: sentences for the reader, such as a remedy */
 

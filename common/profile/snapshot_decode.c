@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/base/cleanup.h"
 #include "common/profile/limits.h"
 #include "common/profile/msgpack_cursor.h"
 #include "common/profile/snapshot.h"
@@ -56,16 +57,18 @@ static inline bool convert(struct decoder *decoder, const struct column *column,
     uint32_t *word = field;
     bool number = token.type == TOKEN_UNSIGNED;
     switch (column->type) {
+    case COLUMN_ORDINAL:
     case COLUMN_INDEX_OR_NIL:
         if (token.type == TOKEN_NIL)
-            return *word = PROFILE_NONE, true;
+            return *word = column->type == COLUMN_ORDINAL ? 0 : PROFILE_NONE, true;
         __attribute__((fallthrough));
     case COLUMN_INDEX:
         if (token.value >= decoder->rows_needed[column->target])
             decoder->rows_needed[column->target] = token.value + 1;
         __attribute__((fallthrough));
     case COLUMN_U32:
-        return *word = (uint32_t)token.value, number && token.value <= UINT32_MAX;
+        *word = (uint32_t)token.value + (column->type == COLUMN_ORDINAL);
+        return number && token.value <= UINT32_MAX;
     case COLUMN_I32:
         *word = (uint32_t)token.value;
         return number ? token.value <= INT32_MAX
@@ -75,6 +78,8 @@ static inline bool convert(struct decoder *decoder, const struct column *column,
         __attribute__((fallthrough));
     case COLUMN_U64:
         return *(uint64_t *)field = token.value, number;
+    case COLUMN_SPAN:
+        return *(uint64_t *)field = token.value, number && token.value <= LIMIT_WEIGHT;
     case COLUMN_BOOL:
         return *(bool *)field = token.value, token.type == TOKEN_BOOL;
     case COLUMN_TEXT:
@@ -105,6 +110,14 @@ static int read_fields(struct decoder *decoder, const struct column *column, cha
     return 0;
 }
 
+static size_t required_columns(const struct table *table)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < table->column_count; i++)
+        count += !table->columns[i].optional;
+    return count;
+}
+
 static int read_column(struct decoder *decoder, const struct table *table,
                        const struct column *column, bool first)
 {
@@ -118,7 +131,7 @@ static int read_column(struct decoder *decoder, const struct table *table,
     if (first && array.value) {
         if (array.value > LIMIT_ROWS)
             return limits_refuse_rows(table->name, decoder->error);
-        if (array.value * table->column_count >
+        if (array.value * required_columns(table) >
             (size_t)(decoder->cursor.end - decoder->cursor.next))
             return refuse_token(decoder, TOKEN_CUT_OFF);
         rows->items = calloc(array.value, table->row_bytes);
@@ -196,7 +209,7 @@ static int read_tables(struct decoder *decoder)
     }
     for (size_t i = 0; !result && i <= TABLE_COUNT; i++) {
         decoder->table = table_at(i)->name;
-        result = met >> i & 1 ? 0 : refuse(decoder, "is missing");
+        result = met >> i & 1 || table_at(i)->optional ? 0 : refuse(decoder, "is missing");
     }
     decoder->table = NULL;
     if (!result && decoder->cursor.next != decoder->cursor.end)
@@ -252,6 +265,22 @@ static int check_nodes(struct decoder *decoder)
     return 0;
 }
 
+static int check_labels(struct decoder *decoder)
+{
+    const struct profile *profile = decoder->profile;
+    AUTO_FREE uint8_t *sizes = calloc(profile->labels.count + 1, sizeof *sizes);
+    if (!sizes)
+        return -ENOMEM;
+    decoder->table = "labels";
+    for (size_t i = 0; i < profile->labels.count; i++) {
+        uint32_t rest = profile->labels.items[i].rest;
+        if (rest > i || sizes[rest] == LIMIT_LABELS)
+            return refuse(decoder, "has a set that is too long or leads to a later row");
+        sizes[i + 1] = sizes[rest] + 1;
+    }
+    return 0;
+}
+
 static int check_references(struct decoder *decoder)
 {
     const struct profile_recording *recording = &decoder->profile->recording;
@@ -263,7 +292,7 @@ static int check_references(struct decoder *decoder)
         if (decoder->rows_needed[i] > snapshot_rows(decoder->profile, &snapshot_tables[i])->count)
             return refuse(decoder, "lacks a row that is referred to");
     }
-    return check_nodes(decoder) ?: limits_check_frames(decoder->profile, decoder->error);
+    return check_nodes(decoder) ?: check_labels(decoder) ?: limits_check_frames(decoder->profile, decoder->error);
 }
 
 bool snapshot_recognize(const void *bytes, size_t length)

@@ -71,11 +71,18 @@ static inline void put_field(struct encoder *encoder, const struct column *colum
     case COLUMN_INDEX:
         msgpack_pack_uint32(packer, *word);
         break;
+    case COLUMN_ORDINAL:
+        if (*word)
+            msgpack_pack_uint32(packer, *word - 1);
+        else
+            msgpack_pack_nil(packer);
+        break;
     case COLUMN_I32:
         msgpack_pack_int32(packer, (int32_t)*word);
         break;
     case COLUMN_U64:
     case COLUMN_WEIGHT:
+    case COLUMN_SPAN:
         msgpack_pack_uint64(packer, *(const uint64_t *)field);
         break;
     case COLUMN_BOOL:

@@ -3,6 +3,9 @@
 #define FIELD(row, field) #field, offsetof(struct profile_##row, field)
 #define NAMES(...) .names = ((const char *const[]){__VA_ARGS__, NULL})
 
+#define OPTIONAL .optional = true
+#define STATES NAMES("running", "runnable", "blocked")
+
 static const struct column recording[] = {
     {FIELD(recording, uid), COLUMN_TEXT},
     {FIELD(recording, title), COLUMN_TEXT},
@@ -15,6 +18,10 @@ static const struct column recording[] = {
     {FIELD(recording, running), COLUMN_BOOL},
     {FIELD(recording, sample_count), COLUMN_WEIGHT},
     {FIELD(recording, children_ns), COLUMN_WEIGHT},
+    {FIELD(recording, mode), COLUMN_ENUM, NAMES("cpu", "wall"), OPTIONAL},
+    {FIELD(recording, held_since_ns), COLUMN_WEIGHT, OPTIONAL},
+    {FIELD(recording, heap_interval_bytes), COLUMN_WEIGHT, OPTIONAL},
+    {FIELD(recording, heap_doubtful_bytes), COLUMN_WEIGHT, OPTIONAL},
     {FIELD(recording, unit), COLUMN_ENUM, NAMES("nanoseconds", "samples", "bytes")},
     {FIELD(recording, metric), COLUMN_TEXT},
     {FIELD(recording, imported), COLUMN_BOOL},
@@ -27,6 +34,7 @@ static const struct column processes[] = {
     {FIELD(process, parent_pid), COLUMN_I32},
     {FIELD(process, name), COLUMN_TEXT},
     {FIELD(process, command), COLUMN_TEXT},
+    {FIELD(process, role), COLUMN_TEXT, OPTIONAL},
 };
 
 static const struct column threads[] = {
@@ -34,12 +42,16 @@ static const struct column threads[] = {
     {FIELD(thread, tid), COLUMN_I32},
     {FIELD(thread, name), COLUMN_TEXT},
     {FIELD(thread, kernel_ns), COLUMN_WEIGHT},
+    {FIELD(thread, main), COLUMN_BOOL, OPTIONAL},
+    {FIELD(thread, start_ns), COLUMN_SPAN, OPTIONAL},
+    {FIELD(thread, exit_ns), COLUMN_SPAN, OPTIONAL},
+    {FIELD(thread, heartbeat_count), COLUMN_WEIGHT, OPTIONAL},
 };
 
 static const struct column modules[] = {
     {FIELD(module, path), COLUMN_TEXT},
     {FIELD(module, build_id), COLUMN_TEXT},
-    {FIELD(module, by_offset), COLUMN_BOOL, .optional = true},
+    {FIELD(module, by_offset), COLUMN_BOOL, OPTIONAL},
 };
 
 static const struct column functions[] = {
@@ -67,9 +79,63 @@ static const struct column nodes[] = {
 };
 
 static const struct column samples[] = {
-    {FIELD(sample, time_ns), COLUMN_U64},
+    {FIELD(sample, time_ns), COLUMN_SPAN},
     {FIELD(sample, node), COLUMN_INDEX, TABLE_NODES},
     {FIELD(sample, periods), COLUMN_U32},
+    {FIELD(sample, labels), COLUMN_ORDINAL, TABLE_LABELS, OPTIONAL},
+};
+
+static const struct column labels[] = {
+    {FIELD(label, rest), COLUMN_ORDINAL, TABLE_LABELS},
+    {FIELD(label, key), COLUMN_TEXT},
+    {FIELD(label, value), COLUMN_TEXT},
+};
+
+static const struct column portions[] = {
+    {FIELD(portion, node), COLUMN_INDEX, TABLE_NODES},
+    {FIELD(portion, labels), COLUMN_ORDINAL, TABLE_LABELS},
+    {FIELD(portion, state), COLUMN_ENUM, STATES},
+    {FIELD(portion, time_ns), COLUMN_WEIGHT},
+};
+
+static const struct column waits[] = {
+    {FIELD(wait, time_ns), COLUMN_SPAN},
+    {FIELD(wait, duration_ns), COLUMN_WEIGHT},
+    {FIELD(wait, node), COLUMN_INDEX, TABLE_NODES},
+    {FIELD(wait, labels), COLUMN_ORDINAL, TABLE_LABELS},
+    {FIELD(wait, state), COLUMN_ENUM, STATES},
+};
+
+static const struct column markers[] = {
+    {FIELD(marker, time_ns), COLUMN_SPAN},
+    {FIELD(marker, duration_ns), COLUMN_WEIGHT},
+    {FIELD(marker, thread), COLUMN_INDEX_OR_NIL, TABLE_THREADS},
+    {FIELD(marker, name), COLUMN_TEXT},
+    {FIELD(marker, node), COLUMN_INDEX_OR_NIL, TABLE_NODES},
+    {FIELD(marker, kind), COLUMN_ENUM, NAMES("instant", "interval", "unfinished", "stall")},
+};
+
+static const struct column counters[] = {
+    {FIELD(counter, time_ns), COLUMN_SPAN},
+    {FIELD(counter, process), COLUMN_INDEX, TABLE_PROCESSES},
+    {FIELD(counter, kind), COLUMN_ENUM, NAMES("rss", "uss")},
+    {FIELD(counter, bytes), COLUMN_SPAN},
+};
+
+static const struct column heap_sites[] = {
+    {FIELD(heap_site, node), COLUMN_INDEX, TABLE_NODES},
+    {FIELD(heap_site, allocated_bytes), COLUMN_WEIGHT},
+    {FIELD(heap_site, allocated_count), COLUMN_WEIGHT},
+    {FIELD(heap_site, live_bytes), COLUMN_WEIGHT},
+    {FIELD(heap_site, live_count), COLUMN_WEIGHT},
+};
+
+static const struct column allocations[] = {
+    {FIELD(allocation, time_ns), COLUMN_SPAN},
+    {FIELD(allocation, freed_ns), COLUMN_SPAN},
+    {FIELD(allocation, node), COLUMN_INDEX, TABLE_NODES},
+    {FIELD(allocation, size_bytes), COLUMN_SPAN},
+    {FIELD(allocation, weight_bytes), COLUMN_WEIGHT},
 };
 
 static const struct column losses[] = {
@@ -88,9 +154,21 @@ static const struct column notes[] = {{"text", 0, COLUMN_TEXT}};
 const struct table snapshot_recording = {PLACE(recording), sizeof(struct profile_recording)};
 
 const struct table snapshot_tables[TABLE_COUNT] = {
-    [TABLE_PROCESSES] = {TABLE(processes)}, [TABLE_THREADS] = {TABLE(threads)},
-    [TABLE_MODULES] = {TABLE(modules)},     [TABLE_FUNCTIONS] = {TABLE(functions)},
-    [TABLE_FRAMES] = {TABLE(frames)},       [TABLE_NODES] = {TABLE(nodes)},
-    [TABLE_SAMPLES] = {TABLE(samples)},     [TABLE_LOSSES] = {TABLE(losses)},
+    [TABLE_PROCESSES] = {TABLE(processes)},
+    [TABLE_THREADS] = {TABLE(threads)},
+    [TABLE_MODULES] = {TABLE(modules)},
+    [TABLE_FUNCTIONS] = {TABLE(functions)},
+    [TABLE_FRAMES] = {TABLE(frames)},
+    [TABLE_NODES] = {TABLE(nodes)},
+    [TABLE_SAMPLES] = {TABLE(samples)},
+    [TABLE_LOSSES] = {TABLE(losses)},
     [TABLE_NOTES] = {TABLE(notes)},
+    [TABLE_LABELS] = {TABLE(labels), OPTIONAL},
+    [TABLE_PORTIONS] = {TABLE(portions), OPTIONAL},
+    [TABLE_WAITS] = {TABLE(waits), OPTIONAL},
+    [TABLE_MARKERS] = {TABLE(markers), OPTIONAL},
+    [TABLE_COUNTERS] = {TABLE(counters), OPTIONAL},
+    [TABLE_HEAP_SITES] = {TABLE(heap_sites), OPTIONAL},
+    [TABLE_ALLOCATIONS] = {TABLE(allocations), OPTIONAL},
+
 };

@@ -10,11 +10,13 @@ enum column_type {
     COLUMN_I32,
     COLUMN_U64,
     COLUMN_WEIGHT, /* a uint64_t that is summed, and so is bounded */
+    COLUMN_SPAN,   /* a uint64_t of which each value is bounded, so that a few can be added */
     COLUMN_BOOL,
     COLUMN_TEXT,
     COLUMN_ENUM,
     COLUMN_INDEX,
     COLUMN_INDEX_OR_NIL,
+    COLUMN_ORDINAL, /* as that in a file; in memory the index plus one, and 0 for nil */
 };
 
 enum table_id {
@@ -25,6 +27,13 @@ enum table_id {
     TABLE_FRAMES,
     TABLE_NODES,
     TABLE_SAMPLES,
+    TABLE_LABELS,
+    TABLE_PORTIONS,
+    TABLE_WAITS,
+    TABLE_MARKERS,
+    TABLE_COUNTERS,
+    TABLE_HEAP_SITES,
+    TABLE_ALLOCATIONS,
     TABLE_LOSSES,
     TABLE_NOTES,
     TABLE_COUNT
@@ -45,6 +54,7 @@ struct table {
     size_t column_count;
     size_t offset; /* of its array, or of the one row of `snapshot_recording`, in the profile */
     size_t row_bytes;
+    bool optional; /* empty if a file lacks it */
 };
 
 /* Any ARRAY of the profile. */
