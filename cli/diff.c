@@ -121,8 +121,9 @@ static int write_page(FILE *stream, const struct diff_report *report, struct err
     if (fclose(memory) != 0 || result < 0)
         return -ENOMEM;
     const struct profile *before = report->diff->sides[DIFF_BEFORE].profile;
-    AUTO(profile_deinit) struct profile both;
-    return profile_copy(&both, before) ?: merge_add(&both, report->diff->sides[DIFF_AFTER].profile, error)
+    AUTO(merger_deinit) struct merger merger = {0};
+    AUTO(profile_deinit) struct profile both = {0};
+    return merger_add(&merger, before, error) ?: merger_add(&merger, report->diff->sides[DIFF_AFTER].profile, error) ?: merger_finish(&merger, &both, error)
                ?: html_write_diff(stream, report->diff, &both, before->threads.count, heading, error);
 }
 

@@ -25,6 +25,7 @@ int export_run(struct export_settings *settings, const struct operands *operands
     if (extension && !settings->format && !format_has_extension(format, settings->path))
         command_say("no format has the extension %s, so this is %s; see --format", extension,
                     format->name);
+    settings->source.filter.keeps_metrics = format->keeps_metrics;
     AUTO(output_file_deinit) struct output_file file = {0};
     AUTO(profile_deinit) struct profile profile = {0};
     return format_open(format, &file, settings->path, error)

@@ -6,15 +6,18 @@
 static int load_all(struct source *source, const struct operands *operands, struct profile *profile,
                     struct error *error)
 {
-    int result = source_read(source, operands->items[0], profile, error);
-    for (size_t i = 1; !result && i < operands->count; i++) {
+    if (operands->count == 1)
+        return source_read(source, operands->items[0], profile, error);
+    AUTO(merger_deinit) struct merger merger = {0};
+    int result = 0;
+    for (size_t i = 0; !result && i < operands->count; i++) {
         AUTO(profile_deinit) struct profile next = {0};
         result = source_read(source, operands->items[i], &next, error);
-        if (!result && (result = merge_add(profile, &next, error)) < 0)
+        if (!result && (result = merger_add(&merger, &next, error)) < 0)
             error_set(error, result, "cannot add %s: %s", operands->items[i],
                       result == -ENOMEM ? "out of memory" : error->message);
     }
-    return result;
+    return result ?: merger_finish(&merger, profile, error);
 }
 
 static int run(void *settings, const struct operands *operands, struct error *error)

@@ -4,6 +4,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/command.h"
+#include "common/profile/metric.h"
 #include "common/symbols/demangle.h"
 #include "common/symbols/naming.h"
 
@@ -21,7 +22,12 @@ const struct option_spec source_filter_options[] = {
     {"since", 0, "TIME", moment_parse, FIELD(filter.since),
      "30s (before the end), +30s (after the start), 03:12, ISO"},
     {"until", 0, "TIME", moment_parse, FIELD(filter.until), "the end of that range"},
-    {"metric", 0, "M", option_text, FIELD(import.metric), "cpu, or a sample type of a pprof file"},
+    {"label", 0, "K=V", patterns_add, FIELD(filter.labels),
+     "only time with this label; V may be a glob; repeatable"},
+    {"label-frames", 0, NULL, option_flag, FIELD(filter.label_frames),
+     "show labels as the outermost frames"},
+    {"metric", 0, "M", option_text, FIELD(import.metric),
+     METRIC_NAMES ",\nor a sample type of a pprof file"},
     {"full-names", 0, NULL, option_flag, FIELD(full_names),
      "C++ and Rust names with templates and parameters"},
     DEBUG_DIRS_OPTION(FIELD(debug_dirs)),

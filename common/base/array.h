@@ -33,6 +33,16 @@
     for (__auto_type(item) = (array)->items; (item) && (item) < (array)->items + (array)->count;   \
          (item)++)
 
+/* Keeps, in order, the items for which `condition` holds; `item` points to each in turn. */
+#define ARRAY_KEEP(item, array, condition)                                                         \
+    do {                                                                                           \
+        size_t kept_ = 0;                                                                          \
+        ARRAY_EACH (item, array)                                                                   \
+            if (condition)                                                                         \
+                (array)->items[kept_++] = *(item);                                                 \
+        (array)->count = kept_;                                                                    \
+    } while (0)
+
 /* Makes `array` hold the items of `source`. 0 or -ENOMEM. */
 #define ARRAY_COPY(array, source)                                                                  \
     ({                                                                                             \

@@ -21,7 +21,7 @@ static int msgpack_write(FILE *stream, const struct profile *profile,
 
 /* The first whose extension fits is taken, so speedscope's precedes the plain ".json". */
 static const struct format formats[] = {
-    {"msgpack", {".msgpack"}, .binary = true, .write = msgpack_write},
+    {"msgpack", {".msgpack"}, .binary = true, .keeps_metrics = true, .write = msgpack_write},
     {"folded", {".folded", ".collapsed", ".txt"}, .write = folded_write},
     {"pprof", {".pb.gz", ".pprof", ".prof", ".pb"}, .binary = true, .write = pprof_write},
     {"speedscope",

@@ -15,6 +15,7 @@ struct format {
     const char *name;
     const char *extensions[5]; /* ends of file names; NULL after the last */
     bool binary;
+    bool keeps_metrics; /* takes a profile that has not been reweighed; the others, one that has */
     const char *opener; /* a command that shows such a file; NULL if profctl reads it */
     /* Errors of the stream are left in it. */
     int (*write)(FILE *stream, const struct profile *profile, const struct format_options *options,

@@ -10,6 +10,7 @@
 #include "common/format/readers.h"
 #include "common/profile/filter.h"
 #include "common/profile/limits.h"
+#include "common/profile/metric.h"
 #include "common/profile/snapshot.h"
 
 #define READABLE "profctl opens msgpack snapshots, pprof and folded stacks"
@@ -54,16 +55,6 @@ enum profile_function_kind import_kind_of(const char *name)
                                                                  : FUNCTION_NAMED;
 }
 
-/* A pprof file has many sample types; every other has one. */
-static int check_metric(const struct profile *profile, const char *metric, struct error *error)
-{
-    const char *own = profile_metric(profile);
-    if (!metric || strcasecmp(metric, own) == 0 ||
-        (!profile->recording.metric && strcasecmp(metric, "cpu") == 0))
-        return 0;
-    return error_set(error, -ENOENT, "it has no metric '%s', only %s", metric, own);
-}
-
 static int read_plain(struct profile *profile, const void *bytes, size_t length,
                       const struct import_options *options, struct error *warning,
                       struct error *error)
@@ -72,7 +63,7 @@ static int read_plain(struct profile *profile, const void *bytes, size_t length,
         return error_set(error, -EBADMSG, "it is empty");
     if (snapshot_recognize(bytes, length))
         return snapshot_decode(profile, bytes, length, error)
-                   ?: check_metric(profile, options->metric, error);
+                   ?: metric_choose(profile, options->metric, error);
     for (const struct stranger *known = strangers; known < strangers + LENGTH(strangers); known++)
         if (length >= known->length && memcmp(bytes, known->magic, known->length) == 0)
             return error_set(error, -EBADMSG, "this is %s", known->description);
@@ -83,7 +74,7 @@ static int read_plain(struct profile *profile, const void *bytes, size_t length,
     int result =
         (is_pprof ? pprof_read : folded_read)(profile, bytes, length, options, warning, error);
     if (!result && !is_pprof)
-        result = check_metric(profile, options->metric, error);
+        result = metric_choose(profile, options->metric, error);
     result = result ?: profile->strings.failure ?: limits_check_frames(profile, error);
     profile_drop_indexes(profile);
     profile_sum_totals(profile);

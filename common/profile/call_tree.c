@@ -56,12 +56,14 @@ static inline uint32_t intern(struct call_tree *tree, struct map *index, uint32_
     return node && map_put(index, map_key(parent, function), node) == 0 ? node : 0;
 }
 
-static int add_nodes(struct call_tree *tree, const uint32_t *groups)
+static int add_nodes(struct call_tree *tree, const uint32_t *groups, bool weightless)
 {
     const struct profile *profile = tree->profile;
     AUTO(map_deinit) struct map index = {0};
     for (size_t i = 0; i < profile->nodes.count; i++) {
         const struct profile_node *source = &profile->nodes.items[i];
+        if (!source->total_ns && !weightless)
+            continue;
         uint32_t functions[LIMIT_INLINE_DEPTH + 1], count = 0;
         for (uint32_t frame = source->frame; frame != PROFILE_NONE && count < LIMIT_INLINE_DEPTH;
              frame = profile->frames.items[frame].inlined_into)
@@ -89,7 +91,8 @@ int call_tree_init(struct call_tree *tree, const struct profile *profile,
     AUTO_FREE uint32_t *groups = function_groups(profile, options.by_name);
     if (!groups || !tree->node_map ||
         ARRAY_RESERVE(&tree->nodes, profile->nodes.count + profile->threads.count + 1) < 0 ||
-        ARRAY_PUSH(&tree->nodes, (struct call_node){0}) < 0 || add_nodes(tree, groups) < 0) {
+        ARRAY_PUSH(&tree->nodes, (struct call_node){0}) < 0 ||
+        add_nodes(tree, groups, options.keep_map) < 0) {
         call_tree_deinit(tree);
         return -ENOMEM;
     }

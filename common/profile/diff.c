@@ -66,7 +66,7 @@ static struct diff_side side_of(const struct profile *profile, double per)
     double taken = recording->sample_count && recording->unit == UNIT_NANOSECONDS
                        ? (double)ledger_sampled_ns(profile) / (double)recording->sample_count
                        : 0;
-    side.grain = value_of(&side, fmax((double)recording->period_ns, taken));
+    side.grain = value_of(&side, fmax((double)profile_grain(profile), taken));
     side.all = value_of(&side, (double)(profile_weight(profile) + recording->hidden_ns));
     side.seen = part_seen(profile);
     if (recording->unit == UNIT_SAMPLES)

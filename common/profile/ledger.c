@@ -7,7 +7,9 @@
 
 uint64_t ledger_sampled_ns(const struct profile *profile)
 {
-    uint64_t time_ns = profile_weight(profile) + profile->recording.hidden_ns;
+    const struct profile_recording *recording = &profile->recording;
+    uint64_t time_ns =
+        recording->reweighed ? recording->cpu_ns : profile_weight(profile) + recording->hidden_ns;
     ARRAY_EACH (loss, &profile->losses)
         if (loss->kind == LOSS_UNSAMPLED)
             time_ns -= loss->time_ns < time_ns ? loss->time_ns : time_ns;

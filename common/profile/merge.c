@@ -5,8 +5,21 @@
 #include <sys/param.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/hash.h"
 #include "common/profile/limits.h"
-#include "common/profile/snapshot_schema.h"
+#include "common/profile/references.h"
+
+#define MAX_ROW_BYTES 128
+
+/* One profile on its way in. */
+struct addition {
+    struct merger *merger;
+    const struct profile *from;
+    uint32_t *places[TABLE_COUNT]; /* where each of its rows went */
+    uint32_t *strings;             /* the same; 0 until it is needed */
+    uint64_t shift_ns;             /* from the merger's start to its own */
+    struct error *error;
+};
 
 int merge_check(const struct profile *a, const struct profile *b, struct error *error)
 {
@@ -18,129 +31,305 @@ int merge_check(const struct profile *a, const struct profile *b, struct error *
                      profile_metric(a), profile_metric(b));
 }
 
-static uint32_t carry_string(struct profile *into, const struct profile *from, uint32_t string)
+static uint32_t carry_string(struct addition *addition, uint32_t string)
 {
-    return string_pool_intern_bytes(&into->strings, profile_text(from, string),
-                                    string_pool_length(&from->strings, string));
+    const struct string_pool *from = &addition->from->strings;
+    if (string && !addition->strings[string])
+        addition->strings[string] = string_pool_intern_bytes(&addition->merger->profile.strings,
+                                                             string_pool_text(from, string),
+                                                             string_pool_length(from, string));
+    return addition->strings[string];
 }
 
-/* Renumbers the column's fields in the rows from `first` on, and checks its sum over all. */
-static int adjust_column(struct profile *into, const struct profile *from,
-                         const struct table *table, const struct column *column,
-                         const size_t *firsts, struct error *error)
+static uint64_t rescale(uint64_t value, uint64_t to, uint64_t from)
 {
-    const struct table_rows *rows = snapshot_rows(into, table);
-    size_t first = firsts[table - snapshot_tables];
-    uint64_t sum = 0;
-    for (size_t i = column->type == COLUMN_WEIGHT ? 0 : first; i < rows->count; i++) {
-        void *field = rows->items + i * table->row_bytes + column->offset;
-        uint32_t *word = field;
-        if (column->type == COLUMN_WEIGHT && (sum += *(uint64_t *)field) > LIMIT_WEIGHT)
-            return limits_refuse_weight(error);
-        if (column->type == COLUMN_TEXT)
-            *word = carry_string(into, from, *word);
-        if (column->type == COLUMN_INDEX ||
-            (column->type == COLUMN_INDEX_OR_NIL && *word != PROFILE_NONE) ||
-            (column->type == COLUMN_ORDINAL && *word))
-            *word += (uint32_t)firsts[column->target];
+    return to == from
+               ? value
+               : (uint64_t)MIN(((__uint128_t)value * to + from / 2) / from, LIMIT_WEIGHT + 1);
+}
+
+/* Brings what the schema does not describe to the merger's clock and period. */
+static void adapt_row(const struct addition *addition, enum table_id id, void *row)
+{
+    const struct profile_recording *ours = &addition->merger->profile.recording;
+    uint64_t period_ns = addition->from->recording.period_ns, shift_ns = addition->shift_ns;
+    struct profile_thread *thread = row;
+    struct profile_node *node = row;
+    struct profile_sample *sample = row;
+    struct profile_allocation *allocation = row;
+    if (id == TABLE_NODES && ours->unit == UNIT_SAMPLES)
+        node->self_ns = rescale(node->self_ns, ours->period_ns, period_ns);
+    if (id == TABLE_SAMPLES)
+        sample->periods =
+            (uint32_t)MIN(rescale(sample->periods, period_ns, ours->period_ns), UINT32_MAX);
+    if (id == TABLE_THREADS) {
+        thread->start_ns += thread->start_ns ? shift_ns : 0;
+        thread->exit_ns += thread->exit_ns ? shift_ns : 0;
     }
-    return 0;
+    if (id == TABLE_ALLOCATIONS)
+        allocation->freed_ns += allocation->freed_ns ? shift_ns : 0;
+    if (snapshot_tables[id].timed)
+        *(uint64_t *)row += shift_ns;
 }
 
-static int append_table(struct profile *into, const struct profile *from, const struct table *table,
-                        const size_t *firsts, struct error *error)
+/* What makes two rows the same: all but their figures, and but a name that can change. */
+struct identity {
+    uint64_t words[6]; /* one for each column of a table that is told apart by them */
+};
+
+static bool identify(const struct merger *merger, enum table_id id, const void *row,
+                     struct identity *identity)
 {
-    struct table_rows *rows = snapshot_rows(into, table);
-    const struct table_rows *more = snapshot_rows(from, table);
-    size_t count = rows->count + more->count;
-    if (!more->count)
-        return 0;
-    if (count > LIMIT_ROWS)
-        return limits_refuse_rows(table->name, error);
-    if (count > rows->capacity &&
-        array_grow(&rows->items, &rows->capacity, count, table->row_bytes) < 0)
+    const struct table *table = &snapshot_tables[id];
+    const struct profile_process *process = row;
+    const struct profile_thread *thread = row;
+    *identity = (struct identity){0};
+    if (id == TABLE_PROCESSES)
+        *identity = (struct identity){{process->pid, process->command}};
+    else if (id == TABLE_THREADS)
+        *identity =
+            (struct identity){{thread->process, thread->tid, thread->tid ? 0 : thread->name}};
+    if (id == TABLE_PROCESSES || id == TABLE_THREADS || table->timed)
+        return merger->consecutive && !table->timed;
+    for (size_t i = 0, count = 0; i < table->column_count; i++) {
+        const struct column *column = &table->columns[i];
+        const void *field = (const char *)row + column->offset;
+        if (column->type != COLUMN_WEIGHT)
+            identity->words[count++] = column->type == COLUMN_U64 || column->type == COLUMN_SPAN
+                                           ? *(const uint64_t *)field
+                                       : column->type == COLUMN_BOOL ? *(const bool *)field
+                                                                     : *(const uint32_t *)field;
+    }
+    return true;
+}
+
+static void add_figures(enum table_id id, void *ours, const void *theirs)
+{
+    const struct table *table = &snapshot_tables[id];
+    for (const struct column *column = table->columns;
+         column < table->columns + table->column_count; column++) {
+        void *field = (char *)ours + column->offset;
+        const void *other = (const char *)theirs + column->offset;
+        if (column->type == COLUMN_WEIGHT)
+            *(uint64_t *)field += *(const uint64_t *)other;
+        else if (column->type == COLUMN_TEXT)
+            *(uint32_t *)field = *(const uint32_t *)other;
+    }
+    if (id == TABLE_THREADS)
+        ((struct profile_thread *)ours)->exit_ns = ((const struct profile_thread *)theirs)->exit_ns;
+}
+
+/* Adds the row's figures to its twin's, or appends it. Returns its place, or a negative errno. */
+static int64_t place_row(struct addition *addition, enum table_id id, const void *row)
+{
+    struct merger *merger = addition->merger;
+    const struct table *table = &snapshot_tables[id];
+    struct table_rows *rows = snapshot_rows(&merger->profile, table);
+    if (rows->count >= LIMIT_ROWS)
+        return limits_refuse_rows(table->name, addition->error);
+    struct identity identity, other;
+    if (id == TABLE_NODES) {
+        const struct profile_node *node = row;
+        uint32_t place =
+            profile_intern_node(&merger->profile, node->thread, node->parent, node->frame);
+        if (place == PROFILE_NONE)
+            return -ENOMEM;
+        merger->profile.nodes.items[place].self_ns += node->self_ns;
+        return place;
+    }
+    if (identify(merger, id, row, &identity)) {
+        uint64_t key = hash_bytes(&identity, sizeof identity);
+        for (uint32_t twin; (twin = map_get(&merger->indexes[id], key)) != MAP_ABSENT; key++) {
+            identify(merger, id, rows->items + twin * table->row_bytes, &other);
+            if (memcmp(&identity, &other, sizeof other) == 0)
+                return add_figures(id, rows->items + twin * table->row_bytes, row), twin;
+        }
+        if (map_put(&merger->indexes[id], key, (uint32_t)rows->count) < 0)
+            return -ENOMEM;
+    }
+    if (rows->count == rows->capacity &&
+        array_grow(&rows->items, &rows->capacity, rows->count + 1, table->row_bytes) < 0)
         return -ENOMEM;
-    memcpy(rows->items + rows->count * table->row_bytes, more->items,
-           more->count * table->row_bytes);
-    rows->count = count;
+    memcpy(rows->items + rows->count * table->row_bytes, row, table->row_bytes);
+    return (int64_t)rows->count++;
+}
+
+/* The rows that it refers to have been carried. */
+static int carry_row(struct addition *addition, enum table_id id, size_t index)
+{
+    const struct table *table = &snapshot_tables[id];
+    _Alignas(uint64_t) char row[MAX_ROW_BYTES];
+    memcpy(row, snapshot_rows(addition->from, table)->items + index * table->row_bytes,
+           table->row_bytes);
+    adapt_row(addition, id, row);
+    uint64_t largest = 0;
+    for (const struct column *column = table->columns;
+         column < table->columns + table->column_count; column++) {
+        void *field = row + column->offset;
+        if (column->type == COLUMN_TEXT)
+            *(uint32_t *)field = carry_string(addition, *(uint32_t *)field);
+        else if (column->type == COLUMN_WEIGHT)
+            largest = MAX(largest, *(uint64_t *)field);
+        else if (column_refers(column) && reference_get(column, row) != PROFILE_NONE)
+            reference_set(column, row,
+                          addition->places[column->target][reference_get(column, row)]);
+    }
+    if ((addition->merger->sums[id] += largest) > LIMIT_WEIGHT)
+        return limits_refuse_weight(addition->error);
+    int64_t place = place_row(addition, id, row);
+    addition->places[id][index] = (uint32_t)place;
+    return place < 0 ? (int)place : 0;
+}
+
+/* A frame may be inlined into a later one, which has to go first. */
+static int carry_frame(struct addition *addition, uint32_t frame)
+{
+    uint32_t chain[LIMIT_INLINE_DEPTH], count = 0;
+    for (; frame != PROFILE_NONE && addition->places[TABLE_FRAMES][frame] == PROFILE_NONE &&
+           count < LENGTH(chain);
+         frame = addition->from->frames.items[frame].inlined_into)
+        chain[count++] = frame;
     int result = 0;
-    for (size_t i = 0; !result && i < table->column_count; i++)
-        result = adjust_column(into, from, table, &table->columns[i], firsts, error);
+    while (count && !result)
+        result = carry_row(addition, TABLE_FRAMES, chain[--count]);
     return result;
 }
 
-/* Counts of samples must have one weight to the sample. */
-static int rescale(struct profile *into, size_t first, size_t end, uint64_t old,
-                   struct error *error)
+static int carry_table(struct addition *addition, enum table_id id)
 {
-    uint64_t period = into->recording.period_ns;
-    if (old != period && (__uint128_t)profile_weight(into) * period / old > LIMIT_WEIGHT)
-        return limits_refuse_weight(error);
-    for (size_t i = first; old != period && i < end; i++)
-        into->nodes.items[i].self_ns =
-            (uint64_t)((__uint128_t)into->nodes.items[i].self_ns * period / old);
-    return 0;
-}
-
-static int merge_periods(struct profile *into, const struct profile *from, size_t first_node,
-                         struct error *error)
-{
-    uint64_t ours = into->recording.period_ns, theirs = from->recording.period_ns;
-    if (into->recording.unit != UNIT_SAMPLES) {
-        into->recording.period_ns = MIN(ours, theirs);
+    const struct table *table = &snapshot_tables[id];
+    size_t count = snapshot_rows(addition->from, table)->count;
+    if (table->timed && !addition->merger->consecutive)
         return 0;
+    addition->places[id] = malloc((count + 1) * sizeof(uint32_t));
+    if (!addition->places[id])
+        return -ENOMEM;
+    memset(addition->places[id], 0xff, count * sizeof(uint32_t));
+    int result = 0;
+    for (uint32_t i = 0; i < count && !result; i++)
+        result = id == TABLE_FRAMES ? carry_frame(addition, i) : carry_row(addition, id, i);
+    return result;
+}
+
+/* Counts of samples take the larger period, so as to lose no fraction, and time the smaller. */
+static int agree_on_period(struct merger *merger, uint64_t theirs, struct error *error)
+{
+    struct profile *profile = &merger->profile;
+    uint64_t old = profile->recording.period_ns;
+    bool counts = profile->recording.unit == UNIT_SAMPLES;
+    uint64_t period = profile->recording.period_ns = counts ? MAX(old, theirs) : MIN(old, theirs);
+    if (period == old)
+        return 0;
+    ARRAY_EACH (sample, &profile->samples)
+        sample->periods = (uint32_t)MIN(rescale(sample->periods, old, period), UINT32_MAX);
+    if (!counts)
+        return 0;
+    ARRAY_EACH (node, &profile->nodes)
+        node->self_ns = rescale(node->self_ns, period, old);
+    merger->sums[TABLE_NODES] = rescale(merger->sums[TABLE_NODES], period, old);
+    return merger->sums[TABLE_NODES] > LIMIT_WEIGHT ? limits_refuse_weight(error) : 0;
+}
+
+/* Keeps a text if all have it. */
+static void agree(struct addition *addition, uint32_t *ours, uint32_t theirs, const char *otherwise)
+{
+    uint32_t text = carry_string(addition, theirs);
+    *ours = !addition->merger->count || *ours == text
+                ? text
+                : string_pool_intern(&addition->merger->profile.strings, otherwise);
+}
+
+static void add_bounded(uint64_t *sum, uint64_t more)
+{
+    *sum = MIN(*sum + more, LIMIT_WEIGHT);
+}
+
+static void follow_on(struct addition *addition)
+{
+    struct profile *profile = &addition->merger->profile;
+    struct profile_recording *ours = &profile->recording;
+    const struct profile_recording *theirs = &addition->from->recording;
+    addition->shift_ns = MIN(
+        theirs->start_unix_ns - MIN(theirs->start_unix_ns, ours->start_unix_ns), LIMIT_WEIGHT / 2);
+    ours->duration_ns =
+        MIN(MAX(ours->duration_ns, addition->shift_ns + theirs->duration_ns), LIMIT_WEIGHT);
+    if (theirs->held_since_ns)
+        ours->held_since_ns = MIN(addition->shift_ns + theirs->held_since_ns, LIMIT_WEIGHT);
+    ours->running = theirs->running;
+    ours->heap_doubtful_bytes = theirs->heap_doubtful_bytes;
+    ARRAY_EACH (site, &profile->heap_sites)
+        site->live_bytes = site->live_count = 0;
+    ARRAY_KEEP(allocation, &profile->allocations, allocation->freed_ns);
+}
+
+static void merge_recordings(struct addition *addition)
+{
+    struct profile_recording *ours = &addition->merger->profile.recording;
+    const struct profile_recording *theirs = &addition->from->recording;
+    agree(addition, &ours->uid, theirs->uid, "");
+    agree(addition, &ours->title, theirs->title, "");
+    agree(addition, &ours->host, theirs->host, "several hosts");
+    agree(addition, &ours->engine, theirs->engine, "several");
+    agree(addition, &ours->engine_reason, theirs->engine_reason, "");
+    agree(addition, &ours->selection, theirs->selection, "several");
+    agree(addition, &ours->metric, theirs->metric, profile_metric(addition->from));
+    if (addition->merger->consecutive) {
+        follow_on(addition);
+    } else {
+        ours->start_unix_ns = MIN(ours->start_unix_ns ?: theirs->start_unix_ns,
+                                  theirs->start_unix_ns ?: ours->start_unix_ns);
+        add_bounded(&ours->duration_ns, theirs->duration_ns);
+        add_bounded(&ours->heap_doubtful_bytes, theirs->heap_doubtful_bytes);
     }
-    into->recording.period_ns = MAX(ours, theirs);
-    return rescale(into, 0, first_node, ours, error)
-               ?: rescale(into, first_node, into->nodes.count, theirs, error);
-}
-
-/* Keeps a text if both have it. */
-static void agree(struct profile *into, uint32_t *ours, const struct profile *from, uint32_t theirs,
-                  const char *otherwise)
-{
-    if (strcmp(profile_text(into, *ours), profile_text(from, theirs)) != 0)
-        *ours = string_pool_intern(&into->strings, otherwise);
-}
-
-static void merge_recordings(struct profile *into, const struct profile *from)
-{
-    struct profile_recording *ours = &into->recording;
-    const struct profile_recording *theirs = &from->recording;
-    agree(into, &ours->uid, from, theirs->uid, "");
-    agree(into, &ours->title, from, theirs->title, "");
-    agree(into, &ours->host, from, theirs->host, "several hosts");
-    agree(into, &ours->engine, from, theirs->engine, "several");
-    agree(into, &ours->engine_reason, from, theirs->engine_reason, "");
-    agree(into, &ours->selection, from, theirs->selection, "several");
-    ours->start_unix_ns = MIN(ours->start_unix_ns ?: theirs->start_unix_ns,
-                              theirs->start_unix_ns ?: ours->start_unix_ns);
-    ours->duration_ns = MIN(ours->duration_ns + theirs->duration_ns, LIMIT_WEIGHT);
-    ours->sample_count = MIN(ours->sample_count + theirs->sample_count, LIMIT_WEIGHT);
-    ours->children_ns = MIN(ours->children_ns + theirs->children_ns, LIMIT_WEIGHT);
-    ours->hidden_ns = MIN(ours->hidden_ns + theirs->hidden_ns, LIMIT_WEIGHT);
+    add_bounded(&ours->sample_count, theirs->sample_count);
+    add_bounded(&ours->children_ns, theirs->children_ns);
+    add_bounded(&ours->hidden_ns, theirs->hidden_ns);
+    add_bounded(&ours->cpu_ns, theirs->cpu_ns);
     ours->imported |= theirs->imported;
-    ours->running = false;
+    ours->mode = MAX(ours->mode, theirs->mode);
+    ours->heap_interval_bytes = MAX(ours->heap_interval_bytes, theirs->heap_interval_bytes);
 }
 
-int merge_add(struct profile *into, const struct profile *from, struct error *error)
+int merger_add(struct merger *merger, const struct profile *from, struct error *error)
 {
-    size_t firsts[TABLE_COUNT];
-    for (size_t i = 0; i < TABLE_COUNT; i++)
-        firsts[i] = snapshot_rows(into, &snapshot_tables[i])->count;
-    int result = merge_check(into, from, error);
-    for (size_t i = 0; !result && i < TABLE_COUNT; i++)
-        if (i != TABLE_SAMPLES && i != TABLE_NOTES)
-            result = append_table(into, from, &snapshot_tables[i], firsts, error);
-    ARRAY_EACH (note, &from->notes)
-        result = result ?: profile_add_note(into, "%s", profile_text(from, *note));
-    result = result ?: merge_periods(into, from, firsts[TABLE_NODES], error);
-    if (result < 0)
-        return result;
-    for (size_t i = firsts[TABLE_NODES]; i < into->nodes.count; i++)
-        into->nodes.items[i].first_child = 0;
-    ARRAY_FREE(&into->samples);
-    merge_recordings(into, from);
-    profile_sum_totals(into);
-    return into->strings.failure ?: limits_check_frames(into, error);
+    const struct profile_recording *theirs = &from->recording;
+    if (!merger->count)
+        merger->profile.recording =
+            (struct profile_recording){.start_unix_ns = theirs->start_unix_ns,
+                                       .period_ns = theirs->period_ns,
+                                       .unit = theirs->unit,
+                                       .weighing = theirs->weighing,
+                                       .reweighed = theirs->reweighed};
+    AUTO_FREE uint32_t *strings = calloc(string_pool_count(&from->strings) + 1, sizeof *strings);
+    struct addition addition = {merger, from, .strings = strings, .error = error};
+    int result = !strings        ? -ENOMEM
+                 : merger->count ? merge_check(&merger->profile, from, error)
+                                 : 0;
+    result = result ?: agree_on_period(merger, theirs->period_ns, error);
+    if (!result)
+        merge_recordings(&addition);
+    /* Samples are the one table that refers to a later one. */
+    for (enum table_id id = 0; !result && id < TABLE_COUNT; id++)
+        result = id == TABLE_SAMPLES ? 0 : carry_table(&addition, id);
+    result = result ?: carry_table(&addition, TABLE_SAMPLES);
+    for (enum table_id id = 0; id < TABLE_COUNT; id++)
+        free(addition.places[id]);
+    merger->count++;
+    return result ?: merger->profile.strings.failure;
+}
+
+int merger_finish(struct merger *merger, struct profile *profile, struct error *error)
+{
+    *profile = merger->profile;
+    merger->profile = (struct profile){0};
+    profile_drop_indexes(profile);
+    profile_sum_totals(profile);
+    return limits_check_frames(profile, error);
+}
+
+void merger_deinit(struct merger *merger)
+{
+    profile_deinit(&merger->profile);
+    for (enum table_id id = 0; id < TABLE_COUNT; id++)
+        map_deinit(&merger->indexes[id]);
 }

@@ -1,12 +1,29 @@
-/* Adds profiles from several runs or hosts. */
+/* Adds profiles up, in time linear in their sizes. Equal code, stacks and labels are kept once. */
 #pragma once
 
 #include "common/base/error.h"
-#include "common/profile/profile.h"
+#include "common/profile/snapshot_schema.h"
+
+/* Zeroed to begin with. */
+struct merger {
+    /* The profiles are windows of one service, oldest first. Then a process or thread that is in
+     * several is kept once, timed rows keep their clock time, the duration spans them all, and the
+     * last alone says what is live on the heap. Otherwise processes stay apart, durations add up,
+     * and timed rows are dropped. */
+    bool consecutive;
+    struct profile profile;
+
+    size_t count;
+    struct map indexes[TABLE_COUNT];
+    uint64_t sums[TABLE_COUNT];
+};
 
 /* -EINVAL unless the two measure the same thing in the same unit. */
 int merge_check(const struct profile *a, const struct profile *b, struct error *error);
 
-/* Appends the processes, threads and nodes of `from`, so that each thread keeps its ledger. Windows
- * add up, and timestamps are dropped. After a failure `into` is only to be freed. */
-int merge_add(struct profile *into, const struct profile *from, struct error *error);
+/* After a failure the merger is only to be freed. */
+int merger_add(struct merger *merger, const struct profile *from, struct error *error);
+
+/* Hands over the sum of one or more profiles, with its totals. */
+int merger_finish(struct merger *merger, struct profile *profile, struct error *error);
+void merger_deinit(struct merger *merger);

@@ -198,9 +198,8 @@ uint64_t profile_weight(const struct profile *profile)
 uint64_t profile_sample_weight(const struct profile *profile, const struct profile_sample *sample)
 {
     uint64_t weight;
-    return __builtin_mul_overflow(sample->periods, profile->recording.period_ns, &weight)
-               ? UINT64_MAX
-               : weight;
+    return __builtin_mul_overflow(sample->periods, profile_grain(profile), &weight) ? UINT64_MAX
+                                                                                    : weight;
 }
 
 const char *profile_module_name(const struct profile *profile, uint32_t module)

@@ -32,6 +32,15 @@ enum profile_mode {
     MODE_WALL, /* time off the CPU is recorded too */
 };
 
+/* What a reader weighs the nodes by; see metric.h. */
+enum profile_weighing {
+    WEIGH_AS_RECORDED,
+    WEIGH_CPU,
+    WEIGH_WALL,
+    WEIGH_HEAP_LIVE,
+    WEIGH_HEAP_ALLOCATED,
+};
+
 struct profile_recording {
     uint32_t uid, title, host;      /* strings */
     uint32_t engine, engine_reason; /* strings: "signal (SIGPROF)", and why that one */
@@ -48,10 +57,16 @@ struct profile_recording {
 
     /* The daemon leaves these zero. */
     enum profile_unit unit;
-    uint32_t metric;    /* string: what another tool measured, such as "inuse_space" */
-    bool imported;      /* from another tool, so without the kernel's figures */
-    uint32_t selection; /* string: the options that narrowed this profile */
-    uint64_t hidden_ns; /* what they took out of the nodes, and the ledger still counts */
+    uint32_t metric;             /* string: what another tool measured, such as "inuse_space" */
+    bool imported;               /* from another tool, so without the kernel's figures */
+    uint32_t selection;          /* string: the options that narrowed this profile */
+    uint64_t hidden_ns;          /* what they took out of the nodes, and the ledger still counts */
+    uint64_t since_ns, until_ns; /* the range that they kept; `until_ns` is 0 for the end */
+
+    /* A reader's own, and in no snapshot. */
+    enum profile_weighing weighing;
+    bool reweighed;  /* `self_ns` and `hidden_ns` are no longer CPU time */
+    uint64_t cpu_ns; /* their sum before that */
 };
 
 struct profile_process {
@@ -254,6 +269,14 @@ void profile_sum_totals(struct profile *profile);
 
 /* The sum of every node's self time. */
 uint64_t profile_weight(const struct profile *profile);
+
+/* The weight that one sample stands for: a period, or the heap's interval. */
+static inline uint64_t profile_grain(const struct profile *profile)
+{
+    const struct profile_recording *recording = &profile->recording;
+    return recording->reweighed && recording->unit == UNIT_BYTES ? recording->heap_interval_bytes
+                                                                 : recording->period_ns;
+}
 
 uint64_t profile_sample_weight(const struct profile *profile, const struct profile_sample *sample);
 

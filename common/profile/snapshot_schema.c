@@ -27,6 +27,8 @@ static const struct column recording[] = {
     {FIELD(recording, imported), COLUMN_BOOL},
     {FIELD(recording, selection), COLUMN_TEXT},
     {FIELD(recording, hidden_ns), COLUMN_WEIGHT},
+    {FIELD(recording, since_ns), COLUMN_SPAN, OPTIONAL},
+    {FIELD(recording, until_ns), COLUMN_SPAN, OPTIONAL},
 };
 
 static const struct column processes[] = {
@@ -160,15 +162,15 @@ const struct table snapshot_tables[TABLE_COUNT] = {
     [TABLE_FUNCTIONS] = {TABLE(functions)},
     [TABLE_FRAMES] = {TABLE(frames)},
     [TABLE_NODES] = {TABLE(nodes)},
-    [TABLE_SAMPLES] = {TABLE(samples)},
+    [TABLE_SAMPLES] = {TABLE(samples), .timed = true},
     [TABLE_LOSSES] = {TABLE(losses)},
     [TABLE_NOTES] = {TABLE(notes)},
     [TABLE_LABELS] = {TABLE(labels), OPTIONAL},
     [TABLE_PORTIONS] = {TABLE(portions), OPTIONAL},
-    [TABLE_WAITS] = {TABLE(waits), OPTIONAL},
-    [TABLE_MARKERS] = {TABLE(markers), OPTIONAL},
-    [TABLE_COUNTERS] = {TABLE(counters), OPTIONAL},
+    [TABLE_WAITS] = {TABLE(waits), OPTIONAL, .timed = true},
+    [TABLE_MARKERS] = {TABLE(markers), OPTIONAL, .timed = true},
+    [TABLE_COUNTERS] = {TABLE(counters), OPTIONAL, .timed = true},
     [TABLE_HEAP_SITES] = {TABLE(heap_sites), OPTIONAL},
-    [TABLE_ALLOCATIONS] = {TABLE(allocations), OPTIONAL},
+    [TABLE_ALLOCATIONS] = {TABLE(allocations), OPTIONAL, .timed = true},
 
 };

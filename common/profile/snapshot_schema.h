@@ -55,6 +55,7 @@ struct table {
     size_t offset; /* of its array, or of the one row of `snapshot_recording`, in the profile */
     size_t row_bytes;
     bool optional; /* empty if a file lacks it */
+    bool timed;    /* each row begins with its `time_ns` */
 };
 
 /* Any ARRAY of the profile. */

@@ -8,6 +8,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "common/base/command.h"
+#include "common/profile/metric.h"
 #include "common/view/summary.h"
 
 const struct option_spec oneshot_options[] = {
@@ -80,6 +81,8 @@ int oneshot_finish(struct oneshot *oneshot, struct error *error)
             ?: profiler_snapshot(oneshot->profiler, oneshot->target, NULL, &profile, error);
     if (result < 0)
         return result;
+    if (!oneshot->format->keeps_metrics && metric_apply(&profile) < 0)
+        return error_system(error, -ENOMEM, "cannot write %s", oneshot->file.name);
     result = format_save(oneshot->format, &oneshot->file, &profile, NULL, error);
     if (result < 0) {
         if (open_new_file(oneshot, true, NULL) < 0 ||
@@ -89,7 +92,7 @@ int oneshot_finish(struct oneshot *oneshot, struct error *error)
                   oneshot->file.name);
     }
     const char *path = oneshot->file.entry ? oneshot->file.name : "-";
-    if (summary_print(stderr, &profile, path) < 0 && result == 0)
+    if ((metric_apply(&profile) ?: summary_print(stderr, &profile, path)) < 0 && result == 0)
         command_say("out of memory for the summary; the profile is in %s", oneshot->file.name);
     return result;
 }

@@ -149,8 +149,12 @@ static void merging_adds(void **state)
         struct stack stacks[2 * STACKS];
         generate(&first, stacks, round);
         generate(&second, stacks + STACKS, round + ROUNDS);
-        assert_int_equal(merge_add(&first, &second, NULL), 0);
-        assert_totals(&first, stacks, LENGTH(stacks));
+        AUTO(merger_deinit) struct merger merger = {.consecutive = round % 2};
+        AUTO(profile_deinit) struct profile sum = {0};
+        assert_int_equal(merger_add(&merger, &first, NULL) ?: merger_add(&merger, &second, NULL) ?: merger_finish(&merger, &sum, NULL), 0);
+        assert_int_equal(sum.threads.count, merger.consecutive ? 2 : 4);
+        assert_int_equal(sum.functions.count, LETTERS);
+        assert_totals(&sum, stacks, LENGTH(stacks));
     }
 }
 
