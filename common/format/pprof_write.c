@@ -8,6 +8,7 @@
 #include "common/base/cleanup.h"
 #include "common/format/writers.h"
 #include "common/profile/limits.h"
+#include "common/profile/metric.h"
 #include "common/profile/timeline.h"
 #include "common/view/amount.h"
 #include "common/view/heading.h"
@@ -22,6 +23,9 @@ struct packer {
     ARRAY(uint8_t) bytes;
     uint32_t executable;    /* the module that must be the first mapping */
     uint64_t *location_ids; /* by frame; 0 for one that no node has */
+    ARRAY(uint64_t) stack;
+    int64_t own_keys[3];
+    struct rounding rounding;
     int failure;
 };
 
@@ -81,6 +85,17 @@ static uint32_t find_executable(const struct profile *profile)
     return 0;
 }
 
+static bool weighs_heap(const struct profile *profile)
+{
+    return profile->recording.reweighed && metric_is_heap(profile);
+}
+
+static void pack_type(struct packer *packer, const char *name, const char *unit)
+{
+    Pprof__ValueType type = {MESSAGE(value_type), word(packer, name), word(packer, unit)};
+    pack(packer, ONE_ROW(sample_type, &type));
+}
+
 static void pack_types(struct packer *packer)
 {
     const struct profile_recording *recording = &packer->profile->recording;
@@ -90,16 +105,26 @@ static void pack_types(struct packer *packer)
         *dash = '_';
     const char *unit =
         recording->unit == UNIT_SAMPLES ? "count" : amount_unit_name(packer->profile);
-    Pprof__ValueType counts = {MESSAGE(value_type), word(packer, "samples"), word(packer, "count")};
-    Pprof__ValueType values = {MESSAGE(value_type), word(packer, metric), word(packer, unit)};
-    Pprof__ValueType *types[] = {&counts, &values};
-    bool timed = recording->unit == UNIT_NANOSECONDS;
-    pack(packer,
-         &(Pprof__Profile){
-             MESSAGE(profile), .n_sample_type = 1 + timed, .sample_type = types + !timed,
-             .time_nanos = (int64_t)recording->start_unix_ns,
-             .duration_nanos = (int64_t)recording->duration_ns, .period_type = &values,
-             .period = (int64_t)(recording->period_ns / amount_unit_weight(packer->profile))});
+    Pprof__ValueType period = {MESSAGE(value_type), 0, word(packer, unit)};
+    Pprof__Profile header = {
+        MESSAGE(profile), .time_nanos = (int64_t)recording->start_unix_ns,
+        .duration_nanos = (int64_t)recording->duration_ns, .period_type = &period,
+        .period = (int64_t)(profile_grain(packer->profile) / amount_unit_weight(packer->profile))};
+    if (weighs_heap(packer->profile)) {
+        pack_type(packer, "alloc_objects", "count");
+        pack_type(packer, "alloc_space", unit);
+        pack_type(packer, "inuse_objects", "count");
+        pack_type(packer, "inuse_space", unit);
+        period.type = word(packer, "space");
+        header.default_sample_type =
+            word(packer, recording->weighing == WEIGH_HEAP_LIVE ? "inuse_space" : "alloc_space");
+    } else {
+        if (recording->unit == UNIT_NANOSECONDS)
+            pack_type(packer, "samples", "count");
+        pack_type(packer, metric, unit);
+        period.type = word(packer, metric);
+    }
+    pack(packer, &header);
 }
 
 static void pack_locations(struct packer *packer, uint64_t *limits)
@@ -154,39 +179,98 @@ static void pack_code(struct packer *packer, const uint64_t *limits)
     }
 }
 
-static void pack_samples(struct packer *packer)
+/* A program's label gets a `_` at its end if it has the key of one of these. */
+static const char *const own_keys[] = {"thread", "tid", "pid"};
+
+static int64_t label_key(struct packer *packer, uint32_t key)
+{
+    for (size_t i = 0; i < LENGTH(own_keys); i++) {
+        char other[16];
+        if (key == packer->own_keys[i])
+            return snprintf(other, sizeof other, "%s_", own_keys[i]), word(packer, other);
+    }
+    return key;
+}
+
+static void pack_sample(struct packer *packer, uint32_t node, uint32_t set, int64_t *values,
+                        size_t value_count)
 {
     const struct profile *profile = packer->profile;
     const struct profile_node *nodes = profile->nodes.items;
-    struct rounding rounding = rounding_start(amount_count_weight(profile));
-    Pprof__Label name = {MESSAGE(label), word(packer, "thread")};
-    Pprof__Label tid = {MESSAGE(label), word(packer, "tid")};
-    Pprof__Label pid = {MESSAGE(label), word(packer, "pid")};
-    Pprof__Label *labels[] = {&name, &tid, &pid};
-    ARRAY(uint64_t) stack = {0};
-    for (uint32_t i = 0; i < profile->nodes.count && !packer->failure; i++) {
-        if (!nodes[i].self_ns)
-            continue;
-        stack.count = 0;
-        for (uint32_t at = i; at != PROFILE_NONE && !packer->failure; at = nodes[at].parent)
-            packer->failure = ARRAY_PUSH(&stack, packer->location_ids[nodes[at].frame]);
-        const struct profile_thread *thread = &profile->threads.items[nodes[i].thread];
-        name.str = thread->name;
-        tid.num = thread->tid;
-        pid.num = profile->processes.items[thread->process].pid;
-        int64_t values[] = {(int64_t)rounding_next(&rounding, nodes[i].self_ns),
-                            (int64_t)nodes[i].self_ns};
-        Pprof__Sample sample = {MESSAGE(sample),
-                                .n_location_id = stack.count,
-                                .location_id = stack.items,
-                                .n_value = profile->recording.unit == UNIT_NANOSECONDS ? 2 : 1,
-                                .value = values,
-                                .n_label = pid.num ? LENGTH(labels) : 0,
-                                .label = labels};
-        pack_within(packer, ONE_ROW(sample, &sample),
-                    stack.count * MAX_VARINT_BYTES + MAX_ROW_OVERHEAD_BYTES);
+    packer->stack.count = 0;
+    for (uint32_t at = node; at != PROFILE_NONE && !packer->failure; at = nodes[at].parent)
+        packer->failure = ARRAY_PUSH(&packer->stack, packer->location_ids[nodes[at].frame]);
+    const struct profile_thread *thread = &profile->threads.items[nodes[node].thread];
+    int32_t pid = profile->processes.items[thread->process].pid;
+    Pprof__Label labels[LENGTH(own_keys) + LIMIT_LABELS], *list[LENGTH(labels)];
+    size_t count = 0;
+    if (pid) {
+        labels[count++] = (Pprof__Label){MESSAGE(label), packer->own_keys[0], .str = thread->name};
+        labels[count++] = (Pprof__Label){MESSAGE(label), packer->own_keys[1], .num = thread->tid};
+        labels[count++] = (Pprof__Label){MESSAGE(label), packer->own_keys[2], .num = pid};
     }
-    ARRAY_FREE(&stack);
+    for (; set && count < LENGTH(labels); set = profile->labels.items[set - 1].rest) {
+        const struct profile_label *label = &profile->labels.items[set - 1];
+        labels[count++] =
+            (Pprof__Label){MESSAGE(label), label_key(packer, label->key), label->value};
+    }
+    for (size_t i = 0; i < count; i++)
+        list[i] = &labels[i];
+    Pprof__Sample sample = {MESSAGE(sample),
+                            .n_location_id = packer->stack.count,
+                            .location_id = packer->stack.items,
+                            .n_value = value_count,
+                            .value = values,
+                            .n_label = count,
+                            .label = list};
+    pack_within(packer, ONE_ROW(sample, &sample),
+                (packer->stack.count + 3 * count) * MAX_VARINT_BYTES + MAX_ROW_OVERHEAD_BYTES);
+}
+
+static void pack_weight(struct packer *packer, uint32_t node, uint32_t set, uint64_t weight)
+{
+    if (!weight)
+        return;
+    int64_t values[] = {(int64_t)rounding_next(&packer->rounding, weight), (int64_t)weight};
+    pack_sample(packer, node, set, values,
+                packer->profile->recording.unit == UNIT_NANOSECONDS ? 2 : 1);
+}
+
+static void pack_weights(struct packer *packer)
+{
+    const struct profile *profile = packer->profile;
+    AUTO_FREE uint64_t *labelled = calloc(profile->nodes.count + 1, sizeof *labelled);
+    if (!labelled) {
+        packer->failure = -ENOMEM;
+        return;
+    }
+    ARRAY_EACH (portion, &profile->portions) {
+        if (!portion->labels || (portion->state != STATE_RUNNING && !profile->recording.reweighed))
+            continue;
+        uint64_t weight = MIN(portion->time_ns, profile->nodes.items[portion->node].self_ns -
+                                                    labelled[portion->node]);
+        labelled[portion->node] += weight;
+        pack_weight(packer, portion->node, portion->labels, weight);
+    }
+    for (uint32_t i = 0; i < profile->nodes.count && !packer->failure; i++)
+        pack_weight(packer, i, 0,
+                    profile->nodes.items[i].self_ns - (profile->portions.count ? labelled[i] : 0));
+}
+
+static void pack_samples(struct packer *packer)
+{
+    for (size_t i = 0; i < LENGTH(own_keys); i++)
+        packer->own_keys[i] = word(packer, own_keys[i]);
+    if (weighs_heap(packer->profile)) {
+        ARRAY_EACH (site, &packer->profile->heap_sites)
+            pack_sample(packer, site->node, 0,
+                        (int64_t[]){(int64_t)site->allocated_count, (int64_t)site->allocated_bytes,
+                                    (int64_t)site->live_count, (int64_t)site->live_bytes},
+                        4);
+    } else {
+        pack_weights(packer);
+    }
+    ARRAY_FREE(&packer->stack);
 }
 
 /* The ledger and the notes, which `pprof -comments` shows. */
@@ -230,7 +314,8 @@ int pprof_write(FILE *stream, const struct profile *profile, const struct format
     AUTO_FREE uint64_t *location_ids = calloc(profile->frames.count + 1, sizeof *location_ids);
     AUTO_FREE uint64_t *limits = calloc(profile->modules.count + 1, sizeof *limits);
     struct packer packer = {profile, .executable = find_executable(profile),
-                            .location_ids = location_ids};
+                            .location_ids = location_ids,
+                            .rounding = rounding_start(amount_count_weight(profile))};
     if (!location_ids || !limits || string_pool_copy(&packer.strings, &profile->strings) < 0)
         return -ENOMEM;
     pack_types(&packer);
