@@ -15,7 +15,13 @@ ALL_CPPFLAGS = -I. -D_GNU_SOURCE -DBUILD_DIR='"$(BUILD)"' $(LIBRARY_CFLAGS) $(CP
 ALL_CFLAGS = -std=gnu11 -pthread -ffunction-sections -fstack-protector-strong $(WARNINGS) $(CFLAGS) $(SANITIZE)
 ALL_LDFLAGS = -pthread -Wl,--as-needed,--gc-sections,-z,relro $(SANITIZE) $(LDFLAGS)
 
-sources = $(sort $(shell find $1 \( -name '*.c' -o -name '*.S' \) -not -name '*.bpf.c' -not -path 'daemon/agent/*'))
+# A file whose name ends in an architecture is built only for that one.
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
+OTHER_ARCH := $(if $(filter aarch64,$(ARCH)),x86_64,aarch64)
+for_arch = $(foreach file,$1,$(if $(filter %_$(OTHER_ARCH),$(basename $(file))),,$(file)))
+
+sources = $(call for_arch,$(sort $(shell find $1 \( -name '*.c' -o -name '*.S' \) \
+	-not -name '*.bpf.c' -not -path 'daemon/agent/*')))
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $1))
 
 COMMON_OBJECTS := $(call objects,$(call sources,common))

@@ -1,10 +1,12 @@
 # The agent: freestanding code that profd embeds and writes into its targets. It takes none of the
 # caller's flags. The link fails on an undefined symbol, a variable or a relocation.
 
-AGENT_SOURCES := $(wildcard daemon/agent/*.c daemon/agent/*.S) common/unwind/walker.c
+AGENT_SOURCES := $(call for_arch,$(wildcard daemon/agent/*.c daemon/agent/*.S) common/unwind/walker.c)
 AGENT_OBJECTS := $(patsubst %,$(BUILD)/obj/agent/%.o,$(basename $(AGENT_SOURCES)))
+AGENT_CFLAGS_x86_64 := -fcf-protection=none
+AGENT_CFLAGS_aarch64 := -mbranch-protection=none -mno-outline-atomics -mcmodel=tiny
 AGENT_CFLAGS := -I. -D_GNU_SOURCE -U_FORTIFY_SOURCE -std=gnu11 -O2 -ffreestanding -fPIE \
-	-fvisibility=hidden -fno-stack-protector -fno-stack-clash-protection -fcf-protection=none \
+	-fvisibility=hidden -fno-stack-protector -fno-stack-clash-protection $(AGENT_CFLAGS_$(ARCH)) \
 	-fno-asynchronous-unwind-tables -fno-jump-tables -mgeneral-regs-only -Wframe-larger-than=512
 OBJCOPY ?= objcopy
 

@@ -13,7 +13,8 @@ ALLOWED = {
     "daemon/": ("daemon/", "common/"),
     "cli/": ("cli/", "common/"),
 }
-INCLUDE = re.compile(r'\s*#\s*include\s+(?:"|<(?=common/|daemon/|cli/|tests/))([^">]+)')
+INCLUDE = re.compile(r'\s*#\s*include\s+'
+                     r'(?:"|ARCH_HEADER\(|<(?=common/|daemon/|cli/|tests/))([^">)]+)')
 
 
 def violations(path):

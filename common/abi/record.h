@@ -2,7 +2,7 @@
  * an end, a stack_copy and its bytes, for the daemon to finish. */
 #pragma once
 
-#include "common/abi/registers_x86_64.h"
+#include "common/abi/registers.h"
 #include "common/abi/ring.h"
 
 #define STACK_MAX_FRAMES 16384

@@ -1,7 +1,4 @@
-/* A thread's general registers, in DWARF's numbering (which is also libunwind's). */
 #pragma once
-
-#include <stdint.h>
 
 enum {
     REGISTER_FP = 6,
@@ -12,7 +9,3 @@ enum {
 
 /* Bytes below sp that a function may use without moving it. */
 #define RED_ZONE_BYTES 128
-
-struct registers {
-    uint64_t value[REGISTER_COUNT];
-};

@@ -11,8 +11,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "common/abi/pages.h"
+
 #define RING_BYTES ((size_t)1 << 20)
-#define RING_MAPPING_BYTES (RING_BYTES + 4096)
+#define RING_MAPPING_BYTES (RING_BYTES + PAGE_MAX_BYTES)
 
 struct ring {
     /* Written by the producer. */

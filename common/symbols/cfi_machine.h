@@ -2,7 +2,7 @@
  * stretches of code, in address order. Rules for other than the general registers are ignored. */
 #pragma once
 
-#include "common/abi/registers_x86_64.h"
+#include "common/abi/registers.h"
 #include "common/symbols/cursor.h"
 
 #define CFI_MAX_REMEMBERED 16

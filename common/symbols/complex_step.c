@@ -8,7 +8,7 @@
 #include "common/base/cleanup.h"
 #include "common/symbols/cfi_script.h"
 #include "common/symbols/module_private.h"
-#include "common/unwind/step_x86_64.h"
+#include ARCH_HEADER(common/unwind/step)
 
 /* Where libunwind finds the script: no process can have memory there. */
 #define SCRIPT_ADDRESS UINT64_C(0x4000000000000000)

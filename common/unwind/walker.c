@@ -1,6 +1,6 @@
 #include "common/unwind/walker.h"
 
-#include "common/unwind/step_x86_64.h"
+#include ARCH_HEADER(common/unwind/step)
 
 static const struct walk_region *find_region(const struct walk *walk, uint64_t address)
 {

@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-#include "common/abi/registers_x86_64.h"
+#include "common/abi/registers.h"
 #include "common/unwind/row_cache.h"
 
 /* The readable part of a stack: the word at address A, low <= A <= high - 8, is at A + shift. */

@@ -15,7 +15,7 @@ static bool restart_wait(greg_t *registers)
 {
     const uint8_t *pc = (const uint8_t *)registers[REG_RIP];
     for (size_t back = SYSCALL_BYTES + 5;
-         back <= LOOKBACK_BYTES && back <= (uintptr_t)pc % PAGE_BYTES; back++) {
+         back <= LOOKBACK_BYTES && back <= (uintptr_t)pc % PAGE_MIN_BYTES; back++) {
         uint32_t number;
         __builtin_memcpy(&number, pc - back + 1, sizeof number);
         if (*(pc - back) == MOVE_TO_EAX &&

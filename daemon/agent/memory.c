@@ -12,13 +12,13 @@ long memory_map(size_t bytes, int protection, int flags, int fd, bool locked)
     if (!locked)
         return SYSCALL(mmap, NULL, bytes, protection, flags, fd, 0);
     /* After mlockall(MCL_FUTURE) a mapping is born locked, but one that is unlocked grows so. */
-    long page = SYSCALL(mmap, NULL, PAGE_BYTES, protection, flags, fd, 0);
+    long page = SYSCALL(mmap, NULL, PAGE_MIN_BYTES, protection, flags, fd, 0);
     if (page < 0)
         return page;
-    SYSCALL(munlock, page, PAGE_BYTES);
-    long address = SYSCALL(mremap, page, PAGE_BYTES, bytes, MREMAP_MAYMOVE);
+    SYSCALL(munlock, page, PAGE_MIN_BYTES);
+    long address = SYSCALL(mremap, page, PAGE_MIN_BYTES, bytes, MREMAP_MAYMOVE);
     if (address < 0)
-        SYSCALL(munmap, page, PAGE_BYTES);
+        SYSCALL(munmap, page, PAGE_MIN_BYTES);
     return address;
 }
 
@@ -56,15 +56,15 @@ long memory_take_altstack(int32_t tid, bool locked)
     }
     if (count == AGENT_MAX_THREADS)
         return -ENOMEM;
-    long guard = memory_map(PAGE_BYTES + ALTSTACK_BYTES, PROT_READ | PROT_WRITE,
+    long guard = memory_map(PAGE_MAX_BYTES + ALTSTACK_BYTES, PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, locked);
     if (guard < 0)
         return guard;
-    SYSCALL(mprotect, guard, PAGE_BYTES, PROT_NONE);
+    SYSCALL(mprotect, guard, PAGE_MAX_BYTES, PROT_NONE);
     uint32_t index = agent_state.altstack_count++;
     if (index < AGENT_MAX_THREADS) {
-        agent_state.altstacks[index].base = (void *)(guard + PAGE_BYTES);
+        agent_state.altstacks[index].base = (void *)(guard + PAGE_MAX_BYTES);
         agent_state.altstacks[index].tid = tid;
     }
-    return guard + PAGE_BYTES;
+    return guard + PAGE_MAX_BYTES;
 }

@@ -2,7 +2,7 @@
 #include <time.h>
 
 #include "common/abi/record.h"
-#include "daemon/agent/context_x86_64.h"
+#include ARCH_HEADER(daemon/agent/context)
 #include "daemon/agent/state.h"
 
 enum {
@@ -29,8 +29,8 @@ static bool reach_by_asking(struct walk_memory *memory, uint64_t address)
 {
     if (!is_readable(address))
         return false;
-    memory->low = address & -PAGE_BYTES;
-    memory->high = (address + 8 + PAGE_BYTES - 1) & -PAGE_BYTES;
+    memory->low = address & -PAGE_MIN_BYTES;
+    memory->high = (address + 8 + PAGE_MIN_BYTES - 1) & -PAGE_MIN_BYTES;
     return true;
 }
 
@@ -51,9 +51,9 @@ static struct walk_memory readable_stack(const struct slot *slot, uint64_t sp)
     if (memory.high || !is_readable(sp))
         return memory;
     memory.low = is_readable(sp - RED_ZONE_BYTES) ? sp - RED_ZONE_BYTES : sp;
-    memory.high = (sp & -PAGE_BYTES) + PAGE_BYTES;
+    memory.high = (sp & -PAGE_MIN_BYTES) + PAGE_MIN_BYTES;
     while (memory.high - sp < FOREIGN_STACK_COPY_BYTES && is_readable(memory.high))
-        memory.high += PAGE_BYTES;
+        memory.high += PAGE_MIN_BYTES;
     return memory;
 }
 

@@ -6,7 +6,7 @@
 
 #include "common/abi/agent.h"
 #include "common/unwind/row_cache.h"
-#include "daemon/agent/syscall_x86_64.h"
+#include "daemon/agent/syscall.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -83,10 +83,10 @@ void handler_entry(int signal, siginfo_t *info, void *context);
 /* sample.c */
 void sample_take(struct slot *slot, uint32_t periods, const ucontext_t *context);
 
-/* late_tick_x86_64.c */
+/* late_tick_ARCH.c */
 void late_tick_check(struct ring *ring, int signal, uint32_t periods, ucontext_t *context);
 
-/* frames_x86_64.c: a handler's return would take away an alternate stack that came during it */
+/* frames_ARCH.c: a handler's return would take away an alternate stack that came during it */
 void frames_keep_altstack(uint64_t sp, uint64_t stack_high, const stack_t *altstack);
 
 /* signals.c: sharing a signal with the program */

@@ -1,7 +1,7 @@
 /* Any rules, registers and stack: libunwind must survive, and agree with the walker's rows. */
 #include "common/base/cleanup.h"
 #include "common/symbols/complex_step.h"
-#include "common/unwind/step_x86_64.h"
+#include ARCH_HEADER(common/unwind/step)
 #include "tests/fuzz/module_checks.h"
 #include "tests/unit/tiny_elf.h"
 

@@ -5,7 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "daemon/engine/bpf/registers_x86_64.h"
+#include "common/abi/arch.h"
+#include ARCH_HEADER(daemon/engine/bpf/registers)
 
 #define EVENT_NAME_BYTES 16
 #define EVENT_COMMAND_BYTES 512

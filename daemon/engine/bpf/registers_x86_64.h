@@ -1,7 +1,7 @@
 /* A thread's user registers, as the kernel saves them on entry (its struct pt_regs). */
 #pragma once
 
-#include "common/abi/registers_x86_64.h"
+#include "common/abi/registers.h"
 
 struct saved_registers {
     uint64_t r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;

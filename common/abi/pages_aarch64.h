@@ -1,0 +1,1 @@
+#define PAGE_MAX_BYTES 0x10000
