@@ -14,6 +14,7 @@ struct waiting_sample {
     uint32_t account;
     size_t bytes;
     struct raw_sample sample;
+    struct stack_request request;
     uint64_t words[]; /* its addresses, its inner frames, then its stack */
 };
 
@@ -36,11 +37,15 @@ void intake_deinit(struct intake *intake)
 static void commit(struct intake *intake, uint32_t account, const struct address_space *space,
                    struct stack_memo *memo, const struct raw_sample *raw)
 {
-    struct profile_sample sample = {
-        raw->time_ns > intake->start_ns ? raw->time_ns - intake->start_ns : 0,
-        .periods = raw->periods};
+    struct profile_sample sample = {intake_time(intake, raw->time_ns), .periods = raw->periods,
+                                    .labels = raw->labels};
     if (!intake->stack->count && !raw->inner_count && intake->stack->cut == LOSS_NONE)
         intake->stack->cut = LOSS_BAD_STACK;
+    if (raw->request) {
+        int cut = store_locate(intake->store, account, space, intake->stack, memo, &sample.node);
+        raw->request->deliver(intake, raw->request, sample.node, cut < 0 ? LOSS_MEMORY_CAP : cut);
+        return;
+    }
     int cut = store_add(intake->store, account, space, intake->stack, memo, sample);
     if (cut < 0)
         return; /* its time stays unsampled */
@@ -63,6 +68,10 @@ static bool defer(struct intake *intake, uint32_t account, struct address_space 
     }
     *waiting = (struct waiting_sample){space, account, bytes, *sample};
     waiting->sample.addresses = memcpy(waiting->words, intake->stack->addresses, address_bytes);
+    if (sample->request) {
+        waiting->request = *sample->request;
+        waiting->sample.request = &waiting->request;
+    }
     char *rest = (char *)waiting->words + address_bytes;
     if (inner_bytes)
         waiting->sample.inner_frames = memcpy(rest, sample->inner_frames, inner_bytes);

@@ -20,6 +20,12 @@ struct intake {
 int intake_init(struct intake *intake, struct store *store, struct books *books, uint64_t start_ns);
 void intake_deinit(struct intake *intake);
 
+/* A reading of CLOCK_MONOTONIC as the profile counts time. */
+static inline uint64_t intake_time(const struct intake *intake, uint64_t time_ns)
+{
+    return time_ns > intake->start_ns ? time_ns - intake->start_ns : 0;
+}
+
 void intake_add(struct intake *intake, struct process *process, struct thread *thread,
                 const struct raw_sample *sample);
 /* For an engine that knows the mappings of each sample's time. `memo` is of that space. */

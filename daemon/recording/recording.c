@@ -83,6 +83,7 @@ int recording_create(const struct recording_services *services,
 
 static void let_go(struct recording *recording)
 {
+    intake_retry(&recording->intake, true);
     if (recording->engine)
         recording->engine->operations->destroy(recording->engine);
     recording->engine = NULL;
@@ -235,6 +236,8 @@ int recording_copy(struct recording *recording, bool stacks, struct profile *cop
     if (result == 0)
         result = books_reconcile(&recording->books, copy,
                                  stacks ? recording->store.unsampled_frame : PROFILE_NONE);
+    if (result == 0)
+        result = timed_ring_explain(&recording->store.ring, copy);
     if (result < 0)
         profile_deinit(copy);
     return result;

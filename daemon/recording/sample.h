@@ -5,6 +5,24 @@
 #include "common/unwind/walker.h"
 #include "daemon/recording/books.h"
 
+struct intake;
+
+/* What to do with a stack that is no sample of CPU time. The intake calls `deliver` exactly once:
+ * at once, or with a copy of the request when the stack's unwind rows have come. `node` is
+ * PROFILE_NONE only when memory is short. Whoever frees `context` before the recording closes
+ * calls intake_retry(intake, true) first. */
+struct stack_request {
+    void (*deliver)(struct intake *intake, const struct stack_request *request, uint32_t node,
+                    enum loss cut);
+    void *context;
+    union {
+        struct profile_wait wait;
+        struct profile_marker marker;
+        struct profile_allocation allocation;
+    };
+    uint64_t key; /* like the row, it is the caller's own */
+};
+
 struct raw_sample {
     uint64_t time_ns; /* CLOCK_MONOTONIC */
     uint32_t periods;
@@ -18,6 +36,9 @@ struct raw_sample {
      * sample may have no addresses at all, and WALK_ROOT as its end. */
     const uint32_t *inner_frames;
     uint32_t inner_count;
+    uint32_t labels; /* a set of the profile's */
+    const struct stack_request
+        *request; /* if not NULL, the stack is charged nothing; `periods` is 0 */
 };
 
 /* Run-time addresses, leaf first. */

@@ -4,7 +4,7 @@
 
 int store_init(struct store *store, size_t sample_limit)
 {
-    *store = (struct store){.sample_limit = sample_limit};
+    *store = (struct store){.ring.sample_limit = sample_limit};
     store->unsampled_frame =
         profile_intern_label(&store->profile, PROFILE_UNSAMPLED, FUNCTION_SYNTHETIC);
     store->truncated_frame =
@@ -17,6 +17,8 @@ int store_init(struct store *store, size_t sample_limit)
 void store_freeze(struct store *store)
 {
     map_deinit(&store->module_index);
+    for (size_t i = 0; i < LENGTH(store->portion_index); i++)
+        map_deinit(&store->portion_index[i]);
     map_deinit(&store->profile.frame_index);
     map_deinit(&store->profile.node_index);
 }
@@ -124,39 +126,57 @@ static uint32_t descend(struct store *store, uint32_t thread, const struct addre
     return node;
 }
 
-static void keep_sample(struct store *store, struct profile_sample sample)
+void store_keep(struct store *store, enum timed_kind kind, const void *row)
+{
+    store->ring.cramped = store->room != ROOM_PLENTY;
+    timed_ring_add(&store->ring, &store->profile, kind, row);
+}
+
+void store_add_portion(struct store *store, struct profile_portion portion)
 {
     struct profile *profile = &store->profile;
-    size_t count = profile->samples.count;
-    bool may_grow = count < profile->samples.capacity || store->room == ROOM_PLENTY;
-    if (count < store->sample_limit && may_grow && !store->oldest_sample &&
-        ARRAY_PUSH(&profile->samples, sample) == 0)
-        return;
-    if (!count)
-        return;
-    profile->samples.items[store->oldest_sample] = sample;
-    store->oldest_sample = (store->oldest_sample + 1) % count;
+    struct map *index = &store->portion_index[portion.state];
+    uint32_t row = map_get(index, map_key(portion.node, portion.labels));
+    if (row == MAP_ABSENT && store->room != ROOM_PLENTY) {
+        portion.labels = 0;
+        row = map_get(index, map_key(portion.node, 0));
+    }
+    if (row != MAP_ABSENT)
+        profile->portions.items[row].time_ns += portion.time_ns;
+    else if (portion.time_ns && (portion.labels || portion.state != STATE_RUNNING) &&
+             ARRAY_PUSH(&profile->portions, portion) == 0)
+        map_put(index, map_key(portion.node, portion.labels), profile->portions.count - 1);
+}
+
+int store_locate(struct store *store, uint32_t thread, const struct address_space *space,
+                 const struct stack *stack, struct stack_memo *memo, uint32_t *node)
+{
+    *node = descend(store, thread, space, stack, memo);
+    if (*node != PROFILE_NONE)
+        return (int)stack->cut;
+    uint32_t root = child_of(store, thread, PROFILE_NONE, store->truncated_frame, true);
+    if (root == PROFILE_NONE)
+        return -ENOMEM;
+    if (stack->count)
+        *node = child_of(store, thread, root, frame_of(store, space, stack->addresses[0]),
+                         store->room != ROOM_NONE);
+    if (*node == PROFILE_NONE)
+        *node = root;
+    return LOSS_MEMORY_CAP;
 }
 
 int store_add(struct store *store, uint32_t thread, const struct address_space *space,
               const struct stack *stack, struct stack_memo *memo, struct profile_sample sample)
 {
-    enum loss cut = stack->cut;
-    sample.node = descend(store, thread, space, stack, memo);
-    if (sample.node == PROFILE_NONE) {
-        cut = LOSS_MEMORY_CAP;
-        uint32_t root = child_of(store, thread, PROFILE_NONE, store->truncated_frame, true);
-        if (root == PROFILE_NONE)
-            return -ENOMEM;
-        if (stack->count)
-            sample.node = child_of(store, thread, root, frame_of(store, space, stack->addresses[0]),
-                                   store->room != ROOM_NONE);
-        if (sample.node == PROFILE_NONE)
-            sample.node = root;
-    }
-    store->profile.nodes.items[sample.node].self_ns +=
-        sample.periods * store->profile.recording.period_ns;
+    int cut = store_locate(store, thread, space, stack, memo, &sample.node);
+    if (cut < 0)
+        return cut;
+    uint64_t time_ns = sample.periods * store->profile.recording.period_ns;
+    store->profile.nodes.items[sample.node].self_ns += time_ns;
     store->profile.recording.sample_count++;
-    keep_sample(store, sample);
-    return (int)cut;
+    if (sample.labels)
+        store_add_portion(
+            store, (struct profile_portion){sample.node, sample.labels, STATE_RUNNING, time_ns});
+    store_keep(store, TIMED_SAMPLE, &sample);
+    return cut;
 }

@@ -4,6 +4,7 @@
 
 #include "daemon/recording/process.h"
 #include "daemon/recording/sample.h"
+#include "daemon/recording/timed_ring.h"
 
 typedef ARRAY(struct image *) image_list;
 
@@ -16,10 +17,10 @@ enum store_room {
 struct store {
     struct profile profile;
     image_list images; /* of the profile's modules */
-    struct map module_index;
+    struct map module_index, portion_index[STATE_BLOCKED + 1];
     uint32_t unsampled_frame, truncated_frame;
     enum store_room room;
-    size_t sample_limit, oldest_sample;
+    struct timed_ring ring;
 };
 
 int store_init(struct store *store, size_t sample_limit);
@@ -31,6 +32,17 @@ void store_freeze(struct store *store);
  * that the stack was stored with, or a negative errno. */
 int store_add(struct store *store, uint32_t thread, const struct address_space *space,
               const struct stack *stack, struct stack_memo *memo, struct profile_sample sample);
+
+/* The same, but it only finds or adds the stack's node, and charges nothing. */
+int store_locate(struct store *store, uint32_t thread, const struct address_space *space,
+                 const struct stack *stack, struct stack_memo *memo, uint32_t *node);
+
+/* Adds to the time of a node, state and set of labels. Near the memory cap, a new combination
+ * loses its labels. store_add does this itself for a sample that has labels. */
+void store_add_portion(struct store *store, struct profile_portion portion);
+
+/* Adds a row, of the type that `kind` names, to the ring. */
+void store_keep(struct store *store, enum timed_kind kind, const void *row);
 
 /* How many frames, from the root, a stack shares with the memo. */
 uint32_t store_shared_frames(const struct stack *stack, const struct stack_memo *memo);

@@ -103,9 +103,11 @@ static void totals_stay_exact_at_the_cap(void **state)
     assert_int_equal(nodes[ROOM_FOR_LEAVES], nodes[ROOM_PLENTY] + 1 + 10);
     assert_int_equal(nodes[ROOM_NONE], nodes[ROOM_FOR_LEAVES]);
     assert_int_equal(root_total_ns(&store.profile, 0), 3 * SAMPLES * 2 * PERIOD_NS);
-    assert_int_equal(store.profile.samples.count, 100);
+    uint64_t held_since_ns = store.profile.recording.held_since_ns;
+    assert_in_range(store.profile.samples.count, 85, 100);
+    assert_int_equal(store.profile.samples.count, 3 * SAMPLES - held_since_ns);
     ARRAY_EACH (sample, &store.profile.samples)
-        assert_true(sample->time_ns >= 3 * SAMPLES - 100);
+        assert_true(sample->time_ns >= held_since_ns);
     store_deinit(&store);
 }
 
