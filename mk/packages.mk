@@ -9,6 +9,18 @@ BUILD_PACKAGES += protobuf-c-compiler
 
 DEMO_PACKAGES += sqlite3
 
+DEB_PACKAGES += build-essential
+DEB_PACKAGES += debhelper
+
+TEST_PACKAGES += $(DEB_PACKAGES)
+TEST_PACKAGES += bash-completion
+TEST_PACKAGES += fish
+TEST_PACKAGES += lintian
+TEST_PACKAGES += man-db
+TEST_PACKAGES += openssl
+TEST_PACKAGES += promtool|prometheus
+TEST_PACKAGES += python3-yaml
+TEST_PACKAGES += zsh
 TEST_PACKAGES += clang
 TEST_PACKAGES += debuginfod
 TEST_PACKAGES += default-jdk-headless

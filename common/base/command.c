@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/completion.h"
+#include "common/base/manual.h"
 #include "common/base/text.h"
 #include "common/base/version.h"
 
@@ -43,6 +45,8 @@ static void print_program_help(const struct program *program, FILE *out)
     print_examples(program->examples, out);
     fprintf(out, "\n`%s COMMAND --help` describes a command; `%s --version` gives the version.\n",
             program->name, program->name);
+    fprintf(out, "`%s --generate bash|zsh|fish|man` prints completions, or the manual.\n",
+            program->name);
 }
 
 static void print_command_help(const struct program *program, const struct command *command)
@@ -117,6 +121,21 @@ static int run_command(const struct program *program, const struct command *comm
     return command->run(settings, &operands, error);
 }
 
+/* `words` follow --generate. A manual page's name may follow "man", and "pages" lists those. */
+static int generate(const struct program *program, char **words, struct error *error)
+{
+    static const char *const kinds[] = {"bash", "zsh", "fish", "man", "pages", NULL};
+    static void (*const writers[])(FILE *, const struct program *) = {
+        completion_write_bash, completion_write_zsh, completion_write_fish, NULL,
+        manual_list_pages};
+    int kind = options_choice(words[0] ?: "", kinds, error);
+    if (kind >= 0 && writers[kind])
+        writers[kind](stdout, program);
+    else if (kind < 0 || manual_write(stdout, program, words[1] ?: program->name, error) < 0)
+        return error_set(error, COMMAND_MISUSE, "--generate: %s", error->message);
+    return 0;
+}
+
 /* Options may precede the command's name, as in `profctl --socket S status`. */
 static void move_command_first(const struct program *program, int argc, char **argv)
 {
@@ -132,6 +151,8 @@ static void move_command_first(const struct program *program, int argc, char **a
 static int dispatch(const struct program *program, int argc, char **argv,
                     const struct command **command, struct error *error)
 {
+    if (strcmp(argv[1], "--generate") == 0)
+        return generate(program, argv + 2, error);
     move_command_first(program, argc, argv);
     const char *name = argv[1];
     if (strcmp(name, "--version") == 0) {

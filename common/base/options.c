@@ -12,7 +12,6 @@
 #define DIGITS "0123456789"
 
 enum {
-    MAX_OPTIONS = 64,
     FIRST_LONG_CODE = 256, /* getopt's code for entry 0; lower ones are letters */
     MAX_WORD_BYTES = 32,
     HELP_COLUMN = 28,
@@ -163,10 +162,10 @@ unsigned options_resemblance(const char *typed, const char *name)
 
 /* The tables, as getopt_long wants them. */
 struct option_index {
-    struct option longs[MAX_OPTIONS + 1];
-    char letters[2 * MAX_OPTIONS + 3];
-    const struct option_spec *specs[MAX_OPTIONS];
-    size_t offsets[MAX_OPTIONS];
+    struct option longs[OPTIONS_MAX + 1];
+    char letters[2 * OPTIONS_MAX + 3];
+    const struct option_spec *specs[OPTIONS_MAX];
+    size_t offsets[OPTIONS_MAX];
     int count;
 };
 
@@ -174,7 +173,7 @@ static void index_add(struct option_index *index, const struct option_group *gro
 {
     for (const struct option_spec *spec = group->options; spec->name; spec++) {
         int i = index->count++;
-        if (i == MAX_OPTIONS)
+        if (i == OPTIONS_MAX)
             abort();
         index->specs[i] = spec;
         index->offsets[i] = group->offset + spec->offset;
@@ -245,14 +244,23 @@ int options_parse(const struct option_group *groups, bool in_order, int argc, ch
     return OPTIONS_PARSED;
 }
 
-void options_print_help(const struct option_group *groups, FILE *out)
+void options_list(const struct option_group *groups,
+                  const struct option_spec *specs[static OPTIONS_MAX + 1])
 {
     struct option_index index = {0};
     index_build(&index, groups);
-    for (int i = 0; i < index.count; i++) {
-        const struct option_spec *spec = index.specs[i];
-        if (!spec->help)
-            continue;
+    for (int i = 0; i < index.count; i++)
+        if (index.specs[i]->help)
+            *specs++ = index.specs[i];
+    *specs = NULL;
+}
+
+void options_print_help(const struct option_group *groups, FILE *out)
+{
+    const struct option_spec *specs[OPTIONS_MAX + 1];
+    options_list(groups, specs);
+    for (int i = 0; specs[i]; i++) {
+        const struct option_spec *spec = specs[i];
         int column = spec->letter ? fprintf(out, "  -%c, ", spec->letter) : fprintf(out, "      ");
         column += fprintf(out, "--%s%s%s", spec->name, spec->value ? " " : "", spec->value ?: "");
         for (const char *line = spec->help; *line; column = 0) {

@@ -11,6 +11,8 @@
 
 #include "common/base/error.h"
 
+#define OPTIONS_MAX 64 /* of one command */
+
 /* Stores `text` in `field`, or returns a negative errno and says what was expected. */
 typedef int option_parser(const char *text, void *field, struct error *error);
 
@@ -62,5 +64,15 @@ unsigned options_resemblance(const char *typed, const char *name);
  * `in_order`, options end at the first operand. Uses getopt's globals, so is not thread-safe. */
 int options_parse(const struct option_group *groups, bool in_order, int argc, char **argv,
                   void *settings, struct operands *operands, struct error *error);
+
+/* The options that the help shows, NULL-terminated. */
+void options_list(const struct option_group *groups,
+                  const struct option_spec *specs[static OPTIONS_MAX + 1]);
+
+/* Such a value is named like "[=BYTES]". */
+static inline bool options_value_is_optional(const struct option_spec *spec)
+{
+    return spec->value && *spec->value == '[';
+}
 
 void options_print_help(const struct option_group *groups, FILE *out);
