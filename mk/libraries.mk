@@ -15,6 +15,7 @@ LIBRARIES += libutf8proc:libutf8proc-dev
 LIBRARIES += libxxhash:libxxhash-dev
 LIBRARIES += libprotobuf-c:libprotobuf-c-dev
 LIBRARIES += ncursesw:libncurses-dev
+LIBRARIES += inih:libinih-dev
 
 # Those that come without a pkg-config file, as LIBRARY-FILE:DEBIAN-PACKAGE.
 PLAIN_LIBRARIES += libZydis.so:libzydis-dev

@@ -1,0 +1,5 @@
+#include "daemon/service/consumer.h"
+
+const struct consumer *const consumers[] = {
+    NULL,
+};
