@@ -47,6 +47,8 @@ static int run(void *opaque, const struct operands *operands, struct error *erro
     const char *path = operands->items[0];
     AUTO(profile_deinit) struct profile profile = {0};
     settings->source.all_lines |= settings->view == &lines_view;
+    if (settings->view == &heap_view && !settings->source.import.metric)
+        settings->source.import.metric = "heap-live";
     settings->options.saved_path = path;
     settings->options.from_stream =
         path && (strcmp(path, "-") == 0 || strncmp(path, "/dev/", strlen("/dev/")) == 0);

@@ -29,7 +29,9 @@ static double part_seen(const struct profile *profile)
     double all = (double)(profile_weight(profile) + profile->recording.hidden_ns), lost = 0;
     ARRAY_EACH (loss, &profile->losses)
         lost += (double)loss->time_ns;
-    return profile->recording.hidden_ns ? fmax(all - lost, 1) / all : 1;
+    return profile->recording.hidden_ns && profile->recording.unit != UNIT_BYTES
+               ? fmax(all - lost, 1) / all
+               : 1;
 }
 
 static uint64_t common_factor(uint64_t a, uint64_t b)

@@ -38,13 +38,17 @@ struct amount amount_time(double ns)
                : scaled(ns, units, 1000);
 }
 
+struct amount amount_bytes(double bytes)
+{
+    return scaled(bytes, (const char *const[]){"B", "KiB", "MiB", "GiB"}, 1024);
+}
+
 struct amount amount_weight(const struct profile *profile, double weight)
 {
-    static const char *const byte_units[] = {"B", "KiB", "MiB", "GiB"};
     if (profile->recording.unit == UNIT_NANOSECONDS)
         return amount_time(weight);
     if (profile->recording.unit == UNIT_BYTES)
-        return scaled(weight, byte_units, 1024);
+        return amount_bytes(weight);
     double samples = weight / (double)profile->recording.period_ns;
     return print(__builtin_fabs(samples) < 1e5 ? "%.6g" : "%.0f", samples);
 }

@@ -11,6 +11,9 @@ struct amount {
 /* "1.25 s", "40.0 ms" */
 struct amount amount_time(double ns);
 
+/* "3.50 MiB" */
+struct amount amount_bytes(double bytes);
+
 /* A weight in the profile's unit: "1.25 s", "3.5 MiB", or a bare number of samples. */
 struct amount amount_weight(const struct profile *profile, double weight);
 

@@ -17,8 +17,9 @@ static void judge_load(struct digest *digest, const struct profile_recording *re
     digest->cores = (double)digest->ledger.kernel_ns / duration_ns;
     digest->children_busy = recording->children_ns > digest->ledger.kernel_ns &&
                             (double)recording->children_ns / duration_ns >= BUSY_CHILDREN_CORES;
-    digest->mostly_idle =
-        digest->cores < IDLE_CORES && !digest->children_busy && !recording->selection;
+    digest->mostly_idle = digest->cores < IDLE_CORES && !digest->children_busy &&
+                          !recording->selection && recording->mode == MODE_CPU &&
+                          !recording->heap_interval_bytes;
 }
 
 static bool is_unsampled(const struct profile *profile, uint32_t function)

@@ -96,6 +96,14 @@ int heading_print_accounts(const struct screen *screen, const struct profile *pr
             return -ENOMEM;
         ledger_lines_print(screen->stream, &ledger, "");
     }
+    if (recording->reweighed)
+        screen_field(
+            screen, "Metric", "%s: %s in all", profile_metric(profile),
+            amount_weight(profile, (double)(profile_weight(profile) + recording->hidden_ns)).text);
+    if (recording->heap_doubtful_bytes)
+        screen_field(screen, "Warning",
+                     "Frees were lost, so up to %s of the live heap may have been freed.",
+                     amount_bytes((double)recording->heap_doubtful_bytes).text);
     if (recording->selection) {
         double shown = (double)profile_weight(profile), all = shown + (double)recording->hidden_ns;
         screen_field(screen, "Selection", "%s: %s shown (%s)",
@@ -137,7 +145,7 @@ static json_t *recording_json(const struct profile *profile)
         profile_text(profile, recording->host), "engine", profile_text(profile, recording->engine),
         "engine_reason", profile_text(profile, recording->engine_reason), "start_unix_ns",
         (json_int_t)recording->start_unix_ns, "duration_ns", (json_int_t)recording->duration_ns,
-        "period", json_report_weight(profile, recording->period_ns), "achieved_hz",
+        "period", json_report_weight(profile, profile_grain(profile)), "achieved_hz",
         achieved_hz(profile), "sample_count", (json_int_t)recording->sample_count, "running",
         recording->running, "children_ns", (json_int_t)recording->children_ns);
 }

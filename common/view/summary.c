@@ -7,10 +7,13 @@
 #include "common/base/cleanup.h"
 #include "common/base/text.h"
 #include "common/format/format.h"
+#include "common/profile/metric.h"
 #include "common/view/amount.h"
+#include "common/view/call_path.h"
 #include "common/view/digest.h"
 #include "common/view/function_label.h"
 #include "common/view/heading.h"
+#include "common/view/heap.h"
 #include "common/view/view.h"
 
 #define PIPE_COLUMNS 100
@@ -18,9 +21,6 @@
 #define SHARE_COLUMNS 8
 #define MAX_THREADS 4
 #define MIN_FUNCTIONS 5
-#define MAX_PATH_FRAMES 16
-#define ARROW " > "
-#define PATH_CUT "..." ARROW
 
 static size_t table_columns(const struct screen *screen)
 {
@@ -59,7 +59,7 @@ static void print_verdict(const struct screen *screen, const struct digest *dige
     else if (digest->mostly_idle)
         screen_field(screen, "Note",
                      "The target was mostly idle: it used %s of one core. A CPU profile shows no "
-                     "waiting; sample it under load.",
+                     "waiting; sample it under load, or with --mode wall.",
                      amount_share(digest->cores, 1).text);
 }
 
@@ -113,37 +113,6 @@ static void print_functions(const struct screen *screen, const struct digest *di
     }
 }
 
-/* As much of its inner end as fits. A function that calls itself is written once, with a count. */
-static void print_path(const struct screen *screen, const struct call_tree *tree, uint32_t node)
-{
-    size_t room = room_after(screen, SHARE_COLUMNS + strlen(PATH_CUT)), longest = room / 2;
-    const struct call_node *nodes = tree->nodes.items;
-    const char *names[MAX_PATH_FRAMES];
-    char repeats[MAX_PATH_FRAMES][16] = {""};
-    size_t count = 0;
-    for (; node && count < MAX_PATH_FRAMES; node = nodes[node].parent) {
-        const char *name = call_tree_name(tree, node);
-        uint32_t calls = 1;
-        for (; nodes[node].parent && nodes[nodes[node].parent].function == nodes[node].function;
-             calls++)
-            node = nodes[node].parent;
-        if (calls > 1)
-            snprintf(repeats[count], sizeof repeats[count], " (x%u)", calls);
-        size_t width =
-            MIN(text_width(name), longest) + strlen(repeats[count]) + (count ? strlen(ARROW) : 0);
-        if (width > room)
-            break;
-        room -= width;
-        names[count++] = name;
-    }
-    fputs(node ? PATH_CUT : "", screen->stream);
-    while (count--) {
-        text_write_fitted(screen->stream, names[count], longest);
-        fputs(repeats[count], screen->stream);
-        fputs(count ? ARROW : "\n", screen->stream);
-    }
-}
-
 static void print_next(const struct screen *screen, const struct profile *profile,
                        const struct view_options *options)
 {
@@ -180,14 +149,18 @@ static int print_summary(const struct screen *screen, const struct profile *prof
     fputs(digest.whole ? "\n" : "\nNo samples.\n", screen->stream);
     if (digest.whole)
         print_functions(screen, &digest);
+    if (metric_is_heap(profile))
+        digest.path_count = 0; /* the heap has its own list */
     if (digest.path_count) {
         fputc('\n', screen->stream);
         screen_heading(screen, "Hottest paths");
     }
     for (size_t i = 0; i < digest.path_count; i++) {
         print_share(screen, &digest, digest.tree.nodes.items[digest.paths[i]].self);
-        print_path(screen, &digest.tree, digest.paths[i]);
+        call_path_print(screen, &digest.tree, digest.paths[i], room_after(screen, SHARE_COLUMNS));
     }
+    if (heap_summary_print(screen, profile, table_columns(screen)) < 0)
+        return -ENOMEM;
     if (options->from_stream)
         return 0;
     fputc('\n', screen->stream);
@@ -210,15 +183,8 @@ int summary_print(FILE *stream, const struct profile *profile, const char *saved
 static json_t *path_json(const struct digest *digest, uint32_t leaf)
 {
     const struct call_tree *tree = &digest->tree;
-    size_t depth = 0;
-    json_t *names = json_array();
-    for (uint32_t node = leaf; node; node = tree->nodes.items[node].parent, depth++)
-        json_array_append_new(names, json_null());
-    for (uint32_t node = leaf; node; node = tree->nodes.items[node].parent)
-        if (json_array_set_new(names, --depth, json_string(call_tree_name(tree, node))) < 0)
-            json_decref(TAKE(names));
-    return json_report_add_share(json_pack("{so}", "stack", names), "self", tree->profile,
-                                 tree->nodes.items[leaf].self, digest->whole);
+    return json_report_add_share(json_pack("{so}", "stack", call_path_json(tree, leaf)), "self",
+                                 tree->profile, tree->nodes.items[leaf].self, digest->whole);
 }
 
 static void functions_json(struct json_report *report, const char *key, const struct digest *digest,
@@ -247,7 +213,7 @@ static int summary_json(struct json_report *report, const struct profile *profil
     json_report_list(report, "hottest_paths");
     for (size_t i = 0; i < digest.path_count; i++)
         json_report_row(report, path_json(&digest, digest.paths[i]));
-    return 0;
+    return heap_summary_json(report, profile);
 }
 
 const struct view summary_view = {"summary", true, print_summary, summary_json};

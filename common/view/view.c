@@ -10,7 +10,7 @@
 #define TERMINAL_ROWS 30
 
 static const struct view *const views[] = {&summary_view, &tree_view,  &callers_view, &flat_view,
-                                           &sample_view,  &lines_view, &threads_view};
+                                           &sample_view,  &lines_view, &threads_view, &heap_view};
 
 const struct view *view_find(const char *name)
 {

@@ -1,0 +1,123 @@
+#include "common/profile/survivors.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/clock.h"
+
+const uint64_t survivor_age_limits_ns[SURVIVOR_AGES] = {
+    NS_PER_S, 10 * NS_PER_S, 60 * NS_PER_S, 600 * NS_PER_S, 3600 * NS_PER_S, UINT64_MAX};
+
+static void add_site(struct survivor *survivor, const struct profile_heap_site *site)
+{
+    survivor->allocated_bytes += site->allocated_bytes;
+    survivor->allocated_count += site->allocated_count;
+    survivor->live_bytes += site->live_bytes;
+    survivor->live_count += site->live_count;
+}
+
+/* Oldest first. `variance` is that of a sum of weights w, each sampled with the chance size / w. */
+static void add_allocation(struct survivor *survivor, const struct profile_allocation *allocation,
+                           uint64_t age_ns)
+{
+    uint64_t weight = allocation->weight_bytes, older = 0;
+    size_t class = 0;
+    for (size_t i = 0; i < SURVIVOR_AGES; i++) {
+        older += survivor->by_age[i];
+        class += age_ns >= survivor_age_limits_ns[i];
+    }
+    if (older <= survivor->live_bytes / 2)
+        survivor->median_age_ns = age_ns;
+    survivor->oldest_ns = MAX(survivor->oldest_ns, age_ns);
+    survivor->by_age[class] += weight;
+    survivor->variance += (double)weight * (double)(weight - MIN(weight, allocation->size_bytes));
+}
+
+static int compare_times(const void *left, const void *right)
+{
+    const struct profile_allocation *a = left, *b = right;
+    return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
+}
+
+static int compare_stacks(const void *left, const void *right)
+{
+    const struct survivor *a = left, *b = right;
+    return (a->live_bytes < b->live_bytes) - (a->live_bytes > b->live_bytes)
+               ?: (a->node > b->node) - (a->node < b->node);
+}
+
+static int add_ages(struct survivors *survivors, const struct map *rows)
+{
+    const struct profile *profile = survivors->tree.profile;
+    uint64_t end_ns = profile->recording.until_ns ?: profile->recording.duration_ns;
+    ARRAY(struct profile_allocation) live = {0};
+    if (ARRAY_COPY(&live, &profile->allocations) < 0)
+        return -ENOMEM;
+    ARRAY_KEEP(allocation, &live, !allocation->freed_ns);
+    if (live.count)
+        qsort(live.items, live.count, sizeof *live.items, compare_times);
+    ARRAY_EACH (allocation, &live) {
+        uint64_t age_ns = end_ns - MIN(end_ns, allocation->time_ns);
+        uint32_t row = map_get(rows, survivors->tree.node_map[allocation->node]);
+        if (row == MAP_ABSENT)
+            continue;
+        add_allocation(&survivors->stacks.items[row], allocation, age_ns);
+        add_allocation(&survivors->all, allocation, age_ns);
+    }
+    ARRAY_FREE(&live);
+    return 0;
+}
+
+static int add_rss(struct survivors *survivors, const struct profile *profile)
+{
+    AUTO_FREE struct {
+        const struct profile_counter *first, *last;
+    } *ends = calloc(profile->processes.count + 1, sizeof *ends);
+    if (!ends)
+        return -ENOMEM;
+    ARRAY_EACH (counter, &profile->counters) {
+        __auto_type end = &ends[counter->process];
+        if (counter->kind != COUNTER_RSS || !counter->bytes)
+            continue;
+        end->first = end->first && end->first->time_ns <= counter->time_ns ? end->first : counter;
+        end->last = end->last && end->last->time_ns > counter->time_ns ? end->last : counter;
+    }
+    uint64_t growth = 0;
+    for (size_t i = 0; i < profile->processes.count; i++) {
+        survivors->has_rss |= ends[i].first != NULL;
+        growth += ends[i].first ? ends[i].last->bytes - ends[i].first->bytes : 0;
+    }
+    survivors->rss_growth_bytes = (int64_t)growth;
+    return 0;
+}
+
+int survivors_init(struct survivors *survivors, const struct profile *profile)
+{
+    *survivors = (struct survivors){0};
+    AUTO(map_deinit) struct map rows = {0};
+    if (call_tree_init(&survivors->tree, profile, (struct call_tree_options){.keep_map = true}) < 0)
+        return -ENOMEM;
+    ARRAY_EACH (site, &profile->heap_sites) {
+        uint32_t node = survivors->tree.node_map[site->node], row = map_get(&rows, node);
+        if (row == MAP_ABSENT &&
+            (map_put(&rows, node, row = (uint32_t)survivors->stacks.count) < 0 ||
+             ARRAY_PUSH(&survivors->stacks, (struct survivor){node}) < 0))
+            return -ENOMEM;
+        add_site(&survivors->stacks.items[row], site);
+        add_site(&survivors->all, site);
+    }
+    if (add_ages(survivors, &rows) < 0)
+        return -ENOMEM;
+    ARRAY_KEEP(stack, &survivors->stacks, stack->live_bytes);
+    if (survivors->stacks.count)
+        qsort(survivors->stacks.items, survivors->stacks.count, sizeof *survivors->stacks.items,
+              compare_stacks);
+    return add_rss(survivors, profile);
+}
+
+void survivors_deinit(struct survivors *survivors)
+{
+    call_tree_deinit(&survivors->tree);
+    ARRAY_FREE(&survivors->stacks);
+}
