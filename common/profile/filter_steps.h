@@ -4,10 +4,6 @@
 
 #include "common/profile/filter.h"
 
-struct time_range {
-    int64_t since_ns, until_ns;
-};
-
 int filter_resolve_range(const struct filter *filter, const struct profile *profile,
                          struct time_range *range, struct error *error);
 

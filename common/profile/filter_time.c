@@ -4,29 +4,13 @@
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "common/profile/filter_steps.h"
-#include "common/profile/ledger.h"
+#include "common/profile/timeline.h"
 
-/* From when on every sample is held: 0, unless older ones have left the ring. */
-static uint64_t held_since_ns(const struct profile *profile)
-{
-    if (profile->recording.held_since_ns)
-        return profile->recording.held_since_ns;
-    uint64_t first_ns = UINT64_MAX;
-    double weight = (double)profile->recording.hidden_ns;
-    ARRAY_EACH (sample, &profile->samples) {
-        first_ns = MIN(first_ns, sample->time_ns);
-        weight += (double)profile_sample_weight(profile, sample);
-    }
-    bool whole = profile->samples.count >= profile->recording.sample_count ||
-                 weight >= (double)ledger_sampled_ns(profile);
-    return whole ? 0 : MIN(first_ns, profile->recording.duration_ns);
-}
-
-static int refuse_range(const struct profile_recording *recording, uint64_t first_ns,
+static int refuse_range(const struct profile_recording *recording, struct time_window held,
                         struct error *error)
 {
     char clocks[2][32] = {""};
-    uint64_t ends_ns[2] = {first_ns, recording->duration_ns};
+    uint64_t ends_ns[2] = {roundup(held.since_ns, NS_PER_MS), held.until_ns};
     for (int i = 0; i < 2; i++) {
         struct tm local;
         if (localtime_r(&(time_t){(time_t)((recording->start_unix_ns + ends_ns[i]) / NS_PER_S)},
@@ -44,15 +28,18 @@ int filter_resolve_range(const struct filter *filter, const struct profile *prof
                          struct time_range *range, struct error *error)
 {
     const struct profile_recording *recording = &profile->recording;
-    if (!profile->samples.count && (recording->imported || recording->sample_count))
+    if (!profile->samples.count && !profile->waits.count &&
+        (recording->imported || recording->sample_count))
         return error_set(error, -ERANGE,
                          "--since and --until need timestamps, and this profile has none");
-    int64_t first_ns = (int64_t)held_since_ns(profile);
-    range->since_ns = MAX(moment_resolve(&filter->since, recording), 0);
-    range->until_ns = filter->until.kind ? moment_resolve(&filter->until, recording) : INT64_MAX;
-    if (range->since_ns < first_ns || range->since_ns > (int64_t)recording->duration_ns ||
+    int result = moment_resolve_range(&filter->since, &filter->until, recording, range, error);
+    if (result < 0)
+        return result;
+    struct time_window held = timeline_window(profile);
+    range->since_ns = MAX(range->since_ns, (int64_t)recording->since_ns);
+    if (range->since_ns < (int64_t)held.since_ns || range->since_ns > (int64_t)held.until_ns ||
         range->since_ns >= range->until_ns)
-        return refuse_range(recording, (uint64_t)first_ns, error);
+        return refuse_range(recording, held, error);
     return 0;
 }
 

@@ -1,102 +1,130 @@
 #include "common/profile/moment.h"
 
 #include <errno.h>
-#include <string.h>
+#include <sys/param.h>
 
 #include "common/base/clock.h"
-#include "common/profile/limits.h"
 
-#define SECONDS_PER_DAY 86400
-#define LAST_SECOND INT64_C(6000000000) /* in the year 2160: nanoseconds still fit */
+#define NS_PER_DAY ((int64_t)(SECONDS_PER_DAY * NS_PER_S))
 
-/* HH:MM, with optional seconds and their fraction. Returns the rest, or NULL. */
-static const char *parse_clock(const char *text, struct tm *time, uint64_t *fraction_ns)
+/* When a clock reads something. Where the local clocks change, that is twice or never. */
+struct occurrences {
+    int count;
+    int64_t ns[2]; /* after the start; if never, the first is as if they had not changed */
+    long east_s[2];
+};
+
+static long east_at(const struct moment *moment, time_t unix_s)
 {
-    text = strptime(text, "%H:%M", time);
-    if (!text || *text != ':')
-        return text;
-    text = strptime(text, ":%S", time);
-    if (!text || *text != '.')
-        return text;
-    for (uint64_t place = NS_PER_S / 10; *++text >= '0' && *text <= '9'; place /= 10)
-        *fraction_ns += (uint64_t)(*text - '0') * place;
-    return text;
+    struct tm local;
+    return moment->zoned ? moment->east_s : localtime_r(&unix_s, &local) ? local.tm_gmtoff : 0;
 }
 
-static bool parse_date(const char *text, uint64_t *ns)
+static struct occurrences occurrences_of(const struct moment *moment, int64_t reading_ns,
+                                         const struct profile_recording *recording)
 {
-    struct tm time = {.tm_isdst = -1}, zone = {0};
-    text = strptime(text, "%F", &time);
-    if (text && *text)
-        text = strchr("Tt ", *text) ? parse_clock(text + 1, &time, ns) : NULL;
-    if (!text)
-        return false;
-    const char *end = !*text ? text : strcmp(text, "z") == 0 ? "" : strptime(text, "%z", &zone);
-    time_t seconds = *text ? timegm(&time) - zone.tm_gmtoff : mktime(&time);
-    *ns += (uint64_t)seconds * NS_PER_S;
-    return end && !*end && seconds >= 0 && seconds < LAST_SECOND;
-}
-
-static bool parse(const char *text, struct moment *moment)
-{
-    if (strchr(text, '-')) {
-        moment->kind = MOMENT_UNIX;
-        return parse_date(text, &moment->ns);
+    time_t reading = reading_ns / (int64_t)NS_PER_S;
+    long east[] = {east_at(moment, reading - SECONDS_PER_DAY),
+                   east_at(moment, reading + SECONDS_PER_DAY)};
+    struct occurrences found = {0};
+    for (int i = 0; i < 1 + (east[0] != east[1]); i++) {
+        bool real = east_at(moment, reading - east[i]) == east[i];
+        if (i && !real)
+            break;
+        found.east_s[found.count] = east[i];
+        found.ns[found.count] = (int64_t)((uint64_t)(reading_ns - east[i] * (int64_t)NS_PER_S) -
+                                          recording->start_unix_ns);
+        found.count += real;
     }
-    if (strchr(text, ':')) {
-        struct tm time = {0};
-        const char *end = parse_clock(text, &time, &moment->ns);
-        moment->kind = MOMENT_TIME_OF_DAY;
-        moment->ns += (uint64_t)(time.tm_hour * 3600 + time.tm_min * 60 + time.tm_sec) * NS_PER_S;
-        return end && !*end;
-    }
-    moment->kind = *text == '+' ? MOMENT_AFTER_START : MOMENT_BEFORE_END;
-    text += *text == '+';
-    return strcmp(text, "0") == 0 || strcmp(text, "0s") == 0 ||
-           (option_duration(text, &moment->ns, NULL) == 0 && moment->ns <= LIMIT_WEIGHT);
+    return found;
 }
 
-int moment_parse(const char *text, void *field, struct error *error)
+static double distance(int64_t a, int64_t b)
 {
-    struct moment *moment = field;
-    *moment = (struct moment){.text = text};
-    if (parse(text, moment))
-        return 0;
-    return error_set(error, -EINVAL,
-                     "'%s' is not a time such as 30s (before the end), +30s (after the start), "
-                     "03:12 or 2027-01-02T03:12:30Z",
-                     text);
+    return __builtin_fabs((double)a - (double)b);
 }
 
-/* That time of day which is nearest to the middle of the recording, or to its last 24 hours. */
-static int64_t resolve_time_of_day(uint64_t ns, const struct profile_recording *recording)
+/* Those of the day that is nearest to `near_ns`. */
+static struct occurrences nearest_day(const struct moment *moment, int64_t near_ns,
+                                      const struct profile_recording *recording)
 {
-    uint64_t half_ns = recording->duration_ns / 2, half_day_ns = SECONDS_PER_DAY / 2 * NS_PER_S;
-    uint64_t middle_ns = recording->duration_ns - (half_ns < half_day_ns ? half_ns : half_day_ns);
-    time_t middle = (time_t)((recording->start_unix_ns + middle_ns) / NS_PER_S), nearest = 0;
-    int seconds = (int)(ns / NS_PER_S);
-    for (int day = -1; day <= 1; day++) {
-        struct tm time;
-        localtime_r(&middle, &time);
-        time = (struct tm){seconds % 60, seconds / 60 % 60, seconds / 3600, time.tm_mday + day,
-                           time.tm_mon,  time.tm_year,      .tm_isdst = -1};
-        time_t candidate = mktime(&time);
-        if (day < 0 || labs(candidate - middle) < labs(nearest - middle))
-            nearest = candidate;
+    uint64_t near_unix_ns = MIN(recording->start_unix_ns + (uint64_t)near_ns, UINT64_C(15) << 59);
+    int64_t midnight_ns = (int64_t)near_unix_ns / NS_PER_DAY * NS_PER_DAY;
+    struct occurrences nearest = {0};
+    for (int day = -2; day <= 2; day++) {
+        struct occurrences found =
+            occurrences_of(moment, midnight_ns + day * NS_PER_DAY + (int64_t)moment->ns, recording);
+        if (day == -2 || distance(found.ns[0], near_ns) < distance(nearest.ns[0], near_ns))
+            nearest = found;
     }
-    return (int64_t)((uint64_t)nearest * NS_PER_S + ns % NS_PER_S - recording->start_unix_ns);
+    return nearest;
+}
+
+/* A time of day is the one nearest to the middle of the recording, or of its last 24 hours. */
+static struct occurrences find(const struct moment *moment,
+                               const struct profile_recording *recording)
+{
+    int64_t end_ns = (int64_t)recording->duration_ns;
+    switch (moment->kind) {
+    case MOMENT_BEFORE_END:
+        return (struct occurrences){1, {end_ns - (int64_t)moment->ns}};
+    case MOMENT_TIME_OF_DAY:
+        return nearest_day(moment, end_ns - MIN(end_ns, NS_PER_DAY) / 2, recording);
+    case MOMENT_DATE:
+        return occurrences_of(moment, (int64_t)moment->ns, recording);
+    default:
+        return (struct occurrences){1, {(int64_t)moment->ns}};
+    }
+}
+
+static double distance_outside(int64_t ns, const struct profile_recording *recording)
+{
+    return distance(ns, MIN(MAX(ns, 0), (int64_t)recording->duration_ns));
+}
+
+static int64_t choose(struct occurrences found, const struct profile_recording *recording)
+{
+    return found.ns[found.count == 2 && distance_outside(found.ns[1], recording) <
+                                            distance_outside(found.ns[0], recording)];
 }
 
 int64_t moment_resolve(const struct moment *moment, const struct profile_recording *recording)
 {
-    switch (moment->kind) {
-    case MOMENT_BEFORE_END:
-        return (int64_t)recording->duration_ns - (int64_t)moment->ns;
-    case MOMENT_TIME_OF_DAY:
-        return resolve_time_of_day(moment->ns, recording);
-    case MOMENT_UNIX:
-        return (int64_t)moment->ns - (int64_t)recording->start_unix_ns;
-    default:
-        return (int64_t)moment->ns;
+    return choose(find(moment, recording), recording);
+}
+
+static int check(const struct moment *moment, struct occurrences found,
+                 const struct profile_recording *recording, struct error *error)
+{
+    if (!found.count)
+        return error_set(error, -ERANGE, "there was no %s, since the clocks were put forward",
+                         moment->text);
+    if (found.count == 1 || distance_outside(found.ns[0], recording) > 0 ||
+        distance_outside(found.ns[1], recording) > 0)
+        return 0;
+    char zones[2][16];
+    for (int i = 0; i < 2; i++)
+        strftime(zones[i], sizeof zones[i], "%z", &(struct tm){.tm_gmtoff = found.east_s[i]});
+    return error_set(error, -ERANGE,
+                     "%s came twice, since the clocks were put back; add %s for the first or %s "
+                     "for the second",
+                     moment->text, zones[0], zones[1]);
+}
+
+int moment_resolve_range(const struct moment *since, const struct moment *until,
+                         const struct profile_recording *recording, struct time_range *range,
+                         struct error *error)
+{
+    struct occurrences from = find(since, recording), to = find(until, recording);
+    /* In a recording of days, a time of day goes with the other end of its range. */
+    if ((int64_t)recording->duration_ns > NS_PER_DAY && since->kind && until->kind) {
+        int64_t limit_ns = INT64_MAX - NS_PER_DAY;
+        if (until->kind == MOMENT_TIME_OF_DAY)
+            to = nearest_day(until, MIN(from.ns[0], limit_ns) + NS_PER_DAY / 2, recording);
+        else if (since->kind == MOMENT_TIME_OF_DAY)
+            from = nearest_day(since, MAX(to.ns[0], 0) - NS_PER_DAY / 2, recording);
     }
+    *range = (struct time_range){choose(from, recording),
+                                 until->kind ? choose(to, recording) : INT64_MAX};
+    return check(since, from, recording, error) ?: check(until, to, recording, error);
 }
