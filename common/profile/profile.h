@@ -80,11 +80,11 @@ struct profile_thread {
     uint32_t process;
     int32_t tid;
     uint32_t name;      /* string */
-    bool main;          /* the first of its process */
     uint64_t kernel_ns; /* CPU time that the kernel charged to it during the recording */
     /* Since the start of the recording; 0 if it is older than that, or has not ended. */
     uint64_t start_ns, exit_ns;
     uint64_t heartbeat_count;
+    bool main; /* the first of its process */
 };
 
 struct profile_module {
