@@ -41,6 +41,7 @@ TEST_PACKAGES += python3
 TEST_PACKAGES += python3-jsonschema
 TEST_PACKAGES += python3-msgpack
 TEST_PACKAGES += python3-pytest
+TEST_PACKAGES += python3-seccomp
 TEST_PACKAGES += python3-selenium
 TEST_PACKAGES += python3-pytest-xdist
 TEST_PACKAGES += redis-server

@@ -187,3 +187,8 @@ void output_file_deinit(struct output_file *file)
     free(file->name);
     *file = (struct output_file){0};
 }
+
+const char *output_file_scratch(const char *directory)
+{
+    return access(directory, W_OK) == 0 ? directory : "/dev/shm";
+}

@@ -27,3 +27,6 @@ int output_file_commit(struct output_file *file, struct error *error);
 
 /* Discards whatever was not committed. */
 void output_file_deinit(struct output_file *file);
+
+/* The directory or, if that cannot be written to, /dev/shm, which a read-only container has too. */
+const char *output_file_scratch(const char *directory);

@@ -7,6 +7,7 @@
 #include <sys/time.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/output_file.h"
 
 enum {
     CONNECT_TIMEOUT_S = 10
@@ -30,8 +31,9 @@ static bool find_private_path(char *path, size_t bytes)
     if (runtime)
         snprintf(path, bytes, "%s/profd/profd.sock", runtime);
     else
-        snprintf(path, bytes, "/tmp/profd-%u/profd.sock", geteuid());
-    return runtime || geteuid() != 0;
+        snprintf(path, bytes, "%s/profd-%u/profd.sock", output_file_scratch("/tmp"), geteuid());
+    return runtime || geteuid() != 0 ||
+           (access(ENDPOINT_SYSTEM_DIRECTORY, F_OK) < 0 && access("/run", W_OK) < 0);
 }
 
 int endpoint_find(const char *named, enum endpoint_kind otherwise, struct endpoint *endpoint,

@@ -129,16 +129,17 @@ static void check_yama(struct checkup *checkup, int scope)
 
 static void check_seccomp(struct checkup *checkup, const struct procfs_status *self)
 {
+    struct seccomp_verdict verdict = seccomp_try(self, getpid());
     if (!self->seccomp)
         checkup_report(checkup, "seccomp", FINDING_OK, NULL, "profd runs under no filter");
-    else if (seccomp_allows_agent(self, getpid()))
+    else if (seccomp_allows(verdict))
         checkup_report(checkup, "seccomp", FINDING_OK, NULL,
                        "profd runs under a filter, which allows the agent's system calls");
     else
-        checkup_report(checkup, "seccomp", FINDING_LIMITED,
-                       LOOSEN_FILTER("memfd_create, timer_create and the signal calls"),
-                       "profd runs under a filter that is not known to allow the agent's system "
-                       "calls, so processes that share it are refused");
+        checkup_report(
+            checkup, "seccomp", FINDING_LIMITED, LOOSEN_FILTER("that call"),
+            "profd runs under a filter that forbids %s, so processes that share it are refused",
+            seccomp_forbidden_call(verdict) ?: "fork");
 }
 
 static void check_perf(struct checkup *checkup, const struct procfs_status *self)

@@ -24,7 +24,7 @@ static int open_new_file(struct oneshot *oneshot, bool temporary, struct error *
 {
     char date[32], path[PATH_MAX];
     strftime(date, sizeof date, "%Y%m%d-%H%M%S", localtime(&(time_t){time(NULL)}));
-    const char *directory = temporary ? getenv("TMPDIR") ?: "/tmp" : "";
+    const char *directory = temporary ? output_file_scratch(getenv("TMPDIR") ?: "/tmp") : "";
     do {
         uint32_t random = clock_now_ns();
         (void)!getrandom(&random, sizeof random, GRND_NONBLOCK);

@@ -30,6 +30,7 @@ struct holder {
     ARRAY(struct tracee) tracees;
     sigset_t open_mask; /* the thread's mask, without SIGCHLD */
     volatile sig_atomic_t seizing;
+    bool reads_filters;
 };
 
 static _Thread_local struct holder *this_threads_holder; /* for the signal handler */
@@ -202,6 +203,7 @@ static bool serve(struct holder *holder, struct tracee *tracee)
     struct thread_stop stop;
     if (!stop_read(tracee->tid, &stop))
         return false;
+    stop.filters = holder->reads_filters ? seccomp_read(tracee->tid) : (struct seccomp_verdict){0};
     tracee->held = !signal && !tracee->reported && holder->socket >= 0;
     report(holder, tracee, tracee->held ? 0 : -EAGAIN, &stop);
     return !tracee->held && (signal ? detach(tracee, signal) : let_go(tracee));
@@ -209,7 +211,7 @@ static bool serve(struct holder *holder, struct tracee *tracee)
 
 void holder_run(int socket)
 {
-    struct holder holder = {.socket = socket};
+    struct holder holder = {.socket = socket, .reads_filters = seccomp_can_read()};
     this_threads_holder = &holder;
     priority_ask_for_short_slice();
     pthread_sigmask(SIG_SETMASK, NULL, &holder.open_mask);

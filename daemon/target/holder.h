@@ -11,6 +11,8 @@
 #include <sys/types.h>
 #include <sys/user.h>
 
+#include "daemon/target/seccomp.h"
+
 #define HOLDER_NAME "ptrace-holder"
 #define HOLDER_POKE_BYTES 1024
 /* Each has one message under way. So few cannot fill the socket both ways, and block both ends. */
@@ -22,6 +24,7 @@ struct thread_stop {
     uint64_t mask; /* in ppoll, sigsuspend and their kind, the one that the call will put back */
     uint64_t rseq_area;
     bool dispatches; /* the kernel turns its system calls into SIGSYS */
+    struct seccomp_verdict filters;
 };
 
 enum holder_verb {

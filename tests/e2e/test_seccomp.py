@@ -19,6 +19,20 @@ def test_a_filtered_target_gets_another_engine_or_a_refusal(box, kind):
     workload.finish()
 
 
+@pytest.mark.parametrize("kind, call", [("strict", "mmap"), ("hardened", "memfd_create")])
+def test_root_is_told_which_call_a_filter_forbids(privileged, kind, call):
+    workload = privileged.workload("filtered", kind)
+    result = privileged.profd("attach", workload.pid, "--engine", "signal", check=False)
+    assert result.returncode == 1 and f"forbids the agent's {call}" in result.stderr
+    workload.finish()
+
+
+def test_root_uses_signals_under_a_filter_that_allows_them(privileged):
+    workload = privileged.workload("filtered", "service")
+    stacks = privileged.profile(workload, 0.3, "--engine", "signal")
+    assert stacks.through("work") >= 0.8 * stacks.total
+
+
 def filter_after_attach(sandbox):
     workload = sandbox.workload("filtered", "late")
     sandbox.attach(workload)

@@ -1,7 +1,7 @@
-/* Usage: filtered strict|hardened|late
+/* Usage: filtered strict|hardened|service|late
  * Works under seccomp. A strict filter kills on any call that this program does not make; `late`
  * installs that at the step. A hardened one is what systemd makes of MemoryDenyWriteExecute and a
- * SystemCallFilter. */
+ * SystemCallFilter; that of a service leaves the agent its calls. */
 #include <sys/mman.h>
 
 #include "tests/workloads/seccomp.h"
@@ -31,13 +31,13 @@ static void deny_protection(int call, uint32_t protection)
     load_filter(code, sizeof code / sizeof code[0]);
 }
 
-static void harden(void)
+static void harden(bool leaves_agent)
 {
     static const int calls[] = {SYS_memfd_create, SYS_ptrace, SYS_setrlimit, SYS_mount};
     deny_protection(SYS_mmap, PROT_WRITE | PROT_EXEC);
     deny_protection(SYS_mprotect, PROT_EXEC);
-    install_filter(calls, sizeof calls / sizeof calls[0], SECCOMP_RET_KILL_PROCESS,
-                   SECCOMP_RET_ALLOW);
+    install_filter(calls + leaves_agent, sizeof calls / sizeof calls[0] - leaves_agent,
+                   SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
 }
 
 FRAME static void work(void)
@@ -50,8 +50,8 @@ int main(int argc, char **argv)
     CHECK(argc == 2);
     if (in_mode(argv, "strict"))
         allow_only_own_calls();
-    if (in_mode(argv, "hardened"))
-        harden();
+    if (in_mode(argv, "hardened") || in_mode(argv, "service"))
+        harden(in_mode(argv, "service"));
     say("ready");
     for (work(); await_step(); work()) {
         allow_only_own_calls();

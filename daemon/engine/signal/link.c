@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <linux/seccomp.h>
 #include <signal.h>
+#include <sys/param.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
@@ -158,6 +159,12 @@ static int launch(struct link_call *call, const struct thread_stop *stop)
     struct procfs_status status;
     if (read_status(call, &status) < 0 || !process_image_stands(link->process))
         return -EAGAIN;
+    if (stop->filters.known) {
+        link->filters = stop->filters;
+        if (!seccomp_allows(stop->filters))
+            return -EKEYREJECTED;
+        link->safe_filters = MAX(link->safe_filters, status.seccomp_filters);
+    }
     if (!link_filters_are_safe(link, &status))
         return -EKEYREJECTED;
     int result = hijack_inspect(&thread);

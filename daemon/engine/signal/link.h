@@ -42,8 +42,9 @@ struct link {
     struct process *process;
     struct tracer *tracer;
     struct placement placement;
-    uint32_t safe_filters; /* a thread may have this many seccomp filters */
-    bool is_go;            /* its handlers all have stacks of their own */
+    uint32_t safe_filters;          /* a thread may have this many seccomp filters */
+    struct seccomp_verdict filters; /* the latest that is known */
+    bool is_go;                     /* its handlers all have stacks of their own */
     ARRAY(struct link_call *) calls;
 };
 

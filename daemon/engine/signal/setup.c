@@ -1,5 +1,6 @@
 /* Gets the agent into a process, and says why when that cannot be done. */
 #include <errno.h>
+#include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/random.h>
@@ -47,11 +48,19 @@ static int fail(struct session *session, int failure)
                   pid);
     } else if (failure == -EKEYREJECTED) {
         loss = LOSS_SECCOMP;
-        error_set(
-            error, failure,
-            "process %d has a seccomp filter, which might kill it for the agent's system calls; it "
-            "can be sampled with --engine bpf, which needs root or CAP_BPF and CAP_PERFMON",
-            pid);
+        const char *call = seccomp_forbidden_call(session->link.filters);
+        if (call)
+            error_set(error, failure,
+                      "process %d has a seccomp filter that forbids the agent's %s; allow that "
+                      "call, or use --engine bpf, which needs root or CAP_BPF and CAP_PERFMON",
+                      pid, call);
+        else
+            error_set(error, failure,
+                      "process %d has a seccomp filter, which might kill it for the agent's system "
+                      "calls, and which only root can read; run profd as root on the host, or "
+                      "under the same filter: in its container (`docker exec`), or as `profd run` "
+                      "around the program",
+                      pid);
     } else if (failure == -EMFILE || failure == -ENFILE) {
         loss = LOSS_DESCRIPTOR_LIMIT;
         error_set(error, failure,
@@ -132,6 +141,25 @@ static void ask_for_main_rows(struct process *process)
             address_space_use(process->space, mapping);
 }
 
+/* Reading filters takes a stop, which is not worth it while BPF can do all that was asked. */
+static bool may_read_filters(const struct session *session)
+{
+    return session->context->sampling.engine == ENGINE_SIGNAL && seccomp_can_read();
+}
+
+/* False if they rule the agent out; true also if the first stop is to decide. */
+static bool check_filters(struct session *session, const struct procfs_status *status)
+{
+    struct link *link = &session->link;
+    if (!seccomp_forbidden_call(link->filters))
+        link->filters = seccomp_try(status, session->process->context->owner.pid);
+    if (seccomp_allows(link->filters))
+        link->safe_filters = status->seccomp_filters;
+    return link->filters.known
+               ? seccomp_allows(link->filters)
+               : status->seccomp == SECCOMP_MODE_FILTER && may_read_filters(session);
+}
+
 int setup_check(struct session *session)
 {
     struct process *process = session->process;
@@ -146,10 +174,8 @@ int setup_check(struct session *session)
         return -EAGAIN;
     if (status.tracer && !holder_has_id(status.tracer))
         return fail(session, -EPERM);
-    if (!link_filters_are_safe(&session->link, &status) &&
-        !seccomp_allows_agent(&status, process->context->owner.pid))
+    if (!link_filters_are_safe(&session->link, &status) && !check_filters(session, &status))
         return fail(session, -EKEYREJECTED);
-    session->link.safe_filters = status.seccomp_filters;
     session->setup.out_of_reach |= status.uids[3] != geteuid();
     if (clock_now_ns() > process->refreshed_ns + NS_PER_MS)
         process_refresh(process);
@@ -177,9 +203,11 @@ static pid_t pick_thread(struct session *session)
                 continue;
             bool worthwhile = arming_is_worthwhile(session, thread, &seen);
             has_cause |= worthwhile;
-            /* A filtered thread is taken only to be refused, with the reason. */
-            int rank =
-                link_filters_are_safe(&session->link, &seen.status) ? 1 + (int)seen.effect : 1;
+            /* Filters that are not known yet might kill for the restart_syscall of a stopped sleep.
+             */
+            int rank = link_filters_are_safe(&session->link, &seen.status)
+                           ? 1 + (int)seen.effect
+                           : seen.effect != STOP_RESUMES;
             if ((worthwhile || seen.effect == STOP_RESUMES) && rank > best) {
                 best = rank;
                 tid = thread->tid;
