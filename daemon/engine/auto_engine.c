@@ -161,6 +161,16 @@ static void settle(struct engine *engine)
         self->bpf->operations->settle(self->bpf);
 }
 
+static void renew(struct engine *engine, struct cut *cut)
+{
+    struct auto_engine *self = (struct auto_engine *)engine;
+    self->shortfall = (struct shortfall){0};
+    if (self->signals && self->signals->operations->cut)
+        self->signals->operations->cut(self->signals, cut);
+    if (self->bpf)
+        self->bpf->operations->cut(self->bpf, cut);
+}
+
 static void stop(struct engine *engine)
 {
     struct auto_engine *self = (struct auto_engine *)engine;
@@ -183,7 +193,8 @@ static void destroy(struct engine *engine)
 int auto_engine_create(const struct engine_context *context, const char *bpf_reason,
                        struct engine **engine, struct error *error)
 {
-    static const struct engine_operations operations = {drain, attend, stop, destroy, settle};
+    static const struct engine_operations operations = {drain,   attend, stop,
+                                                        destroy, settle, renew};
     struct auto_engine *self = calloc(1, sizeof *self);
     if (!self)
         return error_system(error, -ENOMEM, "cannot start an engine");

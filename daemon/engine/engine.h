@@ -4,6 +4,7 @@
 
 #include "common/protocol/sampling.h"
 #include "common/protocol/scope.h"
+#include "daemon/recording/cut.h"
 #include "daemon/recording/intake.h"
 #include "daemon/recording/roster.h"
 #include "daemon/target/tracer.h"
@@ -50,6 +51,8 @@ struct engine_operations {
     void (*destroy)(struct engine *engine);
     /* Only of an engine that relieves the roster: after a drain, brings the books up to date. */
     void (*settle)(struct engine *engine);
+    /* Translates the ids that it keeps, when a window ends; see cut.h. May be NULL. */
+    void (*cut)(struct engine *engine, struct cut *cut);
 };
 
 /* Picks an engine and checks that it can sample the roster's target. Nothing is done to the

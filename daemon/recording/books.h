@@ -69,6 +69,7 @@ struct books {
     ARRAY(struct books_claim) claims;
     struct map claim_index;
     uint64_t sampled_ns;
+    uint64_t credit_ns; /* by which earlier windows' stacks have exceeded their CPU time */
 };
 
 void books_deinit(struct books *books);

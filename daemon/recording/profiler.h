@@ -43,6 +43,7 @@ struct target_info {
     enum target_state state;
     struct sampling defaults; /* as given to attach */
     struct scope scope;
+    bool kept; /* see struct attach_request */
 };
 
 static inline const char *target_name(const struct target_info *target)
@@ -79,6 +80,7 @@ struct attach_request {
     bool paused;        /* only check that it can be sampled */
     bool from_birth;    /* the caller has just started it: count its CPU time from zero */
     struct scope scope; /* unless that is a process, there is no pid */
+    bool kept;          /* it is the keeper's: apart from other targets, and hidden from clients */
 };
 
 /* -EEXIST if the process is attached already. A detached one gets its old target back. */
@@ -101,6 +103,17 @@ void profiler_listing_deinit(struct profiler_listing *listing);
 /* A named copy of a recording, with totals and ledger. `uid` NULL means the target's newest. */
 int profiler_snapshot(struct profiler *profiler, uint32_t target, const char *uid,
                       struct profile *profile, struct error *error);
+
+/* The same for the newest recording. If that is still running, as the copy then says, it goes on in
+ * a new window: empty, and from the instant at which the copy ends. */
+int profiler_cut(struct profiler *profiler, uint32_t target, struct profile *profile,
+                 struct error *error);
+
+bool profiler_is_sampling(struct profiler *profiler, uint32_t target);
+/* Whether the target's running recording has had that process in its present window. */
+bool profiler_covers(struct profiler *profiler, uint32_t target, pid_t pid);
+/* Returns once the collector has done a round. */
+void profiler_ping(struct profiler *profiler);
 
 /* An eventfd that is written whenever a recording ends because its processes have exited. */
 int profiler_exit_fd(const struct profiler *profiler);

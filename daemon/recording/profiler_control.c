@@ -55,6 +55,8 @@ static int check_process(const struct task *task, int dir)
 static bool is_same_target(const struct target *target, const struct attach_request *request)
 {
     const struct scope *scope = &target->info.scope;
+    if (target->info.kept || request->kept)
+        return false;
     if (scope->kind == SCOPE_PROCESS)
         return target->info.pid == request->pid;
     return scope->kind == request->scope.kind && !strcmp(scope->name, request->scope.name) &&
@@ -98,7 +100,8 @@ static int add_target(struct task *task)
             "the daemon holds %d targets, its limit; `profctl reset` forgets those that are done",
             MAX_TARGETS);
     struct target target = {.info = {++profiler->last_id, pid, task->request.owner.uid,
-                                     .state = TARGET_DETACHED, .scope = *scope},
+                                     .state = TARGET_DETACHED, .scope = *scope,
+                                     .kept = task->request.kept},
                             .dir = dir,
                             .is_new = true};
     if (ARRAY_PUSH(&profiler->targets, target) < 0)

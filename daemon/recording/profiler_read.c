@@ -3,9 +3,11 @@
 #include <string.h>
 
 #include "common/base/clock.h"
+#include "daemon/recording/cut.h"
 #include "daemon/recording/targets.h"
 
 #define ROWS_PATIENCE_NS (5 * NS_PER_S)
+#define MAX_SETTLINGS 4
 
 struct reading {
     struct job job;
@@ -14,6 +16,7 @@ struct reading {
     uint32_t target;
     uint64_t deadline_ns;
     const char *uid;
+    bool cuts;
     struct profile *profile;
     image_list images;
     struct naming_reader reader;
@@ -64,6 +67,15 @@ void profiler_listing_deinit(struct profiler_listing *listing)
     ARRAY_FREE(&listing->targets);
 }
 
+/* A parent may be seen to have waited for a child before that is buried. */
+static bool has_unburied(const struct recording *recording)
+{
+    ARRAY_EACH (process, &recording->roster.processes)
+        if ((*process)->fate == PROCESS_GONE && !recording->roster.relieved)
+            return true;
+    return false;
+}
+
 static int copy(struct collector *collector, struct job *job)
 {
     (void)collector;
@@ -85,14 +97,20 @@ static int copy(struct collector *collector, struct job *job)
         recording_settle(recording);
     if (recording->intake.waiting.count && patient)
         return JOB_AGAIN;
+    bool cuts = reading->cuts && recording->phase == RECORDING_RUNNING;
+    for (int i = 0; cuts && i < MAX_SETTLINGS && has_unburied(recording); i++)
+        recording_settle(recording);
+    if (cuts)
+        intake_retry(&recording->intake, true);
     if (image_list_copy(&reading->images, &recording->store.images) < 0 ||
-        recording_copy(recording, true, reading->profile) < 0)
+        recording_copy(recording, true, reading->profile) < 0 ||
+        (cuts && recording_cut(recording, reading->profile) < 0))
         return error_system(reading->error, -ENOMEM, "cannot copy the recording");
     return 0;
 }
 
-int profiler_snapshot(struct profiler *profiler, uint32_t target, const char *uid,
-                      struct profile *profile, struct error *error)
+static int read_recording(struct profiler *profiler, uint32_t target, const char *uid, bool cuts,
+                          struct profile *profile, struct error *error)
 {
     *profile = (struct profile){0};
     struct reading reading = {{copy},
@@ -100,6 +118,7 @@ int profiler_snapshot(struct profiler *profiler, uint32_t target, const char *ui
                               error,
                               .target = target,
                               .uid = uid,
+                              .cuts = cuts,
                               .profile = profile,
                               .deadline_ns = clock_now_ns() + ROWS_PATIENCE_NS};
     int result = collector_submit(&profiler->collector, &reading.job);
@@ -112,4 +131,16 @@ int profiler_snapshot(struct profiler *profiler, uint32_t target, const char *ui
     image_list_release(&reading.images);
     profile_sum_totals(profile);
     return result;
+}
+
+int profiler_snapshot(struct profiler *profiler, uint32_t target, const char *uid,
+                      struct profile *profile, struct error *error)
+{
+    return read_recording(profiler, target, uid, false, profile, error);
+}
+
+int profiler_cut(struct profiler *profiler, uint32_t target, struct profile *profile,
+                 struct error *error)
+{
+    return read_recording(profiler, target, NULL, true, profile, error);
 }

@@ -210,6 +210,7 @@ int books_reconcile(const struct books *books, struct profile *profile, uint32_t
     uint64_t kernel_ns = books_kernel_ns(books), pool_ns = excess(kernel_ns, books->sampled_ns);
     share_out(&closing, &pool_ns, LOSS_NOT_ARMED, LOSS_RING_DAMAGED);
     share_out(&closing, &pool_ns, LOSS_SHORT_THREADS, LOSS_SHORT_CHILDREN);
+    draw(&pool_ns, books->credit_ns);
     share_out(&closing, &pool_ns, LOSS_BETWEEN_SAMPLES, LOSS_BETWEEN_SAMPLES);
     int result =
         closing.failure ? closing.failure : write_lines(&closing, unsampled_frame, kernel_ns);

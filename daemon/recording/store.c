@@ -46,7 +46,7 @@ void image_list_release(image_list *images)
     ARRAY_FREE(images);
 }
 
-static uint32_t module_of(struct store *store, struct image *image)
+uint32_t store_module(struct store *store, struct image *image)
 {
     struct profile *profile = &store->profile;
     uint32_t index = map_get(&store->module_index, (uintptr_t)image);
@@ -68,7 +68,7 @@ static uint32_t frame_of(struct store *store, const struct address_space *space,
 {
     const struct mapping *mapping = address_space_find(space, address);
     struct image *image = !mapping ? NULL : mapping->generated ? space->generated : mapping->image;
-    uint32_t module = image ? module_of(store, image) : PROFILE_NONE;
+    uint32_t module = image ? store_module(store, image) : PROFILE_NONE;
     if (module != PROFILE_NONE && !mapping->generated)
         address -= mapping->bias;
     return store->room == ROOM_NONE ? profile_find_frame(&store->profile, module, address)

@@ -44,6 +44,9 @@ void store_add_portion(struct store *store, struct profile_portion portion);
 /* Adds a row, of the type that `kind` names, to the ring. */
 void store_keep(struct store *store, enum timed_kind kind, const void *row);
 
+/* The profile's module for an image; PROFILE_NONE when memory is short. */
+uint32_t store_module(struct store *store, struct image *image);
+
 /* How many frames, from the root, a stack shares with the memo. */
 uint32_t store_shared_frames(const struct stack *stack, const struct stack_memo *memo);
 

@@ -9,7 +9,8 @@ enum {
 
 bool catalog_shows(const struct catalog *catalog, const struct target_info *target)
 {
-    return target && (access_is_admin(&catalog->who) || target->owner == catalog->who.uid);
+    return target && !target->kept &&
+           (access_is_admin(&catalog->who) || target->owner == catalog->who.uid);
 }
 
 const struct target_info *catalog_target(const struct catalog *catalog, uint32_t id)

@@ -42,7 +42,8 @@ static void heed_report(struct bpf_engine *self, const struct probe_report *repo
     if (report->counters.left_out || self->left_out)
         profile_add_note(profile, "Some processes were left out: BPF follows %d at a time.",
                          MEMBERS_MAX);
-    if (report->counters.skipped > profile->recording.sample_count / 100 + 10)
+    self->skipped = report->counters.skipped;
+    if (self->skipped - self->skipped_before > profile->recording.sample_count / 100 + 10)
         profile_add_note(profile,
                          "Some stacks were too large to copy at this rate, so profd backed "
                          "off: it took fewer samples, each with more weight.");
@@ -76,6 +77,22 @@ static void settle(struct engine *engine)
         return;
     settle_census(self);
     self->counting = engine->phase == ENGINE_RUNNING;
+}
+
+static void renew(struct engine *engine, struct cut *cut)
+{
+    struct bpf_engine *self = (struct bpf_engine *)engine;
+    self->skipped_before = self->skipped;
+    ARRAY_EACH (member, &self->census.members) {
+        (*member)->record = cut_record(cut, (*member)->record);
+        ARRAY_EACH (thread, &(*member)->threads) {
+            thread->account = cut_account(cut, thread->account);
+            thread->memo.entries.count = 0;
+        }
+    }
+    if (!self->loader.busy)
+        ARRAY_EACH (symbol, &self->loader.symbols.symbols)
+            symbol->frame = PROFILE_NONE;
 }
 
 /* The programs take a few dozen descriptors. Without more, every process would seem to be gone. */
@@ -171,7 +188,8 @@ static void destroy(struct engine *engine)
 int bpf_engine_create(const struct engine_context *context, const char *reason, bool takes_over,
                       struct engine **engine, struct error *error)
 {
-    static const struct engine_operations operations = {drain, attend, stop, destroy, settle};
+    static const struct engine_operations operations = {drain,   attend, stop,
+                                                        destroy, settle, renew};
     struct process_context *shared = &context->roster->context;
     int result = rights_check_user(&shared->owner, &context->sampling,
                                    context->scope.kind != SCOPE_PROCESS, error);

@@ -24,6 +24,7 @@ struct bpf_engine {
     bool unloading;
     bool left_out; /* of the processes that were there first, some found no room */
     uint32_t lost_others, lost_unowned; /* as last reported */
+    uint32_t skipped, skipped_before;   /* the latter in earlier windows */
     ARRAY(struct early_loss) early_losses;
     uint64_t drained_ns, next_drain_ns;
 

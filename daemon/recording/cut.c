@@ -1,0 +1,173 @@
+#include "daemon/recording/cut.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/clock.h"
+#include "daemon/recording/recording.h"
+
+/* The two clocks run at one rate. If they differ by more, the system's was set, or it slept. */
+#define CLOCK_STEP_NS (100 * NS_PER_MS)
+
+uint32_t cut_string(struct cut *cut, uint32_t string)
+{
+    return string_pool_intern(&cut->store->profile.strings,
+                              profile_text(&cut->old_store.profile, string));
+}
+
+uint32_t cut_record(struct cut *cut, uint32_t record)
+{
+    if (record == PROFILE_NONE || cut->records[record])
+        return record == PROFILE_NONE ? record : cut->records[record] - 1;
+    const struct books_process *old = &cut->old_books.processes.items[record];
+    uint32_t index = books_add_process(cut->books, old->pid, old->parent_pid);
+    struct books_process *new = &cut->books->processes.items[index];
+    new->name = cut_string(cut, old->name);
+    new->command = cut_string(cut, old->command);
+    /* A child that has ended, and has yet to be waited for, must not be charged again then. */
+    new->known_reaped_ns = old->known_reaped_ns - MIN(old->known_reaped_ns, old->reaped_ns);
+    cut->records[record] = index + 1;
+    return index;
+}
+
+uint32_t cut_account(struct cut *cut, uint32_t account)
+{
+    if (account == PROFILE_NONE || cut->accounts[account])
+        return account == PROFILE_NONE ? account : cut->accounts[account] - 1;
+    const struct books_account *old = &cut->old_books.accounts.items[account];
+    uint32_t record = cut_record(cut, old->process);
+    uint32_t index = old->tid ? books_add_account(cut->books, record, old->tid)
+                              : books_others(cut->books, record);
+    cut->books->accounts.items[index].name = cut_string(cut, old->name);
+    cut->accounts[account] = index + 1;
+    return index;
+}
+
+static uint32_t cut_frame(struct cut *cut, uint32_t index)
+{
+    const struct profile *old = &cut->old_store.profile;
+    const struct profile_frame *frame = &old->frames.items[index];
+    if (frame->function != PROFILE_NONE)
+        return profile_intern_label(&cut->store->profile,
+                                    profile_function_name(old, frame->function),
+                                    old->functions.items[frame->function].kind);
+    uint32_t module = frame->module == PROFILE_NONE
+                          ? PROFILE_NONE
+                          : store_module(cut->store, cut->old_store.images.items[frame->module]);
+    return profile_intern_frame(&cut->store->profile, module, frame->address);
+}
+
+uint32_t cut_node(struct cut *cut, uint32_t node)
+{
+    const struct profile_node *old = cut->old_store.profile.nodes.items;
+    for (cut->path.count = 0; node != PROFILE_NONE && !cut->nodes[node]; node = old[node].parent)
+        if (ARRAY_PUSH(&cut->path, node) < 0)
+            return PROFILE_NONE;
+    uint32_t place = node == PROFILE_NONE ? node : cut->nodes[node] - 1;
+    while (cut->path.count) {
+        node = cut->path.items[--cut->path.count];
+        uint32_t thread = cut_account(cut, old[node].thread);
+        uint32_t frame = cut_frame(cut, old[node].frame);
+        place = frame == PROFILE_NONE
+                    ? frame
+                    : profile_intern_node(&cut->store->profile, thread, place, frame);
+        if (place == PROFILE_NONE)
+            break;
+        cut->nodes[node] = place + 1;
+    }
+    return place;
+}
+
+static void cut_deinit(struct cut *cut)
+{
+    store_deinit(&cut->old_store);
+    books_deinit(&cut->old_books);
+    free(cut->records);
+    free(cut->accounts);
+    free(cut->nodes);
+    ARRAY_FREE(&cut->path);
+}
+
+/* Makes the new store and books, with room for every account, and then changes places. */
+static int cut_init(struct cut *cut, struct store *store, struct books *books)
+{
+    *cut = (struct cut){
+        .store = store,
+        .books = books,
+        .elapsed_ns = store->profile.recording.duration_ns,
+        .records = calloc(books->processes.count + 1, sizeof *cut->records),
+        .accounts = calloc(books->accounts.count + 1, sizeof *cut->accounts),
+        .nodes = calloc(store->profile.nodes.count + 1, sizeof *cut->nodes),
+    };
+    if (!cut->records || !cut->accounts || !cut->nodes ||
+        store_init(&cut->old_store, store->ring.sample_limit) < 0 ||
+        ARRAY_RESERVE(&cut->old_books.processes, books->processes.count) < 0 ||
+        ARRAY_RESERVE(&cut->old_books.accounts, books->accounts.count) < 0)
+        return -ENOMEM;
+    struct store new_store = cut->old_store;
+    struct books new_books = cut->old_books;
+    cut->old_store = *store;
+    cut->old_books = *books;
+    *store = new_store;
+    *books = new_books;
+    return 0;
+}
+
+static void describe_next(struct cut *cut, struct recording *recording)
+{
+    const struct profile_recording *old = &cut->old_store.profile.recording;
+    recording->start_ns = recording->intake.start_ns += cut->elapsed_ns;
+    uint64_t seamless_ns = old->start_unix_ns + cut->elapsed_ns;
+    uint64_t read_ns = clock_read_ns(CLOCK_REALTIME) - (clock_now_ns() - recording->start_ns);
+    bool stepped = MAX(seamless_ns, read_ns) - MIN(seamless_ns, read_ns) > CLOCK_STEP_NS;
+    cut->store->profile.recording = (struct profile_recording){
+        .uid = cut_string(cut, old->uid),
+        .title = cut_string(cut, old->title),
+        .host = cut_string(cut, old->host),
+        .start_unix_ns = stepped ? read_ns : seamless_ns,
+        .period_ns = old->period_ns,
+        .running = true,
+        .mode = old->mode,
+        .heap_interval_bytes = old->heap_interval_bytes,
+    };
+}
+
+static void cut_roster(struct cut *cut, struct roster *roster)
+{
+    roster->outside_base_ns += roster->outside_ns;
+    roster->outside_ns = 0;
+    ARRAY_EACH (each, &roster->processes) {
+        struct process *process = *each;
+        process->record = cut_record(cut, process->record);
+        ARRAY_EACH (thread, &process->threads) {
+            (*thread)->account = cut_account(cut, (*thread)->account);
+            (*thread)->memo.entries.count = 0;
+        }
+    }
+}
+
+/* Where a window's samples exceed its CPU time, they stand for time of the next. No thread can be
+ * ahead by more than a period. */
+static void carry_credit(struct cut *cut, const struct profile *window)
+{
+    uint64_t told_ns = cut->old_books.credit_ns + profile_weight(window);
+    cut->books->credit_ns = MIN(told_ns - MIN(told_ns, books_kernel_ns(&cut->old_books)),
+                                (cut->books->accounts.count + 1) * window->recording.period_ns);
+}
+
+int recording_cut(struct recording *recording, const struct profile *window)
+{
+    AUTO(cut_deinit) struct cut cut;
+    int result = cut_init(&cut, &recording->store, &recording->books);
+    if (result < 0)
+        return result;
+    describe_next(&cut, recording);
+    if (cut.old_books.processes.count)
+        cut_record(&cut, 0); /* the target stays first */
+    cut_roster(&cut, &recording->roster);
+    if (recording->engine->operations->cut)
+        recording->engine->operations->cut(recording->engine, &cut);
+    carry_credit(&cut, window);
+    return 0;
+}
