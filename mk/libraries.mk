@@ -8,7 +8,7 @@ LIBRARIES += libbpf:libbpf-dev
 LIBRARIES += libelf:libelf-dev
 LIBRARIES += libdw:libdw-dev
 LIBRARIES += libdeflate:libdeflate-dev liblzma:liblzma-dev libzstd:libzstd-dev
-LIBRARIES += libevent_core:libevent-dev
+LIBRARIES += libevent_core:libevent-dev libevent_extra:libevent-dev
 LIBRARIES += jansson:libjansson-dev
 LIBRARIES += zlib:zlib1g-dev
 LIBRARIES += libutf8proc:libutf8proc-dev
@@ -23,6 +23,7 @@ PLAIN_LIBRARIES += libiberty.a:libiberty-dev
 
 # Loaded only when it is needed; the build takes its header.
 LIBRARIES += libdebuginfod:libdebuginfod-dev
+LIBRARIES += libcurl:libcurl4-openssl-dev
 
 LIBRARY_NAMES := $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(library))))
 LIBRARY_PACKAGES := $(foreach library,$(LIBRARIES) $(PLAIN_LIBRARIES),$(lastword $(subst :, ,$(library))))

@@ -1,11 +1,10 @@
-/* Protobuf messages that follow each other add up, so the profile is packed a row at a time. */
 #include <errno.h>
-#include <libdeflate.h>
-#include <pprof.pb-c.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "common/base/cleanup.h"
+#include "common/format/gzip.h"
+#include "common/format/pprof_rows.h"
 #include "common/format/writers.h"
 #include "common/profile/limits.h"
 #include "common/profile/metric.h"
@@ -13,14 +12,12 @@
 #include "common/view/amount.h"
 #include "common/view/heading.h"
 
-#define GZIP_LEVEL 1
-#define MAX_VARINT_BYTES 10
 #define MAX_ROW_OVERHEAD_BYTES 256
 
 struct packer {
     const struct profile *profile;
     struct string_pool strings; /* the profile's, and a few more */
-    ARRAY(uint8_t) bytes;
+    struct pprof_rows *rows;
     uint32_t executable;    /* the module that must be the first mapping */
     uint64_t *location_ids; /* by frame; 0 for one that no node has */
     ARRAY(uint64_t) stack;
@@ -29,32 +26,10 @@ struct packer {
     int failure;
 };
 
-/* `most_bytes` bounds the size, which spares protobuf-c a pass over each sample. */
-static void pack_within(struct packer *packer, const Pprof__Profile *part, size_t most_bytes)
-{
-    if (ARRAY_RESERVE(&packer->bytes, packer->bytes.count + most_bytes + 1) < 0)
-        packer->failure = -ENOMEM;
-    else
-        packer->bytes.count +=
-            pprof__profile__pack(part, packer->bytes.items + packer->bytes.count);
-}
-
 static void pack(struct packer *packer, const Pprof__Profile *part)
 {
-    pack_within(packer, part, pprof__profile__get_packed_size(part));
+    pprof_rows_add(packer->rows, part);
 }
-
-/* A profile that has only this one row in a repeated field. */
-#define ONE_ROW(field, row)                                                                        \
-    &(Pprof__Profile)                                                                              \
-    {                                                                                              \
-        PROTOBUF_C_MESSAGE_INIT(&pprof__profile__descriptor), .n_##field = 1,                      \
-                                                              .field = (typeof(row)[])             \
-        {                                                                                          \
-            row                                                                                    \
-        }                                                                                          \
-    }
-#define MESSAGE(type) PROTOBUF_C_MESSAGE_INIT(&pprof__##type##__descriptor)
 
 static int64_t word(struct packer *packer, const char *text)
 {
@@ -223,8 +198,9 @@ static void pack_sample(struct packer *packer, uint32_t node, uint32_t set, int6
                             .value = values,
                             .n_label = count,
                             .label = list};
-    pack_within(packer, ONE_ROW(sample, &sample),
-                (packer->stack.count + 3 * count) * MAX_VARINT_BYTES + MAX_ROW_OVERHEAD_BYTES);
+    pprof_rows_add_within(packer->rows, ONE_ROW(sample, &sample),
+                          (packer->stack.count + 3 * count) * PPROF_MAX_VARINT_BYTES +
+                              MAX_ROW_OVERHEAD_BYTES);
 }
 
 static void pack_weight(struct packer *packer, uint32_t node, uint32_t set, uint64_t weight)
@@ -294,26 +270,11 @@ static void pack_strings(struct packer *packer)
     }
 }
 
-static int write_gzip(FILE *stream, const void *bytes, size_t length)
+int pprof_pack(struct pprof_rows *rows, const struct profile *profile)
 {
-    size_t room = libdeflate_gzip_compress_bound(NULL, length);
-    AUTO_FREE void *packed = malloc(room);
-    struct libdeflate_compressor *compressor =
-        packed ? libdeflate_alloc_compressor(GZIP_LEVEL) : NULL;
-    if (!compressor)
-        return -ENOMEM;
-    fwrite(packed, 1, libdeflate_gzip_compress(compressor, bytes, length, packed, room), stream);
-    libdeflate_free_compressor(compressor);
-    return 0;
-}
-
-int pprof_write(FILE *stream, const struct profile *profile, const struct format_options *options,
-                struct error *error)
-{
-    (void)options, (void)error;
     AUTO_FREE uint64_t *location_ids = calloc(profile->frames.count + 1, sizeof *location_ids);
     AUTO_FREE uint64_t *limits = calloc(profile->modules.count + 1, sizeof *limits);
-    struct packer packer = {profile, .executable = find_executable(profile),
+    struct packer packer = {profile, .rows = rows, .executable = find_executable(profile),
                             .location_ids = location_ids,
                             .rounding = rounding_start(amount_count_weight(profile))};
     if (!location_ids || !limits || string_pool_copy(&packer.strings, &profile->strings) < 0)
@@ -324,9 +285,18 @@ int pprof_write(FILE *stream, const struct profile *profile, const struct format
     pack_samples(&packer);
     pack_comments(&packer);
     pack_strings(&packer);
-    int result = packer.failure ?: packer.strings.failure
-                     ?: write_gzip(stream, packer.bytes.items, packer.bytes.count);
+    int result = packer.failure ?: packer.strings.failure ?: rows->failure;
     string_pool_deinit(&packer.strings);
-    ARRAY_FREE(&packer.bytes);
+    return result;
+}
+
+int pprof_write(FILE *stream, const struct profile *profile, const struct format_options *options,
+                struct error *error)
+{
+    (void)options, (void)error;
+    struct pprof_rows rows = {0};
+    int result =
+        pprof_pack(&rows, profile) ?: gzip_write(stream, rows.bytes.items, rows.bytes.count);
+    ARRAY_FREE(&rows.bytes);
     return result;
 }
