@@ -54,6 +54,13 @@
         copied_;                                                                                   \
     })
 
+#define ARRAY_SORT(array, compare)                                                                 \
+    ((array)->count ? qsort((array)->items, (array)->count, sizeof *(array)->items, compare)       \
+                    : (void)0)
+
+/* What a comparison returns for two numbers, to put the smaller first. */
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
 #define ARRAY_FREE(array)                                                                          \
     (free((array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)
 

@@ -49,5 +49,16 @@ static inline void map_set(struct map *map, uint64_t key, uint32_t value)
     map_probe(map, key)->value_plus_1 = value + 1;
 }
 
+/* The row of an ARRAY that `key` stands for; a new key gets the given one. MAP_ABSENT when memory
+ * is short. */
+#define MAP_ROW(map, key, array, ...)                                                              \
+    ({                                                                                             \
+        uint32_t row_ = map_get(map, key);                                                         \
+        if (row_ == MAP_ABSENT && ARRAY_PUSH(array, __VA_ARGS__) == 0 &&                           \
+            map_put(map, key, (uint32_t)(array)->count - 1) == 0)                                  \
+            row_ = (uint32_t)(array)->count - 1;                                                   \
+        row_;                                                                                      \
+    })
+
 void map_remove(struct map *map, uint64_t key);
 void map_deinit(struct map *map);

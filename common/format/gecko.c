@@ -5,8 +5,9 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
-#include "common/format/track.h"
+#include "common/format/buffer.h"
 #include "common/format/writers.h"
+#include "common/profile/track.h"
 #include "common/view/heading.h"
 
 #define MAX_SAMPLE_ROWS 5000000 /* beyond that, a row stands for several periods */
@@ -166,7 +167,7 @@ static void write_thread(struct gecko *gecko, const struct track *track)
                 "{\"processType\":\"default\",\"registerTime\":0,\"unregisterTime\":null,"
                 "\"markers\":{\"schema\":{\"name\":0,\"startTime\":1,\"endTime\":2,\"phase\":3,"
                 "\"category\":4,\"data\":5},\"data\":[]},");
-    buffer_json_members(out, json_pack("{so ss si si}", "name", track_name(&gecko->tracks, track),
+    buffer_json_members(out, json_pack("{ss ss si si}", "name", heading_track(profile, track).text,
                                        "processName", profile_text(profile, process->name), "pid",
                                        process->pid, "tid", thread->tid));
     write_samples(gecko, track);

@@ -4,8 +4,9 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
-#include "common/format/track.h"
+#include "common/format/buffer.h"
 #include "common/format/writers.h"
+#include "common/profile/track.h"
 #include "common/view/amount.h"
 #include "common/view/heading.h"
 

@@ -3,8 +3,9 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/version.h"
-#include "common/format/track.h"
+#include "common/format/buffer.h"
 #include "common/format/writers.h"
+#include "common/profile/track.h"
 #include "common/view/amount.h"
 #include "common/view/heading.h"
 #include "common/view/json_report.h"
@@ -54,9 +55,10 @@ static void write_track(struct buffer *out, const struct tracks *tracks, const s
     const struct profile *profile = tracks->tree.profile;
     const char *unit = profile->recording.unit == UNIT_SAMPLES ? "none" : amount_unit_name(profile);
     buffer_text(out, "{");
-    buffer_json_members(out, json_pack("{ss so ss si so}", "type", "sampled", "name",
-                                       track_name(tracks, track), "unit", unit, "startValue", 0,
-                                       "endValue", json_report_weight(profile, weight_of(track))));
+    buffer_json_members(out,
+                        json_pack("{ss ss ss si so}", "type", "sampled", "name",
+                                  heading_track(profile, track).text, "unit", unit, "startValue", 0,
+                                  "endValue", json_report_weight(profile, weight_of(track))));
     write_stacks(out, &tracks->tree, track);
     buffer_text(out, ",\"weights\":[");
     for (const struct timeline_event *event = track->first; event < track->end; event++) {

@@ -5,6 +5,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
+#include "common/profile/memory_curve.h"
 
 const uint64_t survivor_age_limits_ns[SURVIVOR_AGES] = {
     NS_PER_S, 10 * NS_PER_S, 60 * NS_PER_S, 600 * NS_PER_S, 3600 * NS_PER_S, UINT64_MAX};
@@ -71,24 +72,11 @@ static int add_ages(struct survivors *survivors, const struct map *rows)
 
 static int add_rss(struct survivors *survivors, const struct profile *profile)
 {
-    AUTO_FREE struct {
-        const struct profile_counter *first, *last;
-    } *ends = calloc(profile->processes.count + 1, sizeof *ends);
-    if (!ends)
+    AUTO(memory_curve_deinit) struct memory_curve memory;
+    if (memory_curve_init(&memory, profile) < 0)
         return -ENOMEM;
-    ARRAY_EACH (counter, &profile->counters) {
-        __auto_type end = &ends[counter->process];
-        if (counter->kind != COUNTER_RSS || !counter->bytes)
-            continue;
-        end->first = end->first && end->first->time_ns <= counter->time_ns ? end->first : counter;
-        end->last = end->last && end->last->time_ns > counter->time_ns ? end->last : counter;
-    }
-    uint64_t growth = 0;
-    for (size_t i = 0; i < profile->processes.count; i++) {
-        survivors->has_rss |= ends[i].first != NULL;
-        growth += ends[i].first ? ends[i].last->bytes - ends[i].first->bytes : 0;
-    }
-    survivors->rss_growth_bytes = (int64_t)growth;
+    survivors->has_rss = memory.peak_bytes[COUNTER_RSS];
+    survivors->rss_growth_bytes = memory.growth_bytes[COUNTER_RSS];
     return 0;
 }
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "common/base/clock.h"
+#include "common/profile/moment.h"
 
 __attribute__((format(printf, 1, 2))) static struct amount print(const char *format, ...)
 {
@@ -82,6 +83,23 @@ struct amount amount_date(uint64_t unix_ns)
     if (localtime_r(&(time_t){(time_t)(unix_ns / NS_PER_S)}, &local))
         strftime(amount.text, sizeof amount.text, "%F %T", &local);
     return amount;
+}
+
+struct amount amount_clock(const struct profile *profile, uint64_t time_ns, enum clock_form form)
+{
+    uint64_t unix_ns = profile->recording.start_unix_ns + time_ns;
+    struct tm local = {0};
+    localtime_r(&(time_t){(time_t)(unix_ns / NS_PER_S)}, &local);
+    char clock[32], zone[8];
+    strftime(clock, sizeof clock, form == CLOCK_FORM_TIME ? "%T" : "%FT%T", &local);
+    strftime(zone, sizeof zone, "%z", &local);
+    return print("%s.%03u%s", clock, (unsigned)(unix_ns % NS_PER_S / NS_PER_MS),
+                 form == CLOCK_FORM_ZONED ? zone : "");
+}
+
+enum clock_form amount_clock_form(uint64_t length_ns)
+{
+    return length_ns > SECONDS_PER_DAY * NS_PER_S ? CLOCK_FORM_DATED : CLOCK_FORM_TIME;
 }
 
 const char *amount_unit_name(const struct profile *profile)

@@ -26,6 +26,18 @@ struct amount amount_share(double part, double whole);
 /* "2027-01-02 09:53:04", in local time. */
 struct amount amount_date(uint64_t unix_ns);
 
+enum clock_form {
+    CLOCK_FORM_TIME,  /* 09:53:04.250 */
+    CLOCK_FORM_DATED, /* 2027-01-02T09:53:04.250 */
+    CLOCK_FORM_ZONED, /* 2027-01-02T09:53:04.250+0100 */
+};
+
+/* The local clock at that time of the recording, as --since takes it. */
+struct amount amount_clock(const struct profile *profile, uint64_t time_ns, enum clock_form form);
+
+/* The shortest form that tells the times of so long a stretch apart. */
+enum clock_form amount_clock_form(uint64_t length_ns);
+
 /* "nanoseconds", "samples" or "bytes". */
 const char *amount_unit_name(const struct profile *profile);
 

@@ -53,6 +53,20 @@ struct label heading_thread(const struct profile *profile, uint32_t thread)
     return label;
 }
 
+struct label heading_track(const struct profile *profile, const struct track *track)
+{
+    struct label label = heading_thread(profile, track->first->thread);
+    append(&label, "%s", track->remainder ? ", without timestamps" : "");
+    return label;
+}
+
+struct label heading_pair(const struct profile *profile, uint32_t key, uint32_t value)
+{
+    struct label label = {""};
+    append(&label, "%s=%s", profile_text(profile, key), profile_text(profile, value));
+    return label;
+}
+
 /* Stacks taken in a second of sampled CPU time. */
 static double achieved_hz(const struct profile *profile)
 {

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "common/profile/profile.h"
+#include "common/profile/track.h"
 #include "common/view/screen.h"
 
 struct label {
@@ -15,6 +15,12 @@ struct label heading_target(const struct profile *profile);
 
 /* "worker (124)" */
 struct label heading_thread(const struct profile *profile, uint32_t thread);
+
+/* The same, marked if the track is a remainder. */
+struct label heading_track(const struct profile *profile, const struct track *track);
+
+/* "endpoint=/login", from two strings. */
+struct label heading_pair(const struct profile *profile, uint32_t key, uint32_t value);
 
 /* The target, the window, the engine and the rate. */
 void heading_print_origin(const struct screen *screen, const struct profile *profile);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #define SCREEN_LABEL_COLUMNS 10
+#define SCREEN_WIDE_COLUMNS 64 /* below this, tables leave out their lesser columns */
 
 enum style {
     STYLE_PLAIN,

@@ -14,6 +14,8 @@
 #include "common/view/function_label.h"
 #include "common/view/heading.h"
 #include "common/view/heap.h"
+#include "common/view/highlights.h"
+#include "common/view/item_line.h"
 #include "common/view/view.h"
 
 #define PIPE_COLUMNS 100
@@ -21,6 +23,8 @@
 #define SHARE_COLUMNS 8
 #define MAX_THREADS 4
 #define MIN_FUNCTIONS 5
+#define SPARE_LINES 3
+#define BRIEF_BURST_SHARE 10 /* a burst under a tenth of the time is an event, not a phase */
 
 static size_t table_columns(const struct screen *screen)
 {
@@ -66,22 +70,15 @@ static void print_verdict(const struct screen *screen, const struct digest *dige
 static void print_threads(const struct screen *screen, const struct digest *digest)
 {
     const struct thread_totals *threads = &digest->threads;
-    size_t room = room_after(screen, SCREEN_LABEL_COLUMNS + strlen(", 9999 more")), shown = 0;
-    screen_label(screen, "Threads");
-    for (; shown < MIN(threads->rows.count, MAX_THREADS); shown++) {
-        const struct thread_total *row = &threads->rows.items[shown];
-        struct label name = heading_thread(digest->tree.profile, row->thread);
-        struct amount share = amount_share((double)row->weight, (double)digest->whole);
-        size_t width = text_width(name.text) + strlen(share.text) + strlen(",  ");
-        if (shown && (!row->weight || width > room))
-            break;
-        fprintf(screen->stream, "%s%s ", shown ? ", " : "", share.text);
-        text_write_fitted(screen->stream, name.text, room);
-        room -= MIN(width, room);
+    struct item_line line =
+        item_line_begin(screen, "Threads", threads->rows.count, table_columns(screen));
+    for (size_t i = 0; i < MIN(threads->rows.count, MAX_THREADS); i++) {
+        const struct thread_total *row = &threads->rows.items[i];
+        if (!i || row->weight)
+            item_line_add(&line, amount_share((double)row->weight, (double)digest->whole).text,
+                          heading_thread(digest->tree.profile, row->thread).text, "");
     }
-    if (shown < threads->rows.count)
-        fprintf(screen->stream, ", %zu more", threads->rows.count - shown);
-    fputc('\n', screen->stream);
+    item_line_end(&line);
 }
 
 static void print_share(const struct screen *screen, const struct digest *digest, uint64_t weight)
@@ -89,12 +86,10 @@ static void print_share(const struct screen *screen, const struct digest *digest
     fprintf(screen->stream, "%6s  ", amount_share((double)weight, (double)digest->whole).text);
 }
 
-static void print_functions(const struct screen *screen, const struct digest *digest)
+static void print_functions(const struct screen *screen, const struct digest *digest, size_t extra)
 {
     const struct profile *profile = digest->tree.profile;
     size_t room = room_after(screen, 2 * SHARE_COLUMNS + 1) / 2;
-    /* The table gives way to a long ledger, so that the whole keeps to 24 lines. */
-    size_t extra = digest->ledger.entries.count + profile->notes.count;
     size_t rows = DIGEST_FUNCTIONS - MIN(extra, DIGEST_FUNCTIONS - MIN_FUNCTIONS);
     screen_heading(screen, "%6s  %-*s %6s  %s", "Self", (int)room, "Function", "Total", "Function");
     for (size_t i = 0; i < MIN(MAX(digest->self_count, digest->total_count), rows); i++) {
@@ -113,9 +108,19 @@ static void print_functions(const struct screen *screen, const struct digest *di
     }
 }
 
-static void print_next(const struct screen *screen, const struct profile *profile,
+static const char *next_view(const struct chronicle *chronicle)
+{
+    const struct time_window *all = &chronicle->tracks.window;
+    const struct burst *burst = chronicle->bursts.rows.count ? chronicle->bursts.rows.items : NULL;
+    bool brief = burst && burst->window.until_ns - burst->window.since_ns <
+                              (all->until_ns - all->since_ns) / BRIEF_BURST_SHARE;
+    return brief || chronicle->markers.stalls.count ? "timeline" : "tree";
+}
+
+static void print_next(const struct screen *screen, const struct chronicle *chronicle,
                        const struct view_options *options)
 {
+    const struct profile *profile = chronicle->profile;
     const char *path = options->saved_path;
     if (path) {
         screen_label(screen, "Saved in");
@@ -129,14 +134,17 @@ static void print_next(const struct screen *screen, const struct profile *profil
     fputs(path ? " " : " --recording ", screen->stream);
     fputs(path && *path == '-' ? "./" : "", screen->stream);
     text_write_shell_word(screen->stream, path ?: profile_text(profile, profile->recording.uid));
-    fputs(options->opener ? "\n" : " --view tree\n", screen->stream);
+    if (!options->opener)
+        fprintf(screen->stream, " --view %s", next_view(chronicle));
+    fputc('\n', screen->stream);
 }
 
 static int print_summary(const struct screen *screen, const struct profile *profile,
                          const struct view_options *options)
 {
+    AUTO(chronicle_deinit) struct chronicle chronicle = {0};
     AUTO(digest_deinit) struct digest digest;
-    if (digest_init(&digest, profile) < 0)
+    if (digest_init(&digest, profile) < 0 || chronicle_init(&chronicle, profile) < 0)
         return -ENOMEM;
     heading_print_origin(screen, profile);
     if (!profile->recording.imported)
@@ -146,9 +154,14 @@ static int print_summary(const struct screen *screen, const struct profile *prof
     print_verdict(screen, &digest);
     if (digest.whole && (!profile->recording.imported || profile->threads.count > 1))
         print_threads(screen, &digest);
+    /* The tables give way to the lines above them, so that the whole keeps to 24. */
+    size_t extra = digest.ledger.entries.count + profile->notes.count +
+                   highlights_print(screen, &chronicle, &digest.threads, table_columns(screen));
+    if (extra > SPARE_LINES)
+        digest.path_count = MIN(digest.path_count, DIGEST_PATHS - MIN(extra - SPARE_LINES, 2));
     fputs(digest.whole ? "\n" : "\nNo samples.\n", screen->stream);
     if (digest.whole)
-        print_functions(screen, &digest);
+        print_functions(screen, &digest, extra);
     if (metric_is_heap(profile))
         digest.path_count = 0; /* the heap has its own list */
     if (digest.path_count) {
@@ -164,7 +177,7 @@ static int print_summary(const struct screen *screen, const struct profile *prof
     if (options->from_stream)
         return 0;
     fputc('\n', screen->stream);
-    print_next(screen, profile, options);
+    print_next(screen, &chronicle, options);
     return 0;
 }
 
@@ -199,8 +212,9 @@ static void functions_json(struct json_report *report, const char *key, const st
 static int summary_json(struct json_report *report, const struct profile *profile,
                         const struct view_options *options)
 {
+    AUTO(chronicle_deinit) struct chronicle chronicle = {0};
     AUTO(digest_deinit) struct digest digest;
-    if (digest_init(&digest, profile) < 0)
+    if (digest_init(&digest, profile) < 0 || chronicle_init(&chronicle, profile) < 0)
         return -ENOMEM;
     json_report_members(report,
                         json_pack("{sf sf sb sb}", "cores", digest.cores, "named_percent",
@@ -213,6 +227,7 @@ static int summary_json(struct json_report *report, const struct profile *profil
     json_report_list(report, "hottest_paths");
     for (size_t i = 0; i < digest.path_count; i++)
         json_report_row(report, path_json(&digest, digest.paths[i]));
+    chronicle_write_json(report, &chronicle, options->limit ?: HIGHLIGHT_ROWS);
     return heap_summary_json(report, profile);
 }
 

@@ -9,12 +9,29 @@
 #include "common/view/amount.h"
 #include "common/view/view.h"
 
+#define ID_COLUMNS 8
+
 static int compare_rows(const void *left, const void *right)
 {
     const struct thread_total *a = left, *b = right;
-    if (a->weight != b->weight)
-        return a->weight > b->weight ? -1 : 1;
-    return (a->thread > b->thread) - (a->thread < b->thread);
+    /* By wall time, all that lived throughout weigh alike. */
+    return ORDER(b->state_ns[STATE_RUNNING], a->state_ns[STATE_RUNNING])
+               ?: ORDER(b->weight, a->weight) ?: ORDER(a->thread, b->thread);
+}
+
+static void add_states(struct thread_totals *totals, const struct profile *profile)
+{
+    ARRAY_EACH (portion, &profile->portions)
+        if (portion->state != STATE_RUNNING)
+            totals->rows.items[profile->nodes.items[portion->node].thread]
+                .state_ns[portion->state] += portion->time_ns;
+    ARRAY_EACH (row, &totals->rows) {
+        uint64_t off_ns = row->state_ns[STATE_RUNNABLE] + row->state_ns[STATE_BLOCKED];
+        row->state_ns[STATE_RUNNING] =
+            row->weight - (profile->recording.reweighed ? MIN(off_ns, row->weight) : 0);
+        for (int state = 0; state < STATE_COUNT; state++)
+            totals->state_ns[state] += row->state_ns[state];
+    }
 }
 
 int thread_totals_init(struct thread_totals *totals, const struct profile *profile)
@@ -34,6 +51,7 @@ int thread_totals_init(struct thread_totals *totals, const struct profile *profi
     ARRAY_EACH (loss, &profile->losses)
         if (loss->kind == LOSS_UNSAMPLED)
             rows[loss->thread].unsampled_ns += loss->time_ns;
+    add_states(totals, profile);
     qsort(rows, totals->rows.count, sizeof *rows, compare_rows);
     return 0;
 }
@@ -55,9 +73,76 @@ void thread_totals_write_json(struct json_report *report, const struct profile *
             "{ss si ss si sI sI}", "name", profile_text(profile, thread->name), "tid", thread->tid,
             "process", profile_text(profile, process->name), "pid", process->pid, "kernel_ns",
             (json_int_t)thread->kernel_ns, "unsampled_ns", (json_int_t)row->unsampled_ns);
+        json = json_report_join(json, json_pack("{sb ss sI sI}", "main", thread->main, "role",
+                                                profile_text(profile, process->role), "start_ns",
+                                                (json_int_t)thread->start_ns, "exit_ns",
+                                                (json_int_t)thread->exit_ns));
+        if (thread_totals_have_states(profile))
+            json = json_report_join(
+                json,
+                json_pack("{sI sI sI}", "running_ns", (json_int_t)row->state_ns[STATE_RUNNING],
+                          "runnable_ns", (json_int_t)row->state_ns[STATE_RUNNABLE], "blocked_ns",
+                          (json_int_t)row->state_ns[STATE_BLOCKED]));
         json_report_row(report,
                         json_report_add_share(json, "total", profile, row->weight, totals->whole));
     }
+}
+
+static int print_states(FILE *stream, const struct thread_total *row)
+{
+    double all = 0;
+    int used = 0;
+    for (int state = 0; state < STATE_COUNT; state++)
+        all += (double)row->state_ns[state];
+    for (int state = 0; state < STATE_COUNT; state++)
+        used += fprintf(stream, "%8s ", amount_share((double)row->state_ns[state], all).text);
+    return used;
+}
+
+/* When it began and ended, where that was during the recording. */
+static void print_life(const struct screen *screen, const struct profile *profile,
+                       const struct profile_thread *thread, size_t room)
+{
+    enum clock_form form = amount_clock_form(profile->recording.duration_ns);
+    char text[128];
+    int length =
+        snprintf(text, sizeof text, "  %s%s%s%s%s", thread->start_ns ? "from " : "",
+                 thread->start_ns ? amount_clock(profile, thread->start_ns, form).text : "",
+                 thread->start_ns && thread->exit_ns ? " " : "", thread->exit_ns ? "until " : "",
+                 thread->exit_ns ? amount_clock(profile, thread->exit_ns, form).text : "");
+    if (!(thread->start_ns || thread->exit_ns) || (size_t)length > room)
+        return;
+    screen_style(screen, STYLE_DIM);
+    fputs(text, screen->stream);
+    screen_style(screen, STYLE_PLAIN);
+}
+
+static void print_row(const struct screen *screen, const struct profile *profile,
+                      const struct thread_total *row, uint64_t whole)
+{
+    const struct profile_thread *thread = &profile->threads.items[row->thread];
+    bool wide = screen->columns >= SCREEN_WIDE_COLUMNS, states = thread_totals_have_states(profile);
+    FILE *stream = screen->stream;
+    int used = 0;
+    if (wide || !states)
+        used += fprintf(stream, "%6s %9s ", amount_share((double)row->weight, (double)whole).text,
+                        amount_weight(profile, (double)row->weight).text);
+    if (states)
+        used += print_states(stream, row);
+    else if (wide)
+        used +=
+            fprintf(stream, "%9s %9s ",
+                    profile->recording.imported ? "-" : amount_time((double)thread->kernel_ns).text,
+                    row->unsampled_ns ? amount_time((double)row->unsampled_ns).text : "-");
+    if (screen->columns >= SCREEN_WIDE_COLUMNS + (states ? ID_COLUMNS : 0))
+        used += fprintf(stream, "%7d ", profile->processes.items[thread->process].pid);
+    if (wide || !states)
+        used += fprintf(stream, "%7d ", thread->tid);
+    size_t room = screen_room(screen, (size_t)used + 1);
+    fputc(' ', stream);
+    room -= text_write_fitted(stream, profile_text(profile, thread->name), room);
+    print_life(screen, profile, thread, room);
+    fputc('\n', stream);
 }
 
 static int print_threads(const struct screen *screen, const struct profile *profile,
@@ -66,23 +151,17 @@ static int print_threads(const struct screen *screen, const struct profile *prof
     AUTO(thread_totals_deinit) struct thread_totals totals;
     if (thread_totals_init(&totals, profile) < 0)
         return -ENOMEM;
-    screen_heading(screen, "%6s %9s %9s %9s %7s %7s  %s", "Total", "", "Kernel", "Unsampled", "PID",
-                   "TID", "Thread");
+    bool wide = screen->columns >= SCREEN_WIDE_COLUMNS, states = thread_totals_have_states(profile);
+    screen_heading(screen, "%s%s%s%s Thread", wide || !states ? " Total           " : "",
+                   states ? " Running Runnable  Blocked "
+                   : wide ? "   Kernel Unsampled "
+                          : "",
+                   screen->columns >= SCREEN_WIDE_COLUMNS + (states ? ID_COLUMNS : 0) ? "    PID "
+                                                                                      : "",
+                   wide || !states ? "    TID " : "");
     size_t shown = MIN(totals.rows.count, view_row_limit(options, screen));
-    bool imported = profile->recording.imported;
-    for (const struct thread_total *row = totals.rows.items; row < totals.rows.items + shown;
-         row++) {
-        const struct profile_thread *thread = &profile->threads.items[row->thread];
-        int used = fprintf(screen->stream, "%6s %9s %9s %9s %7d %7d  ",
-                           amount_share((double)row->weight, (double)totals.whole).text,
-                           amount_weight(profile, (double)row->weight).text,
-                           imported ? "-" : amount_time((double)thread->kernel_ns).text,
-                           row->unsampled_ns ? amount_time((double)row->unsampled_ns).text : "-",
-                           profile->processes.items[thread->process].pid, thread->tid);
-        text_write_fitted(screen->stream, profile_text(profile, thread->name),
-                          screen_room(screen, (size_t)used));
-        fputc('\n', screen->stream);
-    }
+    for (size_t i = 0; i < shown; i++)
+        print_row(screen, profile, &totals.rows.items[i], totals.whole);
     view_print_rest(screen, shown, totals.rows.count);
     return 0;
 }

@@ -9,8 +9,9 @@
 
 #define TERMINAL_ROWS 30
 
-static const struct view *const views[] = {&summary_view, &tree_view,  &callers_view, &flat_view,
-                                           &sample_view,  &lines_view, &threads_view, &heap_view};
+static const struct view *const views[] = {&summary_view, &tree_view,     &callers_view,
+                                           &flat_view,    &sample_view,   &lines_view,
+                                           &threads_view, &timeline_view, &heap_view};
 
 const struct view *view_find(const char *name)
 {
@@ -44,7 +45,7 @@ int view_write(const struct view *view, FILE *stream, const struct profile *prof
     if (view->own_heading)
         return view->print(&screen, profile, options);
     int result = heading_print(&screen, profile);
-    if (result == 0 && !profile_weight(profile) && view != &threads_view)
+    if (result == 0 && !profile_weight(profile) && view != &threads_view && view != &timeline_view)
         fputs("No samples.\n", stream);
     else if (result == 0)
         result = view->print(&screen, profile, options);

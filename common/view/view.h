@@ -6,7 +6,7 @@
 #include "common/view/json_report.h"
 #include "common/view/screen.h"
 
-#define VIEW_NAMES "summary, tree, callers, flat, sample, lines, threads or heap"
+#define VIEW_NAMES "summary, tree, callers, flat, sample, lines, threads, timeline or heap"
 
 struct view_percent {
     bool given;
@@ -39,7 +39,7 @@ struct view {
 };
 
 extern const struct view summary_view, tree_view, callers_view, flat_view, sample_view, lines_view,
-    threads_view, heap_view;
+    threads_view, timeline_view, heap_view;
 
 /* NULL if there is none of that name. */
 const struct view *view_find(const char *name);

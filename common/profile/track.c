@@ -1,13 +1,11 @@
-#include "common/format/track.h"
+#include "common/profile/track.h"
 
 #include <errno.h>
-
-#include "common/view/heading.h"
 
 int tracks_init(struct tracks *tracks, const struct profile *profile,
                 struct call_tree_options shape)
 {
-    *tracks = (struct tracks){0};
+    *tracks = (struct tracks){.window = timeline_window(profile)};
     shape.keep_map = true;
     if (timeline_init(&tracks->timeline, profile) < 0 ||
         call_tree_init(&tracks->tree, profile, shape) < 0)
@@ -33,15 +31,10 @@ bool tracks_next(const struct tracks *tracks, struct track *track)
     if (track->first == end)
         return false;
     track->timed = track->first->time_ns != TIMELINE_UNTIMED;
-    track->remainder = !track->timed && tracks->tree.profile->samples.count;
+    const struct profile *profile = tracks->tree.profile;
+    track->remainder = !track->timed && (profile->samples.count || profile->waits.count);
     while (track->end < end && track->end->thread == track->first->thread &&
            (track->end->time_ns != TIMELINE_UNTIMED) == track->timed)
         track->end++;
     return true;
-}
-
-json_t *track_name(const struct tracks *tracks, const struct track *track)
-{
-    return json_pack("s+", heading_thread(tracks->tree.profile, track->first->thread).text,
-                     track->remainder ? ", without timestamps" : "");
 }

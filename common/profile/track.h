@@ -1,13 +1,13 @@
-/* What the formats that list samples work from: calls by function, and events that point there. */
+/* What all that shows time works from: calls by function, and events that point there. */
 #pragma once
 
-#include "common/format/buffer.h"
 #include "common/profile/call_tree.h"
 #include "common/profile/timeline.h"
 
 struct tracks {
     struct call_tree tree;
     struct timeline timeline; /* each event's `node` is one of `tree` */
+    struct time_window window;
 };
 
 /* The events of one thread that have a time, or those that have none. */
@@ -24,6 +24,3 @@ void tracks_deinit(struct tracks *tracks);
 
 /* Start with a zeroed track. False after the last. */
 bool tracks_next(const struct tracks *tracks, struct track *track);
-
-/* The thread's name and id, marked if the track is a remainder. A new reference, or NULL. */
-struct json_t *track_name(const struct tracks *tracks, const struct track *track);

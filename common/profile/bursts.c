@@ -1,0 +1,191 @@
+/* One event gives an episode for each function that it involves. The best becomes the burst, and
+ * claims its events from the others. */
+#include "common/profile/bursts.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/clock.h"
+#include "common/profile/burst_sequence.h"
+
+#define NAMELESS_RANK 0.8 /* a function without a name must be this much better */
+#define CLAIMED_SHARE 0.3 /* an episode with more of its hits in a burst is a part of that */
+#define NESTED_SHARE 0.25 /* unless it is at most this much of it, and stands out from it too */
+
+struct candidate {
+    struct episode episode;
+    const struct burst_sequence *sequence;
+    const uint32_t *hits; /* of its function */
+    uint32_t function, depth, hit_count;
+    double rank, threshold;
+};
+
+struct finder {
+    const struct tracks *tracks;
+    struct stack_features features;
+    struct burst_sequence sequences[BURST_ORDERS];
+    ARRAY(struct candidate) candidates;
+    const struct candidate **claims;         /* for each event, the burst that it is in */
+    uint64_t *thread_weights, *node_weights; /* zero between uses */
+};
+
+static void finder_deinit(struct finder *finder)
+{
+    stack_features_deinit(&finder->features);
+    for (size_t i = 0; i < BURST_ORDERS; i++)
+        burst_sequence_deinit(&finder->sequences[i]);
+    ARRAY_FREE(&finder->candidates);
+    free(finder->claims);
+    free(finder->thread_weights);
+    free(finder->node_weights);
+}
+
+static int gather(struct finder *finder, enum burst_order order)
+{
+    const struct tracks *tracks = finder->tracks;
+    const struct profile *profile = tracks->tree.profile;
+    struct burst_sequence *sequence = &finder->sequences[order];
+    if (burst_sequence_init(sequence, tracks, &finder->features, order) < 0)
+        return -ENOMEM;
+    const size_t *starts = sequence->hit_starts;
+    double functions = 0;
+    for (size_t i = 0; i < profile->functions.count; i++)
+        functions += starts[i + 1] > starts[i];
+    struct episode_search search = {
+        sequence->trials, sequence->lanes, sequence->busy,
+        (double)(tracks->window.until_ns - tracks->window.since_ns) / NS_PER_S,
+        episodes_threshold((double)BURST_ORDERS * sequence->count, functions)};
+    int result = 0;
+    for (uint32_t i = 0; !result && i < profile->functions.count; i++) {
+        const uint32_t *hits = sequence->hits + starts[i];
+        uint32_t count = (uint32_t)(starts[i + 1] - starts[i]);
+        double bias = profile->functions.items[i].kind == FUNCTION_NAMED ? 1 : NAMELESS_RANK;
+        result = episodes_find(&search, hits, count);
+        ARRAY_EACH (episode, &search.found)
+            result |= ARRAY_PUSH(&finder->candidates,
+                                 (struct candidate){*episode, sequence, hits, i,
+                                                    finder->features.depths[i], count,
+                                                    bias * episode->score, search.threshold});
+    }
+    ARRAY_FREE(&search.found);
+    return result;
+}
+
+static int compare_candidates(const void *left, const void *right)
+{
+    const struct candidate *a = left, *b = right;
+    if (a->rank != b->rank)
+        return a->rank > b->rank ? -1 : 1;
+    return (a->depth < b->depth) - (a->depth > b->depth);
+}
+
+static const struct timeline_event *event_of(const struct candidate *candidate, uint32_t hit)
+{
+    return candidate->sequence->events[candidate->hits[hit]];
+}
+
+static const struct candidate **claim_of(const struct finder *finder,
+                                         const struct timeline_event *event)
+{
+    return &finder->claims[event - finder->tracks->timeline.events.items];
+}
+
+static bool is_new(const struct finder *finder, const struct candidate *candidate)
+{
+    const struct episode *episode = &candidate->episode;
+    const struct candidate *around = NULL;
+    uint64_t weight = 0, claimed = 0;
+    for (uint32_t hit = episode->first; hit <= episode->last; hit++) {
+        const struct timeline_event *event = event_of(candidate, hit);
+        const struct candidate *claim = *claim_of(finder, event);
+        weight += event->weight;
+        claimed += claim ? event->weight : 0;
+        if (claim && (!around || claim->episode.hit_size < around->episode.hit_size))
+            around = claim;
+    }
+    if (weight < BURST_MIN_NS)
+        return false;
+    if (!around || (double)claimed < CLAIMED_SHARE * (double)weight)
+        return true;
+    double size = around->episode.hit_size, most = MAX(candidate->hit_count, episode->hit_size);
+    return most <= NESTED_SHARE * size &&
+           episode_rescore(episode, most / size) >= candidate->threshold;
+}
+
+/* Also claims all that its threads did meanwhile. */
+static struct burst establish(struct finder *finder, const struct candidate *candidate)
+{
+    const struct episode *episode = &candidate->episode;
+    const struct timeline_event *first = event_of(candidate, episode->first);
+    struct burst burst = {{UINT64_MAX, 0},
+                          .function = candidate->function,
+                          .node = first->node,
+                          .thread = first->thread,
+                          .share = MIN(episode->hit_size / episode->size, 1),
+                          .usual_share = episode->usual_share,
+                          .score = episode->score};
+    uint64_t *threads = finder->thread_weights, *nodes = finder->node_weights;
+    for (uint32_t hit = episode->first; hit <= episode->last; hit++) {
+        const struct timeline_event *event = event_of(candidate, hit);
+        struct time_window span = timeline_event_span(finder->tracks->tree.profile, event);
+        burst.window.since_ns = MIN(burst.window.since_ns, span.since_ns);
+        burst.window.until_ns = MAX(burst.window.until_ns, span.until_ns);
+        burst.weight += event->weight;
+        burst.blocked_weight += event->state == STATE_BLOCKED ? event->weight : 0;
+        burst.thread_count += !threads[event->thread];
+        threads[event->thread] += event->weight;
+        nodes[event->node] += event->weight;
+        burst.thread =
+            threads[event->thread] > threads[burst.thread] ? event->thread : burst.thread;
+        burst.node = nodes[event->node] > nodes[burst.node] ? event->node : burst.node;
+    }
+    burst.window.since_ns =
+        MIN(MAX(burst.window.since_ns, finder->tracks->window.since_ns), burst.window.until_ns);
+    for (uint32_t i = candidate->hits[episode->first]; i <= candidate->hits[episode->last]; i++)
+        if (threads[candidate->sequence->events[i]->thread])
+            *claim_of(finder, candidate->sequence->events[i]) = candidate;
+    for (uint32_t hit = episode->first; hit <= episode->last; hit++)
+        threads[event_of(candidate, hit)->thread] = nodes[event_of(candidate, hit)->node] = 0;
+    return burst;
+}
+
+static int compare_bursts(const void *left, const void *right)
+{
+    const struct burst *a = left, *b = right;
+    if (a->weight != b->weight)
+        return a->weight > b->weight ? -1 : 1;
+    return (a->window.since_ns > b->window.since_ns) - (a->window.since_ns < b->window.since_ns);
+}
+
+int bursts_init(struct bursts *bursts, const struct tracks *tracks)
+{
+    *bursts = (struct bursts){0};
+    const struct profile *profile = tracks->tree.profile;
+    if (profile->recording.unit != UNIT_NANOSECONDS ||
+        !(profile->samples.count + profile->waits.count))
+        return 0;
+    AUTO(finder_deinit)
+    struct finder finder = {
+        tracks,
+        .claims = calloc(tracks->timeline.events.count + 1, sizeof(const struct candidate *)),
+        .thread_weights = calloc(profile->threads.count + 1, sizeof *finder.thread_weights),
+        .node_weights = calloc(tracks->tree.nodes.count, sizeof *finder.node_weights),
+    };
+    if (!finder.claims || !finder.thread_weights || !finder.node_weights ||
+        stack_features_init(&finder.features, &tracks->tree, BURST_MIN_NS) < 0 ||
+        gather(&finder, BURST_BY_THREAD) < 0 || gather(&finder, BURST_TOGETHER) < 0)
+        return -ENOMEM;
+    ARRAY_SORT(&finder.candidates, compare_candidates);
+    ARRAY_EACH (candidate, &finder.candidates)
+        if (is_new(&finder, candidate) &&
+            ARRAY_PUSH(&bursts->rows, establish(&finder, candidate)) < 0)
+            return -ENOMEM;
+    ARRAY_SORT(&bursts->rows, compare_bursts);
+    return 0;
+}
+
+void bursts_deinit(struct bursts *bursts)
+{
+    ARRAY_FREE(&bursts->rows);
+}
