@@ -6,6 +6,7 @@
  * precedes every page, so every address has a row. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -56,17 +57,30 @@ static inline size_t unwind_table_bytes(const struct unwind_table *table)
            table->row_count * sizeof(struct unwind_row);
 }
 
-/* The row for an ELF address. */
-static inline struct unwind_row unwind_table_find(const struct unwind_table *table,
-                                                  uint64_t address)
+/* The row for an ELF address. `covers` tells whether it holds for the whole aligned block of
+ * `block_bytes`, at most a page, around that. */
+static inline struct unwind_row unwind_table_find_block(const struct unwind_table *table,
+                                                        uint64_t address, unsigned block_bytes,
+                                                        bool *covers)
 {
     uint64_t offset = address - table->first_address, page = offset >> ROW_PAGE_BITS;
+    *covers = false;
     if (page >= table->page_count)
         return (struct unwind_row){.kind = ROW_NONE};
     const struct unwind_row *rows =
         (const void *)((const char *)table + unwind_table_rows_offset(table->page_count));
-    uint32_t next = table->index[page], end = table->index[page + 1];
+    uint32_t first = table->index[page], next = first, end = table->index[page + 1];
     while (next < end && rows[next].page_offset <= (uint8_t)offset)
         next++;
+    unsigned block = (uint8_t)offset & -block_bytes;
+    *covers = (next == first || rows[next - 1].page_offset <= block) &&
+              (next == end || rows[next].page_offset >= block + block_bytes);
     return rows[next - 1];
+}
+
+static inline struct unwind_row unwind_table_find(const struct unwind_table *table,
+                                                  uint64_t address)
+{
+    bool covers;
+    return unwind_table_find_block(table, address, 1, &covers);
 }

@@ -10,11 +10,17 @@ enum {
     UCONTEXT_PC = 168
 };
 
-static inline bool step_read(struct walk_memory *memory, uint64_t address, uint64_t *word)
+static inline __attribute__((always_inline)) bool step_read(struct walk_memory *memory,
+                                                            uint64_t address, uint64_t *word)
 {
     bool inside = address >= memory->low && address < memory->high && memory->high - address >= 8;
-    if (__builtin_expect(!inside, 0) && !(memory->reach && memory->reach(memory, address)))
-        return false;
+    if (__builtin_expect(!inside, 0)) {
+        /* By way of a copy, so that the caller's can stay in registers. */
+        struct walk_memory moved = *memory;
+        if (!moved.reach || !moved.reach(&moved, address))
+            return false;
+        *memory = moved;
+    }
     __builtin_memcpy(word, (const void *)(address + memory->shift), sizeof *word);
     return true;
 }

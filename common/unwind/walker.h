@@ -28,7 +28,7 @@ struct walk {
     struct walk_frame frame; /* the next frame to record */
     uint64_t *addresses;     /* leaf first; return addresses are moved back into their call */
     size_t count, capacity;
-    struct row_cache *cache; /* optional */
+    struct row_cache *cache; /* optional, and only for a stack that is in place: `shift` is 0 */
     uint8_t epoch;
 };
 

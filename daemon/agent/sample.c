@@ -9,7 +9,6 @@ enum {
     WORD_BUDGET = 6144, /* frames or copied words for each tick: about 1% of the thread's time */
     FOREIGN_STACK_COPY_BYTES = 64 << 10,
     MIN_ROOM_BYTES = 4096,
-    PREFETCHED_FRAMES = 128,
 };
 
 static uint64_t smaller(uint64_t a, uint64_t b)
@@ -87,17 +86,14 @@ static __attribute__((noinline)) size_t copy_stack(const struct slot *slot,
     return record_bytes;
 }
 
-/* The thread's last sample is mostly still where this one goes, and the two mostly share frames. */
-static struct row_cache *warm_cache(const struct sample_record *last, uint32_t sequence)
+static struct row_cache *cache_for(uint32_t sequence)
 {
     struct row_cache *cache = &agent_state.rows;
     if (agent_state.cached_sequence != sequence) {
         __builtin_memset(cache, 0, sizeof *cache);
         agent_state.cached_sequence = sequence;
     }
-    size_t count = smaller(last->address_count, PREFETCHED_FRAMES);
-    for (size_t i = 0; i < count; i++)
-        __builtin_prefetch(row_cache_slot(cache, last->addresses[i]));
+
     return cache;
 }
 
@@ -116,7 +112,7 @@ static size_t write_stack(const struct slot *slot, struct sample_record *record,
         .frame = leaf,
         .addresses = record->addresses,
         .capacity = smaller((room - sizeof *record) / 8, STACK_MAX_FRAMES),
-        .cache = sequence && sequence % 2 == 0 ? warm_cache(record, sequence) : NULL,
+        .cache = sequence && sequence % 2 == 0 ? cache_for(sequence) : NULL,
         .epoch = sequence / 2,
     };
     enum walk_end end = walk_run(&walk);
