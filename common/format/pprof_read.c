@@ -7,6 +7,7 @@
 #include "common/base/clock.h"
 #include "common/format/pprof_message.h"
 #include "common/format/readers.h"
+#include "common/profile/labels.h"
 #include "common/profile/limits.h"
 
 struct reader {
@@ -17,7 +18,7 @@ struct reader {
     bool bad_string;
     struct map mappings, functions; /* an id to its row in the message */
     struct map locations;           /* an id to a frame */
-    struct map threads, processes;
+    struct map threads, processes, labels;
     size_t value, count_value; /* which of a sample's values; the latter may be SIZE_MAX */
     uint64_t scale, sum;
 };
@@ -267,6 +268,24 @@ static int weigh(struct reader *reader, const Pprof__Sample *sample, uint64_t *w
     return 0;
 }
 
+static int read_labels(struct reader *reader, const Pprof__Sample *sample,
+                       struct profile_portion portion)
+{
+    struct profile *profile = reader->profile;
+    for (size_t i = 0; i < sample->n_label; i++) {
+        const Pprof__Label *label = sample->label[i];
+        if (!label->str || strcmp(text_at(reader, label->key), "thread") == 0)
+            continue;
+        portion.labels = labels_add(profile, &reader->labels, portion.labels,
+                                    string_at(reader, label->key), string_at(reader, label->str));
+        if (portion.labels == PROFILE_NONE)
+            return -ENOMEM;
+    }
+    if (profile->labels.count > LIMIT_ROWS || profile->portions.count == LIMIT_ROWS)
+        return limits_refuse_rows("labels", reader->error);
+    return portion.labels ? ARRAY_PUSH(&profile->portions, portion) : 0;
+}
+
 static int read_sample(struct reader *reader, const Pprof__Sample *sample)
 {
     struct profile *profile = reader->profile;
@@ -288,7 +307,7 @@ static int read_sample(struct reader *reader, const Pprof__Sample *sample)
             return limits_refuse_rows("nodes", reader->error);
     }
     profile->nodes.items[node].self_ns += weight;
-    return 0;
+    return read_labels(reader, sample, (struct profile_portion){node, .time_ns = weight});
 }
 
 static int read_message(struct reader *reader, const struct import_options *options)
@@ -329,8 +348,8 @@ int pprof_read(struct profile *profile, const void *bytes, size_t length,
         error_set(error, 0, "%s", "");
     pprof_message_deinit(&reader.message);
     free(reader.strings);
-    struct map *maps[] = {&reader.mappings, &reader.functions, &reader.locations, &reader.threads,
-                          &reader.processes};
+    struct map *maps[] = {&reader.mappings, &reader.functions, &reader.locations,
+                          &reader.threads,  &reader.processes, &reader.labels};
     for (size_t i = 0; i < LENGTH(maps); i++)
         map_deinit(maps[i]);
     return result;

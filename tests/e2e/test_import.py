@@ -108,3 +108,14 @@ def test_a_failed_write_leaves_the_old_file(sandbox):
     with open("/dev/full", "w") as full:
         result = sandbox.profctl("convert", path, "--format", "svg", stdout=full, check=False)
     assert result.returncode == 1 and "No space left" in result.stderr
+
+
+def test_a_snapshot_of_the_first_release_opens_whole(sandbox):
+    stored = ROOT / "tests/e2e/stored/version-1.msgpack"
+    folded = sandbox.profctl("convert", stored, "--format", "folded", "--by-thread").stdout
+    assert folded == stored.with_suffix(".folded").read_text()
+    sandbox.profctl("convert", stored, "-o", "again.msgpack")
+    again = sandbox.saved_snapshot("again.msgpack")
+    for name, old in msgpack.unpackb(stored.read_bytes()).items():
+        if isinstance(old, dict):
+            assert {column: again[name][column] for column in old} == old
