@@ -85,7 +85,7 @@ def test_a_file_past_the_size_limit_is_not_read(sandbox):
 
 
 def test_unknown_keys_and_any_order_are_accepted(sandbox):
-    snapshot = {"markers": {"name": [1.5, b"x", {}]}, **profiles.server().map()}
+    snapshot = {"novelties": {"name": [1.5, b"x", {}]}, **profiles.server().map()}
     snapshot["nodes"]["heap_bytes"] = [[]]
     (sandbox.directory / "p").write_bytes(msgpack.packb(dict(reversed(snapshot.items()))))
     assert flat(sandbox, "p")["scan"] == (560, 560)
