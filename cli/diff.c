@@ -1,13 +1,17 @@
+#include <math.h>
 #include <string.h>
 
 #include "cli/commands.h"
-#include "cli/source.h"
+#include "cli/diff_ranges.h"
 #include "common/base/cleanup.h"
+#include "common/base/clock.h"
 #include "common/base/output_file.h"
 #include "common/format/html.h"
 #include "common/profile/merge.h"
 #include "common/profile/pattern.h"
 #include "common/view/diff_report.h"
+
+#define UNEQUAL_SHARE 0.001
 
 enum {
     EXIT_REGRESSION = 3,
@@ -156,36 +160,55 @@ static int compare(const struct diff_settings *settings, const struct profile *p
     return regression ? EXIT_REGRESSION : EXIT_TOO_FEW_SAMPLES;
 }
 
+/* Ranges that hold different lengths of time are compared by the second. */
+static int even_out(struct diff_settings *settings, struct diff_inputs *inputs)
+{
+    double before = (double)inputs->held_ns[DIFF_BEFORE],
+           after = (double)inputs->held_ns[DIFF_AFTER];
+    if (settings->per[DIFF_BEFORE] || !before || !after ||
+        fabs(before - after) < UNEQUAL_SHARE * before)
+        return 0;
+    for (int side = 0; side < DIFF_SIDES; side++)
+        settings->per[side] = ceil((double)inputs->held_ns[side] / NS_PER_MS) / 1000;
+    return profile_add_note(
+        &inputs->profiles[DIFF_AFTER],
+        "The ranges hold different lengths of time, so the unit of work is one second.");
+}
+
 static int run(void *opaque, const struct operands *operands, struct error *error)
 {
     struct diff_settings *settings = opaque;
     AUTO(output_file_deinit) struct output_file file = {0};
-    struct profile profiles[DIFF_SIDES] = {0};
-    int result = output_file_open(&file, settings->path, error);
-    for (int side = 0; !result && side < DIFF_SIDES; side++)
-        result = source_read(&settings->source, operands->items[side], &profiles[side], error);
-    result = result ?: narrow(settings, profiles, operands->items, error)
-                 ?: compare(settings, profiles, operands->items, &file, error);
-    for (int side = 0; side < DIFF_SIDES; side++)
-        profile_deinit(&profiles[side]);
-    return result;
+    AUTO(diff_inputs_deinit) struct diff_inputs inputs = {0};
+    char *names[DIFF_SIDES] = {inputs.names[DIFF_BEFORE].message, inputs.names[DIFF_AFTER].message};
+    return output_file_open(&file, settings->path, error)
+               ?: diff_inputs_read(&inputs, &settings->source, operands, error)
+               ?: even_out(settings, &inputs)
+               ?: narrow(settings, inputs.profiles, names, error)
+               ?: compare(settings, inputs.profiles, names, &file, error);
 }
 
 const struct command diff_command = {
     .name = "diff",
-    .usage = "BEFORE AFTER [OPTIONS]",
+    .usage = "[BEFORE [AFTER]] [OPTIONS]",
     .summary = "Compare two profiles, or gate a build on the change",
-    .description = "Functions are matched by name. Changes within sampling error are left out.\n"
-                   "Exit status: 0 passed, 1 error (such as a function that is absent), 2 misuse,\n"
-                   "3 regression, 4 too few samples.\n",
+    .description =
+        "Each is a file, or a range of the history such as 03:00..03:10. Without AFTER, that\n"
+        "is the range of --since and --until; without BEFORE, that is the time just before it.\n"
+        "Functions are matched by name. Changes within sampling error are left out.\n"
+        "Exit status: 0 passed, 1 error (such as a function that is absent), 2 misuse,\n"
+        "3 regression, 4 too few samples.\n",
     .examples = "profctl diff old.msgpack new.msgpack --per 81000,405000\n"
                 "profctl diff old.msgpack new.msgpack -o changes.html\n"
+                "profctl diff 02:00..02:10 03:10..03:20 --service web\n"
                 "profctl diff old.msgpack new.msgpack --focus parse --fail-above 20%\n",
-    .options =
-        (const struct option_group[]){
-            {options}, {source_filter_options}, {source_file_options}, {0}},
+    .options = (const struct option_group[]){{options},
+                                             {source_filter_options},
+                                             {source_file_options},
+                                             SOURCE_HISTORY_GROUPS,
+                                             {selection_socket_options},
+                                             {0}},
     .settings_bytes = sizeof(struct diff_settings),
-    .min_operands = 2,
     .max_operands = 2,
     .run = run,
 };

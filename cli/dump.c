@@ -9,10 +9,13 @@ const struct command dump_command = {
         "The format is msgpack, unless --format or the file's extension names another.\n",
     .examples = "profctl dump > out.msgpack\n"
                 "profctl dump -o flame.html\n"
+                "profctl dump --service web --since 03:00 --until 03:30 -o night.html\n"
                 "profctl dump --format folded --by-thread --since 30s\n",
-    .options =
-        (const struct option_group[]){
-            {export_options}, {source_filter_options}, SELECTION_OPTION_GROUPS(0), {0}},
+    .options = (const struct option_group[]){{export_options},
+                                             {source_filter_options},
+                                             SOURCE_HISTORY_GROUPS,
+                                             SELECTION_OPTION_GROUPS(0),
+                                             {0}},
     .settings_bytes = sizeof(struct export_settings),
     .run = export_one,
 };

@@ -10,9 +10,17 @@ struct query_settings {
     bool json;
 };
 
-/* --json, --pid and --socket. */
+/* --json, --pid and --socket: as entries of an option_group list, and as a whole one. */
+#define QUERY_OPTION_GROUPS                                                                        \
+    {query_json_options}, {selection_pid_options, offsetof(struct query_settings, selection)},     \
+    {                                                                                              \
+        selection_socket_options, offsetof(struct query_settings, selection)                       \
+    }
+extern const struct option_spec query_json_options[];
 extern const struct option_group query_groups[];
 
 /* Prints the reply, as JSON or with `print`. */
 int query_show(const char *command, const struct query_settings *settings,
                int (*print)(const json_t *reply), struct error *error);
+int query_print(const struct query_settings *settings, json_t *reply,
+                int (*print)(const json_t *reply));

@@ -61,14 +61,16 @@ const struct command report_command = {
     .usage = "[FILE] [OPTIONS]",
     .summary = "Show where the time went",
     .description = "FILE is a snapshot, pprof or folded stacks; - is standard input. Without one,\n"
-                   "the daemon's latest recording is shown.\n",
+                   "the daemon's latest recording is shown or, failing that, the history.\n",
     .examples = "profctl report\n"
+                "profctl report --at 03:12\n"
                 "profctl report out.msgpack --view tree --focus 'parse*'\n"
                 "profctl report out.msgpack --view callers --thread worker --since 30s\n"
                 "profctl report cpu.pb.gz --view flat --json\n",
     .options = (const struct option_group[]){{options},
                                              {source_filter_options},
                                              {source_file_options},
+                                             SOURCE_HISTORY_GROUPS,
                                              SELECTION_OPTION_GROUPS(0),
                                              {0}},
     .settings_bytes = sizeof(struct report_settings),

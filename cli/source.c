@@ -92,21 +92,83 @@ static int read_file(const struct source *source, const char *path, struct profi
     return improve_names(source, profile, error);
 }
 
+static int select_pid(struct source *source, struct error *error)
+{
+    if (!source->daemon.pid || *source->pid_text)
+        return 0;
+    snprintf(source->pid_text, sizeof source->pid_text, "%d", source->daemon.pid);
+    return patterns_add(source->pid_text, &source->filter.processes, error) < 0 ? COMMAND_MISUSE
+                                                                                : 0;
+}
+
+int source_read_file(struct source *source, const char *path, struct profile *profile,
+                     struct error *error)
+{
+    return select_pid(source, error) ?: read_file(source, path, profile, error);
+}
+
+int source_finish_history(struct source *source, struct profile *profile, struct error *error)
+{
+    return select_pid(source, error) ?: metric_choose(profile, source->import.metric, error) ?: improve_names(source, profile, error);
+}
+
+static int read_history(struct source *source, struct history *history, struct profile *profile,
+                        struct error *error)
+{
+    struct filter *filter = &source->filter;
+    struct history_range range;
+    int result =
+        history_resolve(history, &source->history, &filter->since, &filter->until, &range, error);
+    filter->since = filter->until = (struct moment){0};
+    source->from_history = true;
+    return result ?: history_load(history, &range, profile, NULL, error) ?: source_finish_history(source, profile, error);
+}
+
+/* Whether the clock's time at which the range begins lies outside the recording. */
+static bool lies_outside(const struct filter *filter, const struct profile_recording *recording)
+{
+    const struct moment *moment = filter->since.kind ? &filter->since : &filter->until;
+    if (moment->kind != MOMENT_TIME_OF_DAY && moment->kind != MOMENT_DATE)
+        return false;
+    int64_t time_ns = moment_resolve(moment, recording);
+    return time_ns < 0 || time_ns > (int64_t)recording->duration_ns;
+}
+
+/* `result` is that of asking for the recording. */
+static bool history_may_serve(const struct source *source, int result,
+                              const struct profile *profile)
+{
+    bool timed = source->filter.since.kind || source->filter.until.kind;
+    if (source->daemon.recording)
+        return false;
+    if (result == 0)
+        return !source->daemon.pid && lies_outside(&source->filter, &profile->recording);
+    return timed ? result == -ENOENT || result == -ECONNREFUSED || result == -ENOTUNIQ
+                 : result == -ENOENT && !source->daemon.pid;
+}
+
 int source_read(struct source *source, const char *path, struct profile *profile,
                 struct error *error)
 {
     *profile = (struct profile){0};
-    if (!path) {
-        AUTO(client_snapshot_deinit) struct client_snapshot snapshot = {0};
-        return client_dump(&source->daemon, &snapshot, error)
-                   ?: source_decode(source, &snapshot, profile, error);
-    }
-    if (source->daemon.pid && !*source->pid_text) {
-        snprintf(source->pid_text, sizeof source->pid_text, "%d", source->daemon.pid);
-        if (patterns_add(source->pid_text, &source->filter.processes, error) < 0)
-            return COMMAND_MISUSE;
-    }
-    return read_file(source, path, profile, error);
+    bool chosen = history_is_chosen(&source->history);
+    if (chosen && (path || source->daemon.recording))
+        return error_set(error, COMMAND_MISUSE,
+                         "--at, --service and --history go with neither a file nor --recording");
+    if (path)
+        return source_read_file(source, path, profile, error);
+    AUTO(history_close) struct history history = {0};
+    if (chosen)
+        return history_open(&history, &source->history, source->daemon.socket, error)
+                   ?: read_history(source, &history, profile, error);
+    AUTO(client_snapshot_deinit) struct client_snapshot snapshot = {0};
+    int result = client_dump(&source->daemon, &snapshot, error)
+                     ?: source_decode(source, &snapshot, profile, error);
+    if (!history_may_serve(source, result, profile) ||
+        history_open(&history, &source->history, source->daemon.socket, NULL) < 0)
+        return result;
+    profile_deinit(profile);
+    return read_history(source, &history, profile, error);
 }
 
 int source_load(struct source *source, const char *path, struct profile *profile,

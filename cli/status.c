@@ -66,6 +66,40 @@ static int print_recording(const struct screen *screen, const json_t *recording)
     return result;
 }
 
+static int print_service(const struct screen *screen, const json_t *service)
+{
+    uint64_t saved = reply_number(service, "windows_saved"),
+             lost = reply_number(service, "windows_lost");
+    putchar('\n');
+    screen_field(screen, "Service", "%s (%s): %s", reply_text(service, "name"),
+                 reply_text(service, "subject"),
+                 reply_number(service, "targets") ? "sampling" : "waiting");
+    if (*reply_text(service, "trouble"))
+        screen_field(screen, "Warning", "%s", reply_text(service, "trouble"));
+    screen_field(screen, "Saved", "%" PRIu64 " window%s; %" PRIu64 " lost", saved,
+                 plural(saved, "s"), lost);
+    const json_t *recordings = json_object_get(service, "recordings");
+    int result = 0;
+    for (size_t i = 0; i < json_array_size(recordings) && result == 0; i++)
+        result = print_recording(screen, json_array_get(recordings, i));
+    return result;
+}
+
+static int print_history(const struct screen *screen, const json_t *history)
+{
+    screen_field(screen, "History", "%s in %s",
+                 amount_bytes((double)reply_number(history, "bytes")).text,
+                 reply_text(history, "directory"));
+    if (*reply_text(history, "refusal"))
+        screen_field(screen, "Warning", "The last reload was refused: %s",
+                     reply_text(history, "refusal"));
+    const json_t *services = json_object_get(history, "services");
+    int result = 0;
+    for (size_t i = 0; i < json_array_size(services) && result == 0; i++)
+        result = print_service(screen, json_array_get(services, i));
+    return result;
+}
+
 static int print(const json_t *reply)
 {
     struct screen screen = screen_of(stdout);
@@ -74,9 +108,10 @@ static int print(const json_t *reply)
     screen_field(&screen, "Daemon", "profd %s, pid %" PRIu64 ", on %s",
                  reply_text(daemon, "version"), reply_number(daemon, "pid"),
                  reply_text(daemon, "socket"));
-    if (!json_array_size(targets))
+    const json_t *history = json_object_get(reply, "history");
+    if (!json_array_size(targets) && !json_array_size(json_object_get(history, "services")))
         screen_field(&screen, "Targets", "none; `profd attach PID` attaches one");
-    int result = 0;
+    int result = history ? print_history(&screen, history) : 0;
     for (size_t i = 0; i < json_array_size(targets) && result == 0; i++) {
         const json_t *target = json_array_get(targets, i);
         const json_t *recording = json_object_get(target, "recording");

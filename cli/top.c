@@ -1,4 +1,5 @@
 #include <poll.h>
+#include <sys/param.h>
 
 #include "cli/commands.h"
 #include "cli/source.h"
@@ -9,6 +10,7 @@
 #define USUAL_INTERVAL_MS 1000
 #define MIN_INTERVAL_MS 100
 #define MAX_INTERVAL_MS 3600000
+#define HISTORY_SHARE 10
 
 struct top_settings {
     struct source source; /* first, so that its option tables need no offset */
@@ -17,6 +19,8 @@ struct top_settings {
 
 struct top {
     const struct source *source;
+    uint64_t interval_ns;
+    uint64_t reread_ns; /* when the history is next read, or 0 */
     struct top_model model;
     struct top_screen screen;
     struct client *client; /* NULL once no more snapshots will come */
@@ -55,6 +59,22 @@ static int show_snapshot(struct top *top, struct error *error)
                ?: top_model_update(&top->model, &profile);
 }
 
+/* A long range is read less often, so as to leave time for the keys. */
+static int show_history(struct top *top, struct error *error)
+{
+    AUTO(profile_deinit) struct profile profile = {0};
+    struct source source = *top->source;
+    uint64_t begun_ns = clock_now_ns();
+    int result =
+        source_load(&source, NULL, &profile, error) ?: top_model_update(&top->model, &profile);
+    uint64_t now_ns = clock_now_ns();
+    bool live = result < 0 || profile.recording.running;
+    top->reread_ns = live ? now_ns + MAX(top->interval_ns, (now_ns - begun_ns) * HISTORY_SHARE) : 0;
+    if (result == 0)
+        error_set(&top->screen.state, 0, live ? "live" : source.from_history ? "history" : "ended");
+    return result;
+}
+
 static int begin(struct top *top, struct top_settings *settings, const char *path,
                  struct error *error)
 {
@@ -69,9 +89,16 @@ static int begin(struct top *top, struct top_settings *settings, const char *pat
     if (interval_ms < MIN_INTERVAL_MS || interval_ms > MAX_INTERVAL_MS)
         return error_set(error, COMMAND_MISUSE, "--interval must be between 100ms and 1h");
     const struct selection *daemon = &settings->source.daemon;
-    return client_connect(daemon->socket, &top->client, error)
+    top->interval_ns = interval_ms * NS_PER_MS;
+    if (history_is_chosen(&settings->source.history))
+        return show_history(top, error);
+    int result = client_connect(daemon->socket, &top->client, error)
                ?: client_subscribe(top->client, daemon, (uint32_t)interval_ms, error)
                ?: receive(top, error) ?: show_snapshot(top, error);
+    if (result != -ENOENT && result != -ECONNREFUSED && result != -ERANGE)
+        return result;
+    client_destroy(TAKE(top->client));
+    return show_history(top, error);
 }
 
 /* If the daemon goes away, or a later snapshot cannot be shown, the last one stays. */
@@ -79,7 +106,10 @@ static int take_turn(struct top *top)
 {
     struct pollfd sources[] = {{fileno(top->screen.keyboard), POLLIN},
                                {top->client ? client_fd(top->client) : -1, POLLIN}};
-    if (poll(sources, LENGTH(sources), -1) < 0 && errno != EINTR)
+    bool rereads = top->reread_ns && !top->screen.paused;
+    uint64_t rest_ns = top->reread_ns - MIN(top->reread_ns, clock_now_ns());
+    if (poll(sources, LENGTH(sources), rereads ? (int)(rest_ns / NS_PER_MS) + 1 : -1) < 0 &&
+        errno != EINTR)
         return -errno;
     top->screen.quit = sources[0].revents & (POLLHUP | POLLERR);
     if (sources[1].revents)
@@ -87,6 +117,9 @@ static int take_turn(struct top *top)
     int result = top_screen_read_keys(&top->screen, &top->model);
     if (!result && top->unseen && !top->screen.paused &&
         show_snapshot(top, &top->screen.state) == -ENOMEM)
+        return -ENOMEM;
+    if (!result && rereads && clock_now_ns() >= top->reread_ns &&
+        show_history(top, &top->screen.state) == -ENOMEM)
         return -ENOMEM;
     return result;
 }
@@ -119,6 +152,7 @@ const struct command top_command = {
     .options = (const struct option_group[]){{options},
                                              {source_filter_options},
                                              {source_file_options},
+                                             SOURCE_HISTORY_GROUPS,
                                              SELECTION_OPTION_GROUPS(0),
                                              {0}},
     .settings_bytes = sizeof(struct top_settings),

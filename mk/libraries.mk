@@ -21,7 +21,8 @@ LIBRARIES += inih:libinih-dev
 PLAIN_LIBRARIES += libZydis.so:libzydis-dev
 PLAIN_LIBRARIES += libiberty.a:libiberty-dev
 
-# Loaded only when it is needed; the build takes its header.
+# Loaded only when they are needed; the build takes their headers.
+LIBRARIES += libsystemd:libsystemd-dev
 LIBRARIES += libdebuginfod:libdebuginfod-dev
 LIBRARIES += libcurl:libcurl4-openssl-dev
 

@@ -88,7 +88,8 @@ static int cut_waits(struct time_range range, struct profile *profile)
 static int cut_allocations(struct time_range range, struct profile *profile)
 {
     profile->heap_sites.count = 0;
-    ARRAY_KEEP(allocation, &profile->allocations, holds(range, allocation->time_ns));
+    ARRAY_KEEP(allocation, &profile->allocations,
+               !allocation->age_ns && holds(range, allocation->time_ns));
     ARRAY_EACH (allocation, &profile->allocations) {
         if (allocation->freed_ns >= (uint64_t)range.until_ns)
             allocation->freed_ns = 0;

@@ -70,6 +70,11 @@ static void adapt_row(const struct addition *addition, enum table_id id, void *r
         allocation->freed_ns += allocation->freed_ns ? shift_ns : 0;
     if (snapshot_tables[id].timed)
         *(uint64_t *)row += shift_ns;
+    if (id == TABLE_ALLOCATIONS) {
+        uint64_t covered_ns = MIN(allocation->age_ns, allocation->time_ns);
+        allocation->time_ns -= covered_ns;
+        allocation->age_ns -= covered_ns;
+    }
 }
 
 /* What makes two rows the same: all but their figures, and but a name that can change. */
@@ -255,6 +260,11 @@ static void follow_on(struct addition *addition)
         MIN(MAX(ours->duration_ns, addition->shift_ns + theirs->duration_ns), LIMIT_WEIGHT);
     if (theirs->held_since_ns)
         ours->held_since_ns = MIN(addition->shift_ns + theirs->held_since_ns, LIMIT_WEIGHT);
+    if (addition->merger->keeps_live) {
+        ours->running |= theirs->running;
+        add_bounded(&ours->heap_doubtful_bytes, theirs->heap_doubtful_bytes);
+        return;
+    }
     ours->running = theirs->running;
     ours->heap_doubtful_bytes = theirs->heap_doubtful_bytes;
     ARRAY_EACH (site, &profile->heap_sites)

@@ -11,6 +11,7 @@ struct merger {
      * last alone says what is live on the heap. Otherwise processes stay apart, durations add up,
      * and timed rows are dropped. */
     bool consecutive;
+    bool keeps_live; /* with that: what each says is live stays so, as for several processes */
     struct profile profile;
 
     size_t count;

@@ -142,7 +142,8 @@ static int weigh_by_heap(struct profile *profile)
     ARRAY_EACH (allocation, &profile->allocations) {
         uint64_t periods = MIN((allocation->weight_bytes + interval / 2) / interval, UINT32_MAX);
         struct profile_sample sample = {allocation->time_ns, allocation->node, (uint32_t)periods};
-        if ((!allocation->freed_ns || recording->weighing == WEIGH_HEAP_ALLOCATED) &&
+        if (!(recording->weighing == WEIGH_HEAP_ALLOCATED ? allocation->age_ns
+                                                          : allocation->freed_ns) &&
             ARRAY_PUSH(&profile->samples, sample) < 0)
             return -ENOMEM;
     }

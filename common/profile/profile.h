@@ -201,6 +201,7 @@ struct profile_allocation {
     uint64_t size_bytes;   /* as asked for */
     uint64_t weight_bytes; /* that it stands for */
     uint32_t node;
+    uint64_t age_ns; /* at `time_ns`; not 0 for one that was made before this window */
 };
 
 enum profile_loss_kind {

@@ -138,6 +138,7 @@ static const struct column allocations[] = {
     {FIELD(allocation, node), COLUMN_INDEX, TABLE_NODES},
     {FIELD(allocation, size_bytes), COLUMN_SPAN},
     {FIELD(allocation, weight_bytes), COLUMN_WEIGHT},
+    {FIELD(allocation, age_ns), COLUMN_SPAN, OPTIONAL},
 };
 
 static const struct column losses[] = {

@@ -38,7 +38,7 @@ static void add_allocation(struct survivor *survivor, const struct profile_alloc
 static int compare_times(const void *left, const void *right)
 {
     const struct profile_allocation *a = left, *b = right;
-    return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
+    return ORDER(a->time_ns, b->time_ns) ?: ORDER(b->age_ns, a->age_ns);
 }
 
 static int compare_stacks(const void *left, const void *right)
@@ -59,7 +59,7 @@ static int add_ages(struct survivors *survivors, const struct map *rows)
     if (live.count)
         qsort(live.items, live.count, sizeof *live.items, compare_times);
     ARRAY_EACH (allocation, &live) {
-        uint64_t age_ns = end_ns - MIN(end_ns, allocation->time_ns);
+        uint64_t age_ns = end_ns - MIN(end_ns, allocation->time_ns) + allocation->age_ns;
         uint32_t row = map_get(rows, survivors->tree.node_map[allocation->node]);
         if (row == MAP_ABSENT)
             continue;

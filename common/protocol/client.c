@@ -282,6 +282,12 @@ static int await_snapshot(struct client *client, struct error *error)
     return explain_receive(-1, error);
 }
 
+int client_fetch(struct client *client, json_t *request, struct client_snapshot *snapshot,
+                 struct error *error)
+{
+    return send_request(client, request, error) ?: await_snapshot(client, error) ?: receive_snapshot(client, snapshot, error);
+}
+
 int client_dump(const struct selection *selection, struct client_snapshot *snapshot,
                 struct error *error)
 {
@@ -289,7 +295,7 @@ int client_dump(const struct selection *selection, struct client_snapshot *snaps
     int result = client_connect(selection->socket, &client, error);
     if (!client)
         return result;
-    return send_request(client, client_new_request("dump", selection), error) ?: await_snapshot(client, error) ?: receive_snapshot(client, snapshot, error);
+    return client_fetch(client, client_new_request("dump", selection), snapshot, error);
 }
 
 int client_subscribe(struct client *client, const struct selection *selection, uint32_t interval_ms,

@@ -57,6 +57,10 @@ json_t *client_add_sampling(json_t *request, const struct sampling_choices *choi
 /* Connects, sends one request as client_request does, and hangs up. */
 int client_call(const char *socket, json_t *request, json_t **reply, struct error *error);
 
+/* Sends a request for a snapshot, as client_request does, and receives that. */
+int client_fetch(struct client *client, json_t *request, struct client_snapshot *snapshot,
+                 struct error *error);
+
 /* Connects, fetches one snapshot, and hangs up. */
 int client_dump(const struct selection *selection, struct client_snapshot *snapshot,
                 struct error *error);

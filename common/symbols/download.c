@@ -1,6 +1,5 @@
 #include "common/symbols/download.h"
 
-#include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <errno.h>
 #include <pthread.h>
@@ -10,10 +9,10 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
+#include "common/base/library.h"
 
 #define LIBRARY "libdebuginfod.so.1"
 #define STALL_NS (3 * NS_PER_S)
-#define LOOK_UP(library, name) ((__typeof__(&(name)))dlsym(library, #name))
 
 struct download {
     atomic_int references; /* the caller's and the thread's */

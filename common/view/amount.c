@@ -39,6 +39,16 @@ struct amount amount_time(double ns)
                : scaled(ns, units, 1000);
 }
 
+struct amount amount_span(uint64_t ns)
+{
+    unsigned long long seconds = (ns + NS_PER_S / 2) / NS_PER_S, minutes = (seconds + 30) / 60;
+    unsigned long long hours = (minutes + 30) / 60;
+    return seconds < 100    ? amount_time((double)ns)
+           : seconds < 3600 ? print("%llu min %llu s", seconds / 60, seconds % 60)
+           : hours < 48     ? print("%llu h %llu min", minutes / 60, minutes % 60)
+                            : print("%llu d %llu h", hours / 24, hours % 24);
+}
+
 struct amount amount_bytes(double bytes)
 {
     return scaled(bytes, (const char *const[]){"B", "KiB", "MiB", "GiB"}, 1024);

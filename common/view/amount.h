@@ -11,6 +11,9 @@ struct amount {
 /* "1.25 s", "40.0 ms" */
 struct amount amount_time(double ns);
 
+/* For clock time, which may be long: "1.25 s", "12 min 5 s", "3 h 20 min", "2 d 4 h" */
+struct amount amount_span(uint64_t ns);
+
 /* "3.50 MiB" */
 struct amount amount_bytes(double bytes);
 

@@ -116,6 +116,19 @@ int listener_open(struct listener *listener, const struct endpoint *endpoint,
     return result ?: bind_socket(listener, audience, error);
 }
 
+int listener_inherit(struct listener *listener, int fd, struct error *error)
+{
+    *listener = (struct listener){.fd = fd, .lock = -1, .inherited = true};
+    struct sockaddr_un *address = &listener->endpoint.address;
+    struct stat status;
+    if (getsockname(fd, address, &(socklen_t){sizeof *address - 1}) < 0 ||
+        lstat(address->sun_path, &status) < 0 || fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
+        return error_system(error, -errno,
+                            "cannot find the file of the socket that systemd has passed");
+    listener->inode = status.st_ino;
+    return 0;
+}
+
 bool listener_is_reachable(const struct listener *listener)
 {
     return listener->inode && has_inode(endpoint_path(&listener->endpoint), listener->inode);
@@ -123,7 +136,7 @@ bool listener_is_reachable(const struct listener *listener)
 
 void listener_close(struct listener *listener)
 {
-    if (listener_is_reachable(listener))
+    if (!listener->inherited && listener_is_reachable(listener))
         unlink(endpoint_path(&listener->endpoint));
     if (listener->lock >= 0 && is_lock_current(listener, listener->lock))
         unlink(listener->lock_path);

@@ -17,12 +17,16 @@ struct listener {
     char lock_path[sizeof(struct sockaddr_un) + sizeof ".lock"];
     int fd, lock; /* the socket does not block */
     ino_t inode;
+    bool inherited; /* from systemd, whose file it stays */
 };
 
 /* -EADDRINUSE if another daemon has the socket. Call it before other threads exist, since it
  * changes the umask for a moment. Close it also after a failure. */
 int listener_open(struct listener *listener, const struct endpoint *endpoint,
                   const struct audience *audience, struct error *error);
+
+/* The same for a socket that listens already, which it takes. */
+int listener_inherit(struct listener *listener, int fd, struct error *error);
 
 /* Whether the path still leads to this socket. */
 bool listener_is_reachable(const struct listener *listener);

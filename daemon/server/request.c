@@ -7,17 +7,12 @@
 #include "common/protocol/wire.h"
 
 static const char *const command_names[] = {
-    [REQUEST_ATTACH] = "attach",
-    [REQUEST_START] = "start",
-    [REQUEST_STOP] = "stop",
-    [REQUEST_DETACH] = "detach",
-    [REQUEST_RESET] = "reset",
-    [REQUEST_STATUS] = "status",
-    [REQUEST_LIST] = "list",
-    [REQUEST_DUMP] = "dump",
-    [REQUEST_SUBSCRIBE] = "subscribe",
-    [REQUEST_SHUTDOWN] = "shutdown",
-    NULL,
+    [REQUEST_ATTACH] = "attach",       [REQUEST_START] = "start",
+    [REQUEST_STOP] = "stop",           [REQUEST_DETACH] = "detach",
+    [REQUEST_RESET] = "reset",         [REQUEST_STATUS] = "status",
+    [REQUEST_LIST] = "list",           [REQUEST_DUMP] = "dump",
+    [REQUEST_SUBSCRIBE] = "subscribe", [REQUEST_SHUTDOWN] = "shutdown",
+    [REQUEST_HISTORY] = "history",     NULL,
 };
 
 /* Sets of commands. */
@@ -41,13 +36,14 @@ static const struct field {
     option_parser *parse;
     size_t offset;
 } fields[] = {
-    {"pid", ~ONLY(SHUTDOWN), JSON_INTEGER, option_pid, AT(pid)},
+    {"pid", ~(ONLY(SHUTDOWN) | ONLY(HISTORY)), JSON_INTEGER, option_pid, AT(pid)},
     {"all", CONTROLS, JSON_TRUE, option_flag, AT(all)},
     {"paused", ONLY(ATTACH), JSON_TRUE, option_flag, AT(paused)},
     {"cgroup", ONLY(ATTACH), JSON_STRING, option_text, AT(scope_choices.cgroup)},
     {"unit", ONLY(ATTACH), JSON_STRING, option_text, AT(scope_choices.unit)},
     {"all", ONLY(ATTACH), JSON_TRUE, option_flag, AT(scope_choices.all)},
     {"recording", READERS, JSON_STRING, option_text, AT(recording)},
+    {"service", ONLY(DUMP), JSON_STRING, option_text, AT(service)},
     {"interval_ms", ONLY(SUBSCRIBE), JSON_INTEGER, parse_interval, AT(interval_ms)},
     {"engine", SAMPLERS, JSON_STRING, sampling_parse_engine, AT(sampling.engine)},
     {"signal", SAMPLERS, JSON_STRING, sampling_parse_signal, AT(sampling.signal)},

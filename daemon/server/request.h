@@ -22,6 +22,7 @@ enum request_command {
     REQUEST_DUMP,
     REQUEST_SUBSCRIBE,
     REQUEST_SHUTDOWN,
+    REQUEST_HISTORY,
 };
 
 /* What was left out is zero. */
@@ -29,7 +30,7 @@ struct request {
     enum request_command command;
     pid_t pid;
     bool all, paused;
-    const char *recording;
+    const char *recording, *service;
     uint32_t interval_ms;
     struct sampling_choices sampling;
     struct scope_choices scope_choices;

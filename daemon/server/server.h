@@ -4,6 +4,8 @@
 #include <stdint.h>
 
 #include "daemon/server/listener.h"
+#include "daemon/service/continuous.h"
+#include "daemon/service/supervisor.h"
 
 struct server_options {
     struct endpoint endpoint;
@@ -11,10 +13,12 @@ struct server_options {
     size_t memory_bytes;           /* cap on the recordings; unsent snapshots get as much again */
     const char *const *debug_dirs; /* NULL-terminated */
     uint64_t timeout_ns;           /* for the rest of a request, and for a client to read on */
-    int signal_fd;                 /* becomes readable when the server is to end */
+    int signal_fd;                 /* each signal ends the server, but SIGHUP reloads a config */
     /* A first client, or -1. With one, the server ends with its last client, unless a process has
      * been attached by then. */
     int starter_fd;
+    struct continuous_options continuous; /* its path may be NULL */
+    struct supervisor supervisor;
 };
 
 /* Serves until told to end, then detaches from every target. SIGCHLD must be blocked and SIGPIPE

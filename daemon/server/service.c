@@ -7,6 +7,7 @@
 #include "common/profile/snapshot.h"
 #include "common/protocol/wire.h"
 #include "daemon/server/describe.h"
+#include "daemon/server/describe_history.h"
 
 _Static_assert(SAMPLING_MAX_TITLE_BYTES < PROFILER_TITLE_BYTES, "titles must fit");
 
@@ -134,6 +135,18 @@ static int check_pid(struct context *context)
                                  : 0;
 }
 
+static bool shows_history(const struct context *context)
+{
+    return context->service->keeper && access_is_admin(&context->call->who);
+}
+
+static int reply_history(struct context *context, const struct profiler_listing *listing)
+{
+    return shows_history(context)
+               ? reply_set(context, "history", describe_history(context->service->keeper, listing))
+               : 0;
+}
+
 static int status(struct context *context)
 {
     json_t *daemon = json_pack("{si ss so}", "pid", getpid(), "version", PROFD_VERSION, "socket",
@@ -187,18 +200,35 @@ static int snapshot(struct context *context)
     return json_object_update_new(context->reply, fields) < 0 ? out_of_memory(context) : 0;
 }
 
+/* A service that has no open window gets no chunks. */
+static int open_window(struct context *context)
+{
+    if (!shows_history(context))
+        return error_set(&context->error, -ENOENT, "this daemon keeps no history for you");
+    AUTO(open_windows_deinit) open_windows open = {0};
+    msgpack_sbuffer *snapshot = &context->call->snapshot;
+    int result = keeper_open_windows(context->service->keeper, context->request->service, &open,
+                                     &context->error);
+    if (result == 0 && open.count &&
+        snapshot_encode(open.items, msgpack_sbuffer_write, snapshot) < 0)
+        return out_of_memory(context);
+    return result ?: reply_set(context, "bytes", json_integer((json_int_t)snapshot->size));
+}
+
 static int dispatch(struct context *context)
 {
     switch (context->request->command) {
     case REQUEST_ATTACH:
         return attach(context);
     case REQUEST_STATUS:
-        return refresh(context) ?: status(context);
+        return refresh(context) ?: status(context) ?: context->request->pid ? 0 : reply_history(context, &context->listing);
+    case REQUEST_HISTORY:
+        return reply_history(context, NULL);
     case REQUEST_LIST:
         return refresh(context) ?: list(context);
     case REQUEST_DUMP:
     case REQUEST_SUBSCRIBE:
-        return refresh(context) ?: snapshot(context);
+        return context->request->service ? open_window(context) : refresh(context) ?: snapshot(context);
     default:
         return refresh(context) ?: control(context);
     }

@@ -5,10 +5,12 @@
 
 #include "daemon/recording/profiler.h"
 #include "daemon/server/request.h"
+#include "daemon/service/keeper.h"
 
 struct service {
     struct profiler *profiler;
     const char *socket_path;
+    struct keeper *keeper; /* NULL without a config */
 };
 
 struct call {

@@ -164,11 +164,11 @@ static char *next_line(char *line, int room, void *context)
     return result > 0 ? line : NULL;
 }
 
-static int parse_switch(const char *text, bool *field, struct error *error)
+int config_parse_switch(const char *text, void *field, struct error *error)
 {
     static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
     for (size_t i = 0; i < LENGTH(words); i++) {
-        *field = i % 2;
+        *(bool *)field = i % 2;
         if (!strcasecmp(text, words[i]))
             return 0;
     }
@@ -213,7 +213,7 @@ static int set_key(struct parser *parser, const char *name, const char *value)
     *seen = parser->line;
     void *field = (char *)block->settings + spec->offset;
     int result = spec->value ? spec->parse(text, field, parser->error)
-                             : parse_switch(text, field, parser->error);
+                             : config_parse_switch(text, field, parser->error);
     return result < 0 ? error_set(parser->error, result, "%s: %s", key, parser->error->message) : 0;
 }
 

@@ -42,5 +42,5 @@ void config_deinit(struct config *config);
 /* The settings of a section that is not named, or NULL if the file lacks it. */
 const void *config_find(const struct config *config, const struct config_section *section);
 
-/* For keys: a const char * that begins with a slash. */
-option_parser config_parse_path;
+option_parser config_parse_path;   /* a const char * that begins with a slash */
+option_parser config_parse_switch; /* bool: yes or no */

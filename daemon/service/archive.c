@@ -1,0 +1,250 @@
+#include "daemon/service/archive.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libdeflate.h>
+#include <msgpack.h>
+#include <sys/file.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/clock.h"
+#include "common/profile/snapshot.h"
+
+#define UNFINISHED ".window"
+#define COMPRESSION_LEVEL 5
+#define BLOCK_BYTES 512
+
+struct held_window {
+    struct window window;
+    int64_t closed_ns; /* CLOCK_BOOTTIME; negative if that was before the boot */
+};
+
+struct archive {
+    char path[PATH_MAX];
+    int directory;                  /* locked */
+    struct windows names;           /* only its strings are kept */
+    ARRAY(struct held_window) held; /* first written first */
+    uint64_t bytes, sequence;
+};
+
+static int make_directories(const char *path)
+{
+    char part[PATH_MAX];
+    for (const char *end = path; *end;) {
+        end = strchrnul(end + 1, '/');
+        snprintf(part, sizeof part, "%.*s", (int)(end - path), path);
+        if (access(part, F_OK) < 0 && mkdir(part, 0700) < 0 && errno != EEXIST)
+            return -errno;
+    }
+    return 0;
+}
+
+static int claim_directory(struct archive *archive, struct error *error)
+{
+    const char *path = archive->path;
+    struct stat status;
+    int result = make_directories(path);
+    if (result < 0)
+        return error_system(error, result, "cannot make the history's directory %s", path);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return error_system(error, -errno, "cannot open the history's directory %s", path);
+    if (status.st_uid != geteuid() || status.st_mode & 022)
+        return error_set(
+            error, -EPERM,
+            "others can write to %s, so it cannot hold a history; choose a directory of your own",
+            path);
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return errno == EWOULDBLOCK
+                   ? error_set(error, -EBUSY,
+                               "another profd keeps its history in %s; give each its own directory",
+                               path)
+                   : error_system(error, -errno, "cannot lock %s", path);
+    cleanup_close(&archive->directory);
+    archive->directory = take_fd(&fd);
+    return 0;
+}
+
+static int compare_sequences(const void *left, const void *right)
+{
+    const struct window *a = left, *b = right;
+    return (a->sequence > b->sequence) - (a->sequence < b->sequence);
+}
+
+static int hold(struct archive *archive, struct window window, uint64_t age_ns)
+{
+    int64_t closed_ns = (int64_t)clock_read_ns(CLOCK_BOOTTIME) - (int64_t)age_ns;
+    int result = ARRAY_PUSH(&archive->held, (struct held_window){window, closed_ns});
+    archive->bytes += result < 0 ? 0 : window.bytes;
+    archive->sequence = MAX(archive->sequence, window.sequence);
+    return result;
+}
+
+static int take_stock(struct archive *archive, struct error *error)
+{
+    struct windows *found = &archive->names;
+    int result = windows_scan(found, archive->path, NULL, true, error);
+    if (found->list.count)
+        qsort(found->list.items, found->list.count, sizeof(struct window), compare_sequences);
+    uint64_t now_ns = clock_read_ns(CLOCK_REALTIME);
+    ARRAY_EACH (window, &found->list)
+        if (result == 0 && hold(archive, *window, now_ns - MIN(now_ns, window_end_ns(window))) < 0)
+            result = error_system(error, -ENOMEM, "cannot list %s", archive->path);
+    ARRAY_FREE(&found->list);
+    unlinkat(archive->directory, UNFINISHED, 0);
+    return result;
+}
+
+int archive_open(const char *directory, struct archive **result, struct error *error)
+{
+    struct archive *archive = calloc(1, sizeof *archive);
+    if (!archive)
+        return error_system(error, -ENOMEM, "cannot open the history");
+    archive->directory = -1;
+    snprintf(archive->path, sizeof archive->path, "%s", directory);
+    int failure = claim_directory(archive, error) ?: take_stock(archive, error);
+    if (failure < 0)
+        archive_close(archive);
+    else
+        *result = archive;
+    return failure;
+}
+
+void archive_close(struct archive *archive)
+{
+    if (!archive)
+        return;
+    cleanup_close(&archive->directory);
+    windows_deinit(&archive->names);
+    ARRAY_FREE(&archive->held);
+    free(archive);
+}
+
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+bool archive_is_at(const struct archive *archive, const char *directory)
+{
+    struct stat ours, other;
+    return !strcmp(archive->path, directory) ||
+           (stat(archive->path, &ours) == 0 && stat(directory, &other) == 0 &&
+            is_same_file(&ours, &other));
+}
+
+/* Somebody may have removed it, to make room. */
+static int renew_directory(struct archive *archive, struct error *error)
+{
+    struct stat held, named;
+    bool stands = fstat(archive->directory, &held) == 0 && stat(archive->path, &named) == 0 &&
+                  is_same_file(&held, &named);
+    return stands ? 0 : claim_directory(archive, error);
+}
+
+/* The gzipped snapshot, to be freed; NULL when memory is short. */
+static char *pack(const struct profile *profile, size_t *bytes)
+{
+    AUTO(msgpack_sbuffer_destroy) msgpack_sbuffer plain = {0};
+    struct libdeflate_compressor *compressor =
+        snapshot_encode(profile, msgpack_sbuffer_write, &plain) < 0
+            ? NULL
+            : libdeflate_alloc_compressor(COMPRESSION_LEVEL);
+    if (!compressor)
+        return NULL;
+    size_t room = libdeflate_gzip_compress_bound(compressor, plain.size);
+    char *packed = malloc(room);
+    if (packed)
+        *bytes = libdeflate_gzip_compress(compressor, plain.data, plain.size, packed, room);
+    libdeflate_free_compressor(compressor);
+    return packed;
+}
+
+static int write_unfinished(const struct archive *archive, const struct profile *profile,
+                            struct window *window)
+{
+    size_t bytes = 0;
+    AUTO_FREE char *packed = pack(profile, &bytes);
+    if (!packed)
+        return -ENOMEM;
+    AUTO_CLOSE int fd =
+        openat(archive->directory, UNFINISHED, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return -errno;
+    for (size_t done = 0; done < bytes;) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(fd, packed + done, bytes - done));
+        if (written < 0)
+            return -errno;
+        done += (size_t)written;
+    }
+    struct stat status;
+    if (fsync(fd) < 0 || fstat(fd, &status) < 0)
+        return -errno;
+    window->bytes = (uint64_t)status.st_blocks * BLOCK_BYTES;
+    return 0;
+}
+
+static int put_in_place(struct archive *archive, const char *service, const struct window *window)
+{
+    bool made = mkdirat(archive->directory, service, 0700) == 0;
+    if (made ? fsync(archive->directory) < 0 : errno != EEXIST)
+        return -errno;
+    AUTO_CLOSE int folder =
+        openat(archive->directory, service, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct window_path path = window_path(&archive->names, window);
+    if (folder < 0 || renameat(archive->directory, UNFINISHED, folder, basename(path.text)) < 0)
+        return -errno;
+    return hold(archive, *window, 0) ?: fsync(folder) < 0 ? -errno : 0;
+}
+
+int archive_save(struct archive *archive, const char *service, const struct profile *profile,
+                 struct error *error)
+{
+    int result = renew_directory(archive, error);
+    if (result < 0)
+        return result;
+    struct window window = {profile->recording.start_unix_ns, profile->recording.duration_ns,
+                            archive->sequence + 1,
+                            .service = string_pool_intern(&archive->names.services, service)};
+    result = !window.service ? -ENOMEM : write_unfinished(archive, profile, &window);
+    result = result ?: put_in_place(archive, service, &window);
+    if (result == 0)
+        return 0;
+    unlinkat(archive->directory, UNFINISHED, 0);
+    return error_system(error, result, "cannot save a window in %s", archive->path);
+}
+
+/* One that cannot be removed is forgotten all the same, or it would cost newer ones their room. */
+static int discard(struct archive *archive, const struct window *window, struct error *error)
+{
+    struct window_path path = window_path(&archive->names, window);
+    archive->bytes -= window->bytes;
+    if (unlinkat(archive->directory, path.text, 0) < 0 && errno != ENOENT)
+        return error_system(error, -errno, "cannot remove %s/%s", archive->path, path.text);
+    unlinkat(archive->directory, window_service(&archive->names, window), AT_REMOVEDIR);
+    return 0;
+}
+
+int archive_prune(struct archive *archive, const struct history_settings *limits,
+                  struct error *error)
+{
+    int64_t oldest_ns = (int64_t)clock_read_ns(CLOCK_BOOTTIME) - (int64_t)limits->max_age_ns;
+    int result = 0;
+    size_t kept = 0;
+    ARRAY_EACH (each, &archive->held) {
+        bool last = each == archive->held.items + archive->held.count - 1;
+        if (each->closed_ns < oldest_ns || (archive->bytes > limits->max_bytes && !last))
+            result = discard(archive, &each->window, error) ?: result;
+        else
+            archive->held.items[kept++] = *each;
+    }
+    archive->held.count = kept;
+    return result;
+}
+
+uint64_t archive_bytes(const struct archive *archive)
+{
+    return archive->bytes;
+}
