@@ -10,6 +10,9 @@ ALLOWED = {
     "common/unwind/": ("common/unwind/", "common/abi/"),
     "common/": ("common/",),
     "daemon/agent/": ("daemon/agent/", "common/abi/", "common/unwind/"),
+    "daemon/markers/": ("daemon/", "common/", "include/"),
+    "include/": (),
+    "itt/": ("itt/", "include/"),
     "daemon/": ("daemon/", "common/"),
     "cli/": ("cli/", "common/"),
 }

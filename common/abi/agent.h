@@ -27,8 +27,9 @@ struct agent_header {
 };
 
 struct agent_control {
-    _Atomic uint32_t owner; /* a robust futex: it has a thread id while the daemon lives */
-    _Atomic uint8_t paused; /* take no samples */
+    _Atomic uint32_t owner;      /* a robust futex: it has a thread id while the daemon lives */
+    _Atomic uint8_t paused;      /* take no samples */
+    _Atomic uint8_t exact_times; /* see RECORD_EXACT_TIME */
 
     _Atomic uint32_t sequence; /* odd while the regions are being written */
     _Atomic uint32_t region_count;

@@ -7,6 +7,8 @@
 
 #define STACK_MAX_FRAMES 16384
 #define STACK_COPY_MAX_BYTES (256 << 10)
+/* In place of `unix_ns`, the other bits are an exact reading of CLOCK_MONOTONIC. */
+#define RECORD_EXACT_TIME (UINT64_C(1) << 63)
 
 struct sample_record {
     struct ring_header header;

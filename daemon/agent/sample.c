@@ -128,14 +128,15 @@ static size_t write_stack(const struct slot *slot, struct sample_record *record,
     return end == WALK_FULL && walk.count < STACK_MAX_FRAMES ? 0 : sizeof *record + walk.count * 8;
 }
 
-static uint64_t coarse_unix_ns(void)
+static uint64_t read_time(void)
 {
     /* The coarse clock needs neither a system call nor the TSC, either of which may be denied,
      * and CPU timers fire on the very tick that advances it. No time namespace shifts it. */
     struct timespec now = {0};
+    bool exact = agent_state.control->exact_times;
     if (agent_state.clock_gettime)
-        agent_state.clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+        agent_state.clock_gettime(exact ? CLOCK_MONOTONIC : CLOCK_REALTIME_COARSE, &now);
+    return ((uint64_t)now.tv_sec * 1000000000 + now.tv_nsec) | (exact ? RECORD_EXACT_TIME : 0);
 }
 
 __attribute__((hot)) void sample_take(struct slot *slot, uint32_t periods,
@@ -162,7 +163,7 @@ __attribute__((hot)) void sample_take(struct slot *slot, uint32_t periods,
         ring->dropped_periods += periods;
         return;
     }
-    record->unix_ns = coarse_unix_ns();
+    record->unix_ns = read_time();
     record->periods = periods;
     ring_commit(ring, &record->header, bytes);
     if (bytes / 8 > WORD_BUDGET)

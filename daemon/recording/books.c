@@ -6,6 +6,7 @@ void books_deinit(struct books *books)
     ARRAY_FREE(&books->accounts);
     ARRAY_FREE(&books->claims);
     map_deinit(&books->claim_index);
+    map_deinit(&books->reserved);
     books->sampled_ns = 0;
 }
 
@@ -25,8 +26,23 @@ uint32_t books_add_process(struct books *books, pid_t pid, pid_t parent_pid)
 
 uint32_t books_add_account(struct books *books, uint32_t process, pid_t tid)
 {
+    uint32_t reserved = map_get(&books->reserved, map_key(process, tid));
+    if (reserved != MAP_ABSENT) {
+        map_remove(&books->reserved, map_key(process, tid));
+        return reserved;
+    }
     struct books_account account = {.process = process, .tid = tid};
     return ARRAY_PUSH(&books->accounts, account) < 0 ? PROFILE_NONE : books->accounts.count - 1;
+}
+
+uint32_t books_reserve_account(struct books *books, uint32_t process, pid_t tid)
+{
+    uint32_t account = books_add_account(books, process, tid);
+    if (account != PROFILE_NONE) {
+        books->accounts.items[account].name = books->processes.items[process].name;
+        map_put(&books->reserved, map_key(process, tid), account);
+    }
+    return account;
 }
 
 uint32_t books_others(struct books *books, uint32_t process)

@@ -68,6 +68,7 @@ struct books {
     ARRAY(struct books_account) accounts;
     ARRAY(struct books_claim) claims;
     struct map claim_index;
+    struct map reserved; /* accounts that books_add_account has yet to give out */
     uint64_t sampled_ns;
     uint64_t credit_ns; /* by which earlier windows' stacks have exceeded their CPU time */
 };
@@ -78,6 +79,8 @@ size_t books_bytes(const struct books *books);
 /* Each returns an index, or PROFILE_NONE when memory is short. */
 uint32_t books_add_process(struct books *books, pid_t pid, pid_t parent_pid);
 uint32_t books_add_account(struct books *books, uint32_t process, pid_t tid);
+/* For a thread that no engine has met. Should one do so later, it gets this account. */
+uint32_t books_reserve_account(struct books *books, uint32_t process, pid_t tid);
 uint32_t books_others(struct books *books, uint32_t process);
 
 void books_add_sample(struct books *books, uint32_t account, uint64_t time_ns);

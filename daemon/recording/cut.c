@@ -5,6 +5,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
+#include "daemon/markers/markers.h"
 #include "daemon/recording/recording.h"
 
 /* The two clocks run at one rate. If they differ by more, the system's was set, or it slept. */
@@ -168,6 +169,7 @@ int recording_cut(struct recording *recording, const struct profile *window)
     cut_roster(&cut, &recording->roster);
     if (recording->engine->operations->cut)
         recording->engine->operations->cut(recording->engine, &cut);
+    markers_cut(recording->markers, &cut);
     carry_credit(&cut, window);
     return 0;
 }

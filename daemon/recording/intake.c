@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/base/cleanup.h"
+#include "daemon/markers/markers.h"
 
 enum {
     WAITING_MAX_BYTES = 16 << 20
@@ -50,6 +51,8 @@ static void commit(struct intake *intake, uint32_t account, const struct address
     if (cut < 0)
         return; /* its time stays unsampled */
     uint64_t time_ns = raw->periods * intake->store->profile.recording.period_ns;
+    if (intake->markers)
+        markers_see(intake->markers, account, raw->time_ns, intake->store->last_node, time_ns);
     books_add_sample(intake->books, account, time_ns);
     books_claim(intake->books, account, cut, 1, time_ns);
 }

@@ -8,6 +8,7 @@
 struct intake {
     struct store *store;
     struct books *books;
+    struct markers *markers; /* may be NULL */
     struct complex_stepper *stepper;
     struct stack *stack;
     uint64_t start_ns;

@@ -72,6 +72,8 @@ void profiler_hurry(struct profiler *profiler);
 /* Detaches from every target. No other call may be in progress. */
 void profiler_destroy(struct profiler *profiler);
 
+struct hall;
+
 struct attach_request {
     pid_t pid;
     struct credentials owner; /* checked against every process, again after each exec */
@@ -81,6 +83,7 @@ struct attach_request {
     bool from_birth;    /* the caller has just started it: count its CPU time from zero */
     struct scope scope; /* unless that is a process, there is no pid */
     bool kept;          /* it is the keeper's: apart from other targets, and hidden from clients */
+    struct hall **hall; /* NULL, or one that the process was born with, for the recording to take */
 };
 
 /* -EEXIST if the process is attached already. A detached one gets its old target back. */

@@ -9,6 +9,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
+#include "daemon/markers/markers.h"
 
 #define MIN_TICK_NS (4 * NS_PER_MS)
 #define WARY_TICK_NS (20 * NS_PER_MS)
@@ -45,8 +46,13 @@ static int begin(struct recording *recording, const struct recording_services *s
     if (result == 0)
         result = intake_init(&recording->intake, &recording->store, &recording->books,
                              recording->start_ns);
+    if (result == 0)
+        result = markers_create(&recording->intake, &recording->roster, services->tracer,
+                                request->hall ? TAKE(*request->hall) : NULL,
+                                request->scope.kind != SCOPE_PROCESS, &recording->markers);
     if (result < 0)
         return error_system(error, result, "cannot begin a recording");
+    recording->intake.markers = recording->markers;
     recording->roster.context = (struct process_context){
         .owner = request->owner,
         .modules = services->modules,
@@ -84,6 +90,8 @@ int recording_create(const struct recording_services *services,
 static void let_go(struct recording *recording)
 {
     intake_retry(&recording->intake, true);
+    if (recording->markers)
+        markers_close(recording->markers);
     if (recording->engine)
         recording->engine->operations->destroy(recording->engine);
     recording->engine = NULL;
@@ -94,6 +102,8 @@ static void let_go(struct recording *recording)
 void recording_destroy(struct recording *recording)
 {
     let_go(recording);
+    if (recording->markers)
+        markers_destroy(recording->markers);
     books_deinit(&recording->books);
     store_deinit(&recording->store);
     free(recording);
@@ -114,11 +124,19 @@ static void poll_and_drain(struct recording *recording)
     drain(recording);
 }
 
+/* Until BPF is loaded, the recording has no beginning. */
+static void drain_markers(struct recording *recording, bool thorough)
+{
+    if (recording->engine->phase != ENGINE_LOADING)
+        markers_drain(recording->markers, thorough);
+}
+
 void recording_settle(struct recording *recording)
 {
     if (recording->phase != RECORDING_RUNNING)
         return;
     poll_and_drain(recording);
+    drain_markers(recording, true);
     uint64_t now_ns = clock_now_ns();
     if (recording->roster.relieved) {
         recording->engine->operations->settle(recording->engine);
@@ -151,6 +169,7 @@ void recording_stop(struct recording *recording)
         return;
     recording->engine->operations->stop(recording->engine);
     recording_settle(recording);
+    markers_stop(recording->markers);
     recording->store.profile.recording.running = false;
     recording->roster.context.closed = true;
     recording->phase = RECORDING_CLOSING;
@@ -188,6 +207,7 @@ static void tick(struct recording *recording, uint64_t now_ns)
 {
     struct roster *roster = &recording->roster;
     poll_and_drain(recording);
+    drain_markers(recording, false);
     if (!roster->relieved) {
         /* Before the sweep, while an orphan can still be matched with the parent that it has lost.
          */
@@ -196,7 +216,8 @@ static void tick(struct recording *recording, uint64_t now_ns)
         roster_sweep(roster);
         roster_scan(roster, now_ns);
     }
-    recording->next_tick_ns = clock_now_ns() + tick_interval_ns(recording, now_ns);
+    recording->next_tick_ns = clock_now_ns() + MIN(tick_interval_ns(recording, now_ns),
+                                                   markers_interval_ns(recording->markers));
     recording->outlived = roster->relieved ? recording->engine->outlived : !roster->processes.count;
     if (recording->outlived)
         recording_stop(recording);
@@ -218,7 +239,7 @@ uint64_t recording_attend(struct recording *recording)
 size_t recording_bytes(const struct recording *recording)
 {
     return sizeof *recording + profile_bytes(&recording->store.profile) +
-           books_bytes(&recording->books);
+           books_bytes(&recording->books) + markers_bytes(recording->markers);
 }
 
 void recording_set_room(struct recording *recording, enum store_room room)
@@ -236,6 +257,8 @@ int recording_copy(struct recording *recording, bool stacks, struct profile *cop
     if (result == 0)
         result = books_reconcile(&recording->books, copy,
                                  stacks ? recording->store.unsampled_frame : PROFILE_NONE);
+    if (result == 0)
+        result = markers_publish(recording->markers, copy, stacks);
     if (result == 0)
         result = timed_ring_explain(&recording->store.ring, copy);
     if (result < 0)

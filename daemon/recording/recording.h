@@ -17,6 +17,7 @@ struct recording {
     bool outlived; /* it ended because its processes did */
     struct store store;
     struct books books;
+    struct markers *markers;
     /* Until it is closed. */
     struct roster roster;
     struct intake intake;

@@ -174,6 +174,7 @@ int store_add(struct store *store, uint32_t thread, const struct address_space *
     uint64_t time_ns = sample.periods * store->profile.recording.period_ns;
     store->profile.nodes.items[sample.node].self_ns += time_ns;
     store->profile.recording.sample_count++;
+    store->last_node = sample.node;
     if (sample.labels)
         store_add_portion(
             store, (struct profile_portion){sample.node, sample.labels, STATE_RUNNING, time_ns});

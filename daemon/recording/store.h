@@ -19,6 +19,7 @@ struct store {
     image_list images; /* of the profile's modules */
     struct map module_index, portion_index[STATE_BLOCKED + 1];
     uint32_t unsampled_frame, truncated_frame;
+    uint32_t last_node; /* of the sample that was last added */
     enum store_room room;
     struct timed_ring ring;
 };

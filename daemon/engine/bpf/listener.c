@@ -3,6 +3,7 @@
 
 #include "common/base/clock.h"
 #include "daemon/engine/bpf/state.h"
+#include "daemon/markers/markers.h"
 
 /* What stands in for the user's stack where there is none. */
 static const char *const LABELS[] = {
@@ -41,6 +42,8 @@ static void store_sample(struct bpf_engine *self, struct member *member,
                  .capped = sample->event.state == SAMPLE_CAPPED},
         .inner_frames = frames,
         .inner_count = name_inner_frames(self, sample, frames),
+        .labels = markers_labels(self->context->intake->markers, member->pid, thread->tid,
+                                 sample->event.time_ns),
     };
     if (thread->memo.space_serial != member->space_serial)
         thread->memo.entries.count = 0;
@@ -175,6 +178,8 @@ static void take_event(void *context, const struct event *event)
             coverage_adopt(self, event->pid);
         return;
     }
+    if (event->kind == EVENT_EXIT && event->state != EXIT_OTHERS_LIVE)
+        markers_depart(self->context->intake->markers, member->pid, event->time_ns, member->space);
     if (event->kind == EVENT_SAMPLE)
         take_sample(self, member, (const struct event_sample *)event);
     else if (event->kind == EVENT_EXEC)
@@ -189,6 +194,8 @@ static void take_change(void *context, const struct code_change *change)
 {
     struct bpf_engine *self = context;
     struct member *member = census_find(&self->census, change->pid);
+    if (member && change->exec)
+        markers_depart(self->context->intake->markers, member->pid, change->time_ns, member->space);
     if (member && !member->ended)
         census_change_code(&self->census, member, change);
 }

@@ -5,6 +5,7 @@
 #include "common/base/clock.h"
 #include "daemon/engine/signal/record_reader.h"
 #include "daemon/engine/signal/session.h"
+#include "daemon/markers/markers.h"
 
 /* A thread cannot have run for longer than the time that has passed, give or take a tick. */
 #define CREDIT_SLACK_NS (100 * NS_PER_MS)
@@ -14,11 +15,25 @@ enum {
     STARTING_DEFERRALS = 16
 };
 
+/* Labels are matched with samples by their times. A program that has any reads the exact clock
+ * itself, so the handler may too. */
+static void choose_clock(struct session *session)
+{
+    int64_t offset_ns;
+    bool exact =
+        markers_want_times(session->context->intake->markers, session->process->pid, &offset_ns);
+    if (exact && !session->shared.control->exact_times) {
+        session->clock_offset_ns = offset_ns;
+        session->shared.control->exact_times = true;
+    }
+}
+
 int drain_take_slot(struct session *session, struct thread *thread)
 {
     struct arming *arming = thread->engine_state;
     if (arming->slot_plus_1)
         return (int)arming->slot_plus_1 - 1;
+    choose_clock(session);
     uint32_t index = 0;
     while (index < session->slots.count && session->slots.items[index].thread)
         index++;
@@ -100,10 +115,15 @@ static void drain_slot(struct session *session, struct ring_slot *slot, uint64_t
         if (record_read(record, bytes, &sample) &&
             slot->credited_ns + sample.periods * period_ns < clock_now_ns()) {
             slot->credited_ns += sample.periods * period_ns;
+            bool exact = sample.time_ns & RECORD_EXACT_TIME;
+            sample.time_ns &= ~RECORD_EXACT_TIME;
             /* The system's clock may have been set meanwhile. */
-            sample.time_ns -= unix_offset_ns;
-            if (sample.time_ns < earliest_ns || sample.time_ns > now_ns)
+            sample.time_ns -= exact ? session->clock_offset_ns : unix_offset_ns;
+            if (sample.time_ns < earliest_ns || sample.time_ns > (exact ? clock_now_ns() : now_ns))
                 sample.time_ns = now_ns;
+            else if (exact)
+                sample.labels = markers_labels(session->context->intake->markers, process->pid,
+                                               slot->thread->tid, sample.time_ns);
             intake_add(session->context->intake, process, slot->thread, &sample);
             arming->periods += sample.periods;
             session->watch.heard = arming->heard = true;
@@ -126,6 +146,7 @@ void drain_session(struct session *session)
 {
     if (!session->slots.count)
         return;
+    choose_clock(session);
     uint64_t now_ns = clock_now_ns();
     int64_t unix_offset_ns = (int64_t)(clock_read_ns(CLOCK_REALTIME) - now_ns);
     ARRAY_EACH (slot, &session->slots) {

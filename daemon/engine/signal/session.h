@@ -75,6 +75,7 @@ struct session {
     uint64_t id;
     struct link link;
     struct shared shared;
+    int64_t clock_offset_ns; /* the lead of the target's CLOCK_MONOTONIC */
     ARRAY(struct ring_slot) slots;
     struct signal_facts facts;
     struct signal_choice choice;

@@ -1,0 +1,73 @@
+/* What programs tell through profd.h, on its way into a recording: names and sets of labels, both
+ * bounded; what outlasts the ring; and a count of all that could not be kept. It holds ids of the
+ * store and the books, so a new window begins with a new one. Collector thread only. */
+#pragma once
+
+#include "daemon/markers/abi.h"
+#include "daemon/recording/intake.h"
+
+#define JOURNAL_OTHER "[other]" /* stands for the names and values that found no room */
+
+enum {
+    JOURNAL_TEXTS = 32768, /* marker names; and as many labels' keys and values */
+    JOURNAL_LABEL_SETS = 131072,
+    JOURNAL_STALLS = 10, /* of each thread, outlast the ring */
+};
+
+/* These go on from enum profd_abi_trouble. */
+enum trouble {
+    TROUBLE_FLOOD = PROFD_ABI_TROUBLES,
+    TROUBLE_NAMES,
+    TROUBLE_LABELS,
+    TROUBLE_UNLABELLED,
+    TROUBLE_DEEP_INTERVAL,
+    TROUBLE_DAMAGE,
+    TROUBLE_COUNT,
+};
+
+struct thread_facts {
+    uint32_t account, name;
+    uint64_t heartbeat_count;
+    ARRAY(struct profile_marker) stalls;
+};
+
+/* Zeroed when empty, but for `intake`. */
+struct journal {
+    struct intake *intake;
+    uint64_t troubles[TROUBLE_COUNT];
+    struct map names, label_texts; /* strings, by the hash of their text */
+    struct map label_sets;
+    struct map process_names; /* strings, by record */
+    ARRAY(struct thread_facts) threads;
+    struct map thread_index;
+    /* The newest record of each pid, and account of each record and tid, among the first so many.
+     */
+    struct map book_index;
+    size_t indexed_records, indexed_accounts;
+};
+
+void journal_deinit(struct journal *journal);
+size_t journal_bytes(const struct journal *journal);
+
+/* Each finds or adds an entry of the books; PROFILE_NONE when memory is short. */
+uint32_t journal_record(struct journal *journal, pid_t pid, const char *name);
+uint32_t journal_account(struct journal *journal, uint32_t record, pid_t tid);
+
+/* A marker's name, as a string of the profile. */
+uint32_t journal_name(struct journal *journal, const char *text, size_t length);
+/* A set of labels, each a key, a NUL and a value. Of two with one key, the later counts. */
+uint32_t journal_labels(struct journal *journal, const struct profd_abi_text *const *labels,
+                        size_t count);
+
+/* Its times are CLOCK_MONOTONIC here. False if it was over before the recording began. */
+bool journal_place(const struct journal *journal, struct profile_marker *marker);
+void journal_mark(struct journal *journal, struct profile_marker marker);
+void journal_stall(struct journal *journal, struct profile_marker stall);
+
+void journal_name_process(struct journal *journal, uint32_t record,
+                          const struct profd_abi_text *name);
+/* NULL when memory is short. Valid until the next call. */
+struct thread_facts *journal_thread(struct journal *journal, uint32_t account);
+
+/* Adds names, counts and notes to a copy that has its threads; with `rows`, the stalls too. */
+int journal_publish(const struct journal *journal, struct profile *copy, bool rows);

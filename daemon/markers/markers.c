@@ -1,0 +1,346 @@
+#include "daemon/markers/markers.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/base/cleanup.h"
+#include "common/base/clock.h"
+#include "daemon/markers/source.h"
+
+#define FIRST_SEARCH_NS (10 * NS_PER_MS) /* many processes are gone by then */
+#define SEARCH_INTERVAL_NS (500 * NS_PER_MS)
+#define WIDE_SEARCH_INTERVAL_NS (5 * NS_PER_S)
+#define LOOK_INTERVAL_NS (40 * NS_PER_MS)
+#define HURRIED_INTERVAL_NS (4 * NS_PER_MS)
+#define BUSY_INTERVAL_NS (20 * NS_PER_MS)
+#define BUSY_AFTERMATH_NS (2 * NS_PER_S)
+enum {
+    SEARCH_AGE_SHARE = 4,
+    HURRIED_BYTES = 64 << 10,
+};
+
+/* A process of the recording. It may come to use profd.h at any time, by exec or dlopen. */
+struct candidate {
+    pid_t pid;
+    clockid_t clock;
+    uint64_t since_ns, due_ns, cpu_ns;
+};
+
+struct markers {
+    struct source_context context;
+    struct roster *roster;
+    ARRAY(struct candidate) candidates;
+    size_t known_records;
+    ARRAY(struct source *) sources;
+    struct map source_index; /* the newest of each pid */
+    size_t read_bytes;       /* the most that a ring held at the last drain */
+    uint64_t busy_ns;
+    bool begun, stopped;
+};
+
+static struct intake *intake_of(const struct markers *markers)
+{
+    return markers->context.journal.intake;
+}
+
+static struct source *find_source(const struct markers *markers, pid_t pid)
+{
+    uint32_t index = map_get(&markers->source_index, pid);
+    return index == MAP_ABSENT ? NULL : markers->sources.items[index];
+}
+
+static struct source *add_source(struct markers *markers, pid_t pid, uint64_t state)
+{
+    struct source *source = source_create(&markers->context, pid, state);
+    if (source && ARRAY_PUSH(&markers->sources, source) < 0)
+        source_destroy(TAKE(source));
+    if (source)
+        map_put(&markers->source_index, pid, markers->sources.count - 1);
+    markers->busy_ns = clock_now_ns();
+    return source;
+}
+
+static bool is_covered(const struct markers *markers, pid_t pid)
+{
+    const struct books *books = intake_of(markers)->books;
+    return markers->context.wide || markers->context.processes->children ||
+           (books->processes.count && books->processes.items[0].pid == pid);
+}
+
+static void admit_arrivals(struct markers *markers)
+{
+    struct arrival arrival;
+    for (int i = 0; i < PROFD_ABI_SEATS && markers->context.hall &&
+                    hall_admit(markers->context.hall, &arrival);
+         i++) {
+        struct source *source = find_source(markers, arrival.pid);
+        if (source &&
+            (source->channel.seat || source->ended_ns || !process_image_stands(&source->image)))
+            source_let_go(TAKE(source), arrival.joined_ns);
+        source = source ?: add_source(markers, arrival.pid, 0);
+        if (source)
+            source_seat(source, &arrival);
+        if (source && !is_covered(markers, arrival.pid)) {
+            channel_close(&source->channel);
+            source_let_go(source, arrival.joined_ns);
+        }
+    }
+}
+
+/* Returns whether the process is still there. */
+static bool search(struct markers *markers, struct candidate *candidate, uint64_t now_ns)
+{
+    uint64_t longest_ns = markers->context.wide ? WIDE_SEARCH_INTERVAL_NS : SEARCH_INTERVAL_NS;
+    candidate->due_ns = now_ns + MIN((now_ns - candidate->since_ns) / SEARCH_AGE_SHARE, longest_ns);
+    const struct source *source = find_source(markers, candidate->pid);
+    if (source && !source->ended_ns) {
+        candidate->since_ns = now_ns; /* should it call exec, the next program is soon found */
+        candidate->cpu_ns = 0;
+        return true;
+    }
+    uint64_t cpu_ns = clock_read_ns(candidate->clock);
+    if (cpu_ns == candidate->cpu_ns || !cpu_ns)
+        return cpu_ns != 0;
+    candidate->cpu_ns = cpu_ns;
+    const struct credentials *owner = &markers->context.processes->owner;
+    uint64_t state = source_detect(&markers->context, candidate->pid);
+    if (state && access_check(owner, candidate->pid, NULL) == 0)
+        add_source(markers, candidate->pid, state);
+    return true;
+}
+
+static void search_candidates(struct markers *markers, uint64_t now_ns)
+{
+    const struct books *books = intake_of(markers)->books;
+    for (; markers->known_records < books->processes.count; markers->known_records++) {
+        struct candidate candidate = {books->processes.items[markers->known_records].pid,
+                                      .since_ns = now_ns};
+        candidate.due_ns = markers->begun ? now_ns + FIRST_SEARCH_NS : 0;
+        if (candidate.pid > 0 && clock_getcpuclockid(candidate.pid, &candidate.clock) == 0)
+            ARRAY_PUSH(&markers->candidates, candidate);
+    }
+    size_t count = 0;
+    ARRAY_EACH (candidate, &markers->candidates)
+        if (now_ns < candidate->due_ns || search(markers, candidate, now_ns))
+            markers->candidates.items[count++] = *candidate;
+    markers->candidates.count = count;
+}
+
+/* What was set before the recording has to be known by its first sample. */
+static void catch_up(struct markers *markers)
+{
+    admit_arrivals(markers);
+    if (markers->begun || markers->stopped)
+        return;
+    search_candidates(markers, clock_now_ns());
+    ARRAY_EACH (source, &markers->sources)
+        source_look(*source, clock_now_ns());
+    markers->begun = true;
+}
+
+static void record_name(struct markers *markers, const struct source *source)
+{
+    struct journal *journal = &markers->context.journal;
+    const struct track_owner *owner = &source->owner;
+    if (owner->name.length)
+        journal_name_process(journal, journal_record(journal, owner->pid, owner->command),
+                             &owner->name);
+}
+
+/* A stall's last samples may be waiting for unwind rows. */
+static void sweep(struct markers *markers, bool all)
+{
+    size_t count = 0;
+    ARRAY_EACH (source, &markers->sources) {
+        if (all || ((*source)->ended_ns && !intake_of(markers)->waiting.count)) {
+            source_let_go(*source, 0);
+            record_name(markers, *source);
+            source_destroy(*source);
+        } else {
+            markers->sources.items[count++] = *source;
+        }
+    }
+    if (count == markers->sources.count)
+        return;
+    markers->sources.count = count;
+    map_deinit(&markers->source_index);
+    for (size_t i = 0; i < count; i++)
+        map_put(&markers->source_index, markers->sources.items[i]->owner.pid, i);
+}
+
+/* A process's events must not come before the roster knows it, or it would be entered twice. */
+static void enrol_arrivals(struct markers *markers)
+{
+    ARRAY_EACH (source, &markers->sources) {
+        if (!(*source)->looked_ns && !markers->roster->relieved &&
+            markers->roster->context.children &&
+            !roster_find(markers->roster, (*source)->owner.pid)) {
+            roster_search(markers->roster, true);
+            return;
+        }
+    }
+}
+
+void markers_drain(struct markers *markers, bool thorough)
+{
+    if (markers->stopped)
+        return;
+    catch_up(markers);
+    uint64_t now_ns = clock_now_ns();
+    search_candidates(markers, now_ns);
+    enrol_arrivals(markers);
+    markers->read_bytes = 0;
+    ARRAY_EACH (each, &markers->sources) {
+        struct source *source = *each;
+        if (thorough || now_ns >= source->looked_ns + LOOK_INTERVAL_NS ||
+            (source->offered && !source->channel.seat))
+            source_look(source, now_ns);
+        size_t bytes = source_read(source, intake_of(markers)->drain_ns);
+        markers->read_bytes = MAX(markers->read_bytes, bytes);
+        if (!thorough)
+            continue;
+        record_name(markers, source);
+        ARRAY_EACH (track, &source->tracks)
+            if (*track)
+                track_settle(*track);
+    }
+    if (markers->read_bytes)
+        markers->busy_ns = now_ns;
+    sweep(markers, false);
+}
+
+uint64_t markers_interval_ns(const struct markers *markers)
+{
+    if (!markers->sources.count)
+        return UINT64_MAX;
+    if (markers->read_bytes > HURRIED_BYTES)
+        return HURRIED_INTERVAL_NS;
+    return clock_now_ns() - markers->busy_ns < BUSY_AFTERMATH_NS ? BUSY_INTERVAL_NS
+                                                                 : LOOK_INTERVAL_NS;
+}
+
+int markers_create(struct intake *intake, struct roster *roster, struct tracer *tracer,
+                   struct hall *hall, bool wide, struct markers **result)
+{
+    struct markers *markers = calloc(1, sizeof *markers);
+    if (!markers) {
+        hall_destroy(hall);
+        return -ENOMEM;
+    }
+    *markers = (struct markers){{{intake}, &roster->context, tracer, hall, wide}, roster};
+    *result = markers;
+    return 0;
+}
+
+void markers_stop(struct markers *markers)
+{
+    if (markers->stopped)
+        return;
+    admit_arrivals(markers);
+    markers->stopped = true;
+    ARRAY_EACH (source, &markers->sources) {
+        offer_withdraw(*source);
+        source_let_go(*source, clock_now_ns());
+    }
+    hall_destroy(TAKE(markers->context.hall));
+}
+
+void markers_close(struct markers *markers)
+{
+    markers_stop(markers);
+    sweep(markers, true);
+    ARRAY_FREE(&markers->sources);
+    ARRAY_FREE(&markers->candidates);
+}
+
+void markers_destroy(struct markers *markers)
+{
+    journal_deinit(&markers->context.journal);
+    free(markers);
+}
+
+bool markers_want_times(struct markers *markers, pid_t pid, int64_t *clock_offset_ns)
+{
+    catch_up(markers);
+    const struct source *source = find_source(markers, pid);
+    *clock_offset_ns = source ? source->owner.clock_offset_ns : 0;
+    return source && source->offered;
+}
+
+uint32_t markers_labels(struct markers *markers, pid_t pid, pid_t tid, uint64_t time_ns)
+{
+    catch_up(markers);
+    struct source *source = find_source(markers, pid);
+    if (!source || (source->ended_ns && time_ns > source->ended_ns))
+        return 0;
+    if (source->offered && !source->channel.seat && source->looked_ns < time_ns)
+        source_look(source, clock_now_ns()); /* it may be showing a memfd by now */
+    struct track *track = source_track(source, tid, time_ns);
+    return track ? track_labels(track, time_ns) : 0;
+}
+
+void markers_depart(struct markers *markers, pid_t pid, uint64_t time_ns,
+                    struct address_space *space)
+{
+    admit_arrivals(markers);
+    struct source *source = find_source(markers, pid);
+    if (!source || !source->channel.seat || source->joined_ns > time_ns)
+        return;
+    if (space) {
+        address_space_release(source->image.space);
+        source->image.space = address_space_hold(space);
+    }
+    source_let_go(source, time_ns);
+}
+
+void markers_see(struct markers *markers, uint32_t account, uint64_t time_ns, uint32_t node,
+                 uint64_t weight_ns)
+{
+    if (!markers->sources.count)
+        return;
+    const struct books *books = intake_of(markers)->books;
+    const struct books_account *thread = &books->accounts.items[account];
+    const struct source *source = find_source(markers, books->processes.items[thread->process].pid);
+    struct track *track = source ? source_find_track(source, thread->tid) : NULL;
+    if (track && track->loop)
+        stalls_see(&track->stalls, (struct sighting){time_ns, weight_ns, node});
+}
+
+void markers_add(struct markers *markers, const char *name)
+{
+    struct journal *journal = &markers->context.journal;
+    uint32_t string = journal_name(journal, name, strnlen(name, PROFD_ABI_TEXT_BYTES));
+    journal_mark(journal, (struct profile_marker){clock_now_ns(), 0, PROFILE_NONE, string,
+                                                  PROFILE_NONE, MARKER_INSTANT});
+}
+
+size_t markers_bytes(const struct markers *markers)
+{
+    size_t bytes = journal_bytes(&markers->context.journal);
+    ARRAY_EACH (source, &markers->sources)
+        bytes += sizeof **source + (*source)->tracks.count * sizeof(struct track);
+    return bytes;
+}
+
+int markers_publish(const struct markers *markers, struct profile *copy, bool rows)
+{
+    int result = journal_publish(&markers->context.journal, copy, rows);
+    ARRAY_EACH (source, &markers->sources)
+        ARRAY_EACH (track, &(*source)->tracks)
+            if (result == 0 && rows && *track)
+                result = track_publish(*track, copy);
+    return result;
+}
+
+void markers_cut(struct markers *markers, struct cut *cut)
+{
+    journal_deinit(&markers->context.journal);
+    markers->known_records = cut->books->processes.count;
+    ARRAY_EACH (source, &markers->sources) {
+        (*source)->refused = false; /* the new window gets its own note */
+        ARRAY_EACH (track, &(*source)->tracks)
+            if (*track)
+                track_cut(*track, cut);
+    }
+}

@@ -1,0 +1,82 @@
+/* Reads one ring of profd.h's events, and keeps the state of the thread that writes it: its open
+ * intervals, labels and event loop. The ring is untrusted, and may change while it is read.
+ *
+ * Events are read up to each sample's time before that sample is stored. So the labels on record
+ * are exactly that sample's, and no history of them is needed. Collector thread only. */
+#pragma once
+
+#include "daemon/markers/journal.h"
+#include "daemon/markers/stalls.h"
+#include "daemon/recording/cut.h"
+
+struct track;
+
+/* The process that tracks belong to. */
+struct track_owner {
+    struct journal *journal;
+    pid_t pid;
+    char command[16];           /* as the kernel names it */
+    struct profd_abi_text name; /* as it names itself */
+    int64_t clock_offset_ns;    /* by which its time namespace is ahead of profd's */
+    /* A new thread has taken a track. Returns its id in profd's PID namespace. */
+    pid_t (*welcome)(struct track_owner *owner, struct track *track, pid_t inner_tid);
+    /* Its mappings, for a backtrace. Never NULL. */
+    struct address_space *(*code)(struct track_owner *owner);
+};
+
+struct open_interval {
+    uint64_t time_ns;
+    uint32_t name, depth;
+};
+
+/* Start it zeroed, but for the first two fields. */
+struct track {
+    struct track_owner *owner;
+    uint32_t index;
+    uint64_t tail, beats, troubles[PROFD_ABI_TROUBLES]; /* of the ring, as last read */
+    size_t read_bytes;                                  /* since the owner cleared it */
+    uint64_t paid_ns;                                   /* markers are rationed by their times */
+
+    /* The present thread. */
+    pid_t inner_tid, tid; /* 0 if there is none */
+    uint32_t account_plus_1;
+    bool heard;     /* it has written to the ring */
+    bool has_ended; /* for the owner */
+    uint64_t alive_ns;
+    struct profd_abi_text name;
+    ARRAY(struct open_interval) nested, loose;
+    struct profd_abi_text labels[PROFD_ABI_LABELS];
+    uint32_t label_depth, label_count;
+    uint32_t label_set_plus_1;
+    uint64_t labelled_ns; /* since when they hold */
+    bool labels_lost;
+    uint32_t loop; /* as in the ring */
+    uint64_t turn_ns;
+    uint64_t stall_free_ns; /* no gap that is yet to be read begins before this */
+    struct stalls stalls;
+};
+
+void track_deinit(struct track *track);
+
+/* Takes in the events up to that time. Returns whether those were all. */
+bool track_read(struct track *track, struct profd_abi_ring *ring, uint64_t until_ns);
+/* Takes in a thread's private record, as it is now. */
+void track_adopt(struct track *track, const struct profd_abi_thread *thread, uint64_t now_ns);
+
+/* After track_read up to that time. */
+uint32_t track_labels(struct track *track, uint64_t time_ns);
+/* Once no sample is waiting: turns the gaps that have ended into stalls. */
+void track_judge(struct track *track);
+/* The thread has ended, or will be heard no more. */
+void track_end(struct track *track);
+
+uint32_t track_account(struct track *track);
+/* Before a copy is taken: enters its thread's name in the journal. */
+void track_settle(struct track *track);
+/* Adds to a copy what is still going on. */
+int track_publish(const struct track *track, struct profile *copy);
+/* With the new window's journal. */
+void track_cut(struct track *track, struct cut *cut);
+
+/* Adds to the journal what a seat's or a ring's counters have grown by. */
+void track_count_troubles(struct journal *journal, uint64_t *seen, const uint64_t *counters);
