@@ -1,211 +1,302 @@
-/* The Firefox Profiler's Gecko format, version 24. Samples have no weights there, so an event
- * becomes one row for each period. */
+/* The Firefox Profiler's Gecko format, version 24: a document for the first process, which holds
+ * one for each other. Samples have no weights there, so an event becomes one row for each period.
+ */
+#include "common/format/gecko.h"
+
 #include <errno.h>
 #include <sys/param.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
-#include "common/format/buffer.h"
 #include "common/format/writers.h"
-#include "common/profile/track.h"
 #include "common/view/heading.h"
 
 #define MAX_SAMPLE_ROWS 5000000 /* beyond that, a row stands for several periods */
 
-struct gecko {
-    struct buffer out;
-    struct tracks tracks;
-    struct rounding rounding;
-    uint64_t interval_ns;
-    /* The present track's tables, and each node's and function's row in them, plus 1. */
-    ARRAY(uint32_t) stacks, frames;
-    uint32_t *stack_rows, *frame_rows;
+/* Waiting is cheap to record and dear to list. A track may have this many rows for each one of
+ * running time, and its part of the spare ones. Past that, its rows stand for longer. */
+#define ROWS_PER_RUNNING_ROW 10
+#define SPARE_ROWS 500000
+#define MIN_SPARE_ROWS_A_TRACK 16
+
+/* The Profiler knows a process's main thread by this name, and shows the process's in its place. */
+#define MAIN_THREAD "GeckoMain"
+
+struct entry {
+    uint32_t process, thread;
+    struct track track; /* without events for a thread that has none */
+    bool first;         /* of its thread, so it has the markers */
 };
 
-static void write_meta(struct gecko *gecko)
+struct document {
+    struct gecko gecko;
+    ARRAY(struct entry) entries;            /* by process, then by thread */
+    ARRAY(struct profile_counter) counters; /* by process, kind and time */
+    size_t next_entry, next_counter;
+    struct rounding rounding;
+    uint64_t interval_ns, spare_rows;
+};
+
+static void write_meta(struct document *document)
 {
     static const char *const categories[][2] = {
-        [FUNCTION_NAMED] = {"User", "yellow"},
-        [FUNCTION_UNNAMED] = {"Unnamed", "blue"},
-        [FUNCTION_SYNTHETIC] = {"Other", "grey"},
-        [FUNCTION_KERNEL] = {"Kernel", "orange"},
+        [FUNCTION_NAMED] = {"User", "yellow"},    [FUNCTION_UNNAMED] = {"Unnamed", "blue"},
+        [FUNCTION_SYNTHETIC] = {"Other", "grey"}, [FUNCTION_KERNEL] = {"Kernel", "orange"},
+        [GECKO_RUNNABLE] = {"Runnable", "brown"}, [GECKO_BLOCKED] = {"Blocked", "lightblue"},
+        [GECKO_MARKER] = {"Marker", "green"},     [GECKO_STALL] = {"Stall", "red"},
+        [GECKO_BURST] = {"Burst", "magenta"},     [GECKO_LABEL] = {"Label", "purple"},
     };
-    const struct profile *profile = gecko->tracks.tree.profile;
-    struct buffer *out = &gecko->out;
+    const struct profile *profile = document->gecko.chronicle.profile;
+    struct buffer *out = &document->gecko.out;
     buffer_text(out, "{\"meta\":{\"version\":24,\"shutdownTime\":null,\"processType\":0,"
                      "\"stackwalk\":1,\"debug\":0,\"gcpoison\":0,\"asyncstack\":0,"
-                     "\"presymbolicated\":true,\"markerSchema\":[],");
-    buffer_json_members(out,
-                        json_pack("{sf sf ss}", "interval", (double)gecko->interval_ns / NS_PER_MS,
-                                  "startTime", (double)profile->recording.start_unix_ns / NS_PER_MS,
-                                  "product", heading_target(profile).text));
+                     "\"presymbolicated\":true,\"markerSchema\":");
+    buffer_text(out, gecko_marker_schema);
+    buffer_text(out, ",");
+    buffer_json_members(out, json_pack("{sf sf ss}", "interval",
+                                       (double)document->interval_ns / NS_PER_MS, "startTime",
+                                       (double)profile->recording.start_unix_ns / NS_PER_MS,
+                                       "product", heading_target(profile).text));
     buffer_text(out, ",\"categories\":[");
     for (size_t i = 0; i < LENGTH(categories); i++) {
         buffer_comma(out, i);
         buffer_json(out, json_pack("{ss ss s[s]}", "name", categories[i][0], "color",
                                    categories[i][1], "subcategories", "Other"));
     }
-    buffer_text(out, "]},\"libs\":[],\"processes\":[],\"pausedRanges\":[],\"threads\":[");
+    buffer_text(out, "]},\"libs\":[],\"pausedRanges\":[]");
 }
 
-/* Gives the node and its callers rows, the outermost first. */
-static uint32_t stack_row(struct gecko *gecko, uint32_t node)
+/* For how long the thread has not answered. `at` moves through its marks. */
+static uint64_t stalled_for_ns(const struct gecko *gecko, uint32_t thread, size_t *at,
+                               uint64_t time_ns)
 {
-    const struct call_node *nodes = gecko->tracks.tree.nodes.items;
-    size_t missing = 0;
-    for (uint32_t at = node; at && !gecko->stack_rows[at]; at = nodes[at].parent)
-        missing++;
-    gecko->out.failure |= ARRAY_RESERVE(&gecko->stacks, gecko->stacks.count + missing);
-    if (gecko->out.failure)
-        return 0;
-    size_t row = gecko->stacks.count += missing;
-    for (uint32_t at = node; missing--; at = nodes[at].parent) {
-        gecko->stack_rows[at] = (uint32_t)row;
-        gecko->stacks.items[--row] = at;
+    for (; *at < gecko->first_marks[thread + 1]; ++*at) {
+        const struct profile_marker *marker = &gecko->marks.items[*at].marker;
+        if (marker->kind == MARKER_STALL && marker->time_ns + marker->duration_ns >= time_ns)
+            return time_ns - MIN(time_ns, marker->time_ns);
     }
-    return gecko->stack_rows[node] - 1;
+    return 0;
 }
 
-static void write_milliseconds(struct buffer *out, uint64_t ns)
+static void write_samples(struct document *document, const struct entry *entry, uint64_t stride)
 {
-    uint64_t us = ns / NS_PER_US;
-    char fraction[] = {'.', (char)('0' + us / 100 % 10), (char)('0' + us / 10 % 10),
-                       (char)('0' + us % 10)};
-    buffer_number(out, us / 1000);
-    buffer_add(out, fraction, us % 1000 ? sizeof fraction : 0);
-}
-
-static void write_samples(struct gecko *gecko, const struct track *track)
-{
+    struct gecko *gecko = &document->gecko;
     struct buffer *out = &gecko->out;
+    const struct track *track = &entry->track;
+    struct rounding own = rounding_start(document->rounding.step * stride);
+    struct rounding *rounding = stride == 1 ? &document->rounding : &own;
     buffer_text(
         out, ",\"samples\":{\"schema\":{\"stack\":0,\"time\":1,\"responsiveness\":2},\"data\":[");
-    uint64_t written = 0, time_ns = 0;
-    for (const struct timeline_event *event = track->first; event < track->end; event++) {
-        for (uint64_t left = rounding_next(&gecko->rounding, event->weight); left--; written++) {
-            /* The periods of one sample lead up to it. */
-            uint64_t lead_ns = MIN(left * gecko->interval_ns, event->time_ns);
-            time_ns = track->timed ? MAX(time_ns, event->time_ns - lead_ns)
-                                   : written * gecko->interval_ns;
+    uint64_t written = 0, time_ns = 0, interval_ns = document->interval_ns * stride;
+    size_t mark = track->timed ? gecko->first_marks[entry->thread] : 0;
+    for (const struct timeline_event *event = track->first; event != track->end; event++) {
+        uint64_t rows = rounding_next(rounding, event->weight);
+        for (uint64_t row = 0; row < rows; row++, written++) {
+            if (!track->timed)
+                time_ns = written * interval_ns;
+            else if (event->state != STATE_RUNNING)
+                time_ns = MAX(time_ns, event->time_ns + event->weight / rows * row);
+            else /* the periods of one sample lead up to it */
+                time_ns = MAX(time_ns,
+                              event->time_ns - MIN((rows - 1 - row) * interval_ns, event->time_ns));
             buffer_text(out, written ? ",[" : "[");
-            buffer_number(out, stack_row(gecko, event->node));
+            buffer_number(out, gecko_stack_row(gecko, event->node));
             buffer_text(out, ",");
-            write_milliseconds(out, time_ns);
-            buffer_text(out, ",0]");
+            gecko_milliseconds(out, time_ns);
+            buffer_text(out, ",");
+            gecko_milliseconds(
+                out, track->timed ? stalled_for_ns(gecko, entry->thread, &mark, time_ns) : 0);
+            buffer_text(out, "]");
         }
     }
     buffer_text(out, "]}");
 }
 
-static void write_stacks(struct gecko *gecko)
+/* How many of the usual rows each of its own stands for. */
+static uint64_t stride_of(const struct document *document, const struct track *track)
 {
-    struct buffer *out = &gecko->out;
-    buffer_text(out, ",\"stackTable\":{\"schema\":{\"prefix\":0,\"frame\":1},\"data\":[");
-    for (size_t i = 0; i < gecko->stacks.count; i++) {
-        const struct call_node *node = &gecko->tracks.tree.nodes.items[gecko->stacks.items[i]];
-        if (!gecko->frame_rows[node->function]) {
-            out->failure |= ARRAY_PUSH(&gecko->frames, node->function);
-            gecko->frame_rows[node->function] = (uint32_t)gecko->frames.count;
-        }
-        buffer_text(out, i ? ",[" : "[");
-        if (node->parent)
-            buffer_number(out, gecko->stack_rows[node->parent] - 1);
-        buffer_text(out, node->parent ? "," : "null,");
-        buffer_number(out, gecko->frame_rows[node->function] - 1);
+    uint64_t all = 0, running = 0, step = document->rounding.step;
+    for (const struct timeline_event *event = track->first; event != track->end; event++) {
+        all += event->weight;
+        running += event->state == STATE_RUNNING ? event->weight : 0;
+    }
+    return howmany(all / step, running / step * ROWS_PER_RUNNING_ROW + document->spare_rows) ?: 1;
+}
+
+static bool is_main(const struct profile *profile, const struct entry *entry)
+{
+    return entry->first && profile->threads.items[entry->thread].main;
+}
+
+/* Without a thread, it is an empty main one, which a process needs for its counters to be shown. */
+static void write_thread(struct document *document, const struct entry *entry)
+{
+    struct gecko *gecko = &document->gecko;
+    const struct profile *profile = gecko->chronicle.profile;
+    const struct profile_process *process = &profile->processes.items[entry->process];
+    bool real = entry->thread != PROFILE_NONE, main = !real || is_main(profile, entry);
+    struct profile_thread thread =
+        real ? profile->threads.items[entry->thread] : (struct profile_thread){.tid = process->pid};
+    uint64_t stride = stride_of(document, &entry->track);
+    char remark[80] = "";
+    if (stride > 1)
+        snprintf(remark, sizeof remark, ", %s a sample",
+                 amount_time((double)(document->interval_ns * stride)).text);
+    struct label name = main                 ? (struct label){MAIN_THREAD}
+                        : entry->track.first ? heading_track(profile, &entry->track)
+                                             : heading_thread(profile, entry->thread);
+    buffer_text(&gecko->out, "{\"processType\":\"default\",");
+    buffer_json_members(
+        &gecko->out,
+        json_pack("{ss+ ss+ si si sf so}", "name", name.text, main ? "" : remark, "processName",
+                  profile_text(profile, process->name), main ? remark : "", "pid", process->pid,
+                  "tid", thread.tid, "registerTime", (double)thread.start_ns / NS_PER_MS,
+                  "unregisterTime",
+                  thread.exit_ns ? json_real((double)thread.exit_ns / NS_PER_MS) : json_null()));
+    write_samples(document, entry, stride);
+    gecko_write_markers(gecko, entry->first ? entry->thread : PROFILE_NONE, &entry->track);
+    gecko_write_tables(gecko);
+    buffer_text(&gecko->out, "}");
+}
+
+/* The readings of one process and kind. The format has each one's change. */
+static void write_counter(struct document *document)
+{
+    static const char *const names[][2] = {
+        [COUNTER_RSS] = {"RSS", "Resident memory"},
+        [COUNTER_USS] = {"USS", "Resident memory that no other process shares"}};
+    struct buffer *out = &document->gecko.out;
+    const struct profile_counter *counters = document->counters.items;
+    const struct profile_counter *first = &counters[document->next_counter], *at = first;
+    buffer_text(out, "{");
+    buffer_json_members(out, json_pack("{ss ss ss}", "name", names[first->kind][0], "category",
+                                       "Memory", "description", names[first->kind][1]));
+    buffer_text(out, ",\"sample_groups\":[{\"id\":0,\"samples\":{\"schema\":{\"time\":0,"
+                     "\"number\":1,\"count\":2},\"data\":[");
+    for (uint64_t bytes = 0; at < counters + document->counters.count &&
+                             at->process == first->process && at->kind == first->kind;
+         bytes = at++->bytes) {
+        buffer_text(out, at == first ? "[" : ",[");
+        gecko_milliseconds(out, at->time_ns);
+        buffer_text(out, at->bytes < bytes ? ",0,-" : ",0,");
+        buffer_number(out, MAX(at->bytes, bytes) - MIN(at->bytes, bytes));
         buffer_text(out, "]");
     }
-    buffer_text(out, "]}");
-    while (gecko->stacks.count)
-        gecko->stack_rows[gecko->stacks.items[--gecko->stacks.count]] = 0;
+    buffer_text(out, "]}}]}");
+    document->next_counter = (size_t)(at - counters);
 }
 
-/* "function (in library)". A leading 0x would be taken for an address, and a parenthesis in the
- * library for its end. */
-static json_t *location_of(const struct profile *profile, uint32_t function)
+/* Leaves its list of other processes open. */
+static void begin_process(struct document *document, uint32_t process)
 {
-    const char *name = profile_function_name(profile, function);
-    AUTO_FREE char *library = strdup(profile_function_place(profile, function));
-    if (!library)
-        return NULL;
-    for (char *at = library; (at = strpbrk(at, "()"));)
-        *at = *at == '(' ? '[' : ']';
-    return json_pack("s++++", strncmp(name, "0x", 2) == 0 ? "_" : "", name, *library ? " (in " : "",
-                     library, *library ? ")" : "");
-}
-
-static void write_frames(struct gecko *gecko)
-{
-    const struct profile *profile = gecko->tracks.tree.profile;
-    struct buffer *out = &gecko->out;
-    buffer_text(out, ",\"frameTable\":{\"schema\":{\"location\":0,\"relevantForJS\":1,"
-                     "\"innerWindowID\":2,\"implementation\":3,\"optimizations\":4,\"line\":5,"
-                     "\"column\":6,\"category\":7,\"subcategory\":8},\"data\":[");
-    for (size_t i = 0; i < gecko->frames.count; i++) {
-        buffer_text(out, i ? ",[" : "[");
-        buffer_number(out, i);
-        buffer_text(out, ",false,0,null,null,null,null,");
-        buffer_number(out, profile->functions.items[gecko->frames.items[i]].kind);
-        buffer_text(out, ",0]");
+    struct buffer *out = &document->gecko.out;
+    write_meta(document);
+    buffer_text(out, ",\"counters\":[");
+    size_t counters = 0, threads = 0;
+    while (document->next_counter < document->counters.count &&
+           document->counters.items[document->next_counter].process == process) {
+        buffer_comma(out, counters++);
+        write_counter(document);
     }
-    buffer_text(out, "]},\"stringTable\":[");
-    for (size_t i = 0; i < gecko->frames.count; i++) {
-        buffer_comma(out, i);
-        buffer_json(out, location_of(profile, gecko->frames.items[i]));
-        gecko->frame_rows[gecko->frames.items[i]] = 0;
+    buffer_text(out, "],\"threads\":[");
+    bool has_main = false;
+    while (document->next_entry < document->entries.count &&
+           document->entries.items[document->next_entry].process == process) {
+        const struct entry *entry = &document->entries.items[document->next_entry++];
+        has_main |= is_main(document->gecko.chronicle.profile, entry);
+        buffer_comma(out, threads++);
+        write_thread(document, entry);
     }
-    buffer_text(out, "]");
-    gecko->frames.count = 0;
+    if (counters && !has_main) {
+        buffer_comma(out, threads);
+        write_thread(document, &(struct entry){process, PROFILE_NONE});
+    }
+    buffer_text(out, "],\"processes\":[");
 }
 
-static void write_thread(struct gecko *gecko, const struct track *track)
+static int compare_entries(const void *left, const void *right)
 {
-    const struct profile *profile = gecko->tracks.tree.profile;
-    const struct profile_thread *thread = &profile->threads.items[track->first->thread];
-    const struct profile_process *process = &profile->processes.items[thread->process];
-    struct buffer *out = &gecko->out;
-    buffer_text(out,
-                "{\"processType\":\"default\",\"registerTime\":0,\"unregisterTime\":null,"
-                "\"markers\":{\"schema\":{\"name\":0,\"startTime\":1,\"endTime\":2,\"phase\":3,"
-                "\"category\":4,\"data\":5},\"data\":[]},");
-    buffer_json_members(out, json_pack("{ss ss si si}", "name", heading_track(profile, track).text,
-                                       "processName", profile_text(profile, process->name), "pid",
-                                       process->pid, "tid", thread->tid));
-    write_samples(gecko, track);
-    write_stacks(gecko);
-    write_frames(gecko);
-    buffer_text(out, "}");
+    const struct entry *a = left, *b = right;
+    return ORDER(a->process, b->process) ?: ORDER(a->thread, b->thread) ?: ORDER(b->first, a->first);
+}
+
+static int compare_counters(const void *left, const void *right)
+{
+    const struct profile_counter *a = left, *b = right;
+    return ORDER(a->process, b->process) ?: ORDER(a->kind, b->kind) ?: ORDER(a->time_ns, b->time_ns);
+}
+
+static int list_entries(struct document *document)
+{
+    const struct profile *profile = document->gecko.chronicle.profile;
+    const struct tracks *tracks = &document->gecko.chronicle.tracks;
+    struct track track = {0};
+    bool more = tracks_next(tracks, &track);
+    int result = ARRAY_COPY(&document->counters, &profile->counters);
+    for (uint32_t thread = 0; thread < profile->threads.count; thread++) {
+        struct entry entry = {profile->threads.items[thread].process, thread, .first = true};
+        if (!more || track.first->thread != thread || track.remainder) {
+            const size_t *marks = &document->gecko.first_marks[thread];
+            bool alone = more && track.first->thread == thread && marks[0] == marks[1];
+            if (!alone)
+                result |= ARRAY_PUSH(&document->entries, entry);
+            entry.first = false;
+        }
+        for (; more && track.first->thread == thread; more = tracks_next(tracks, &track)) {
+            entry.track = track;
+            result |= ARRAY_PUSH(&document->entries, entry);
+            entry.first = false;
+        }
+    }
+    ARRAY_SORT(&document->entries, compare_entries);
+    ARRAY_SORT(&document->counters, compare_counters);
+    return result;
+}
+
+static void choose_rows(struct document *document)
+{
+    const struct profile *profile = document->gecko.chronicle.profile;
+    uint64_t grain = profile_grain(profile), all = 0, running = 0;
+    ARRAY_EACH (event, &document->gecko.chronicle.tracks.timeline.events) {
+        all += event->weight;
+        running += event->state == STATE_RUNNING ? event->weight : 0;
+    }
+    uint64_t wanted = running > all / ROWS_PER_RUNNING_ROW ? all : running * ROWS_PER_RUNNING_ROW;
+    uint64_t step = grain * (wanted / grain / MAX_SAMPLE_ROWS + 1);
+    document->rounding = rounding_start(step);
+    document->interval_ns = profile->recording.unit == UNIT_NANOSECONDS ? step : NS_PER_MS;
+    document->spare_rows =
+        (all - running) / step <= SPARE_ROWS
+            ? SPARE_ROWS
+            : MAX(SPARE_ROWS / (document->entries.count ?: 1), MIN_SPARE_ROWS_A_TRACK);
+}
+
+static void document_deinit(struct document *document)
+{
+    gecko_markers_deinit(&document->gecko);
+    gecko_tables_deinit(&document->gecko);
+    chronicle_deinit(&document->gecko.chronicle);
+    ARRAY_FREE(&document->entries);
+    ARRAY_FREE(&document->counters);
 }
 
 int gecko_write(FILE *stream, const struct profile *profile, const struct format_options *options,
                 struct error *error)
 {
     (void)options, (void)error;
-    uint64_t period = profile->recording.period_ns;
-    uint64_t periods = profile_weight(profile) / period / MAX_SAMPLE_ROWS + 1;
-    struct gecko gecko = {
-        .out = {stream},
-        .rounding = rounding_start(period * periods),
-        .interval_ns = profile->recording.unit == UNIT_NANOSECONDS ? period * periods : NS_PER_MS,
-    };
-    int result = tracks_init(&gecko.tracks, profile, (struct call_tree_options){0});
-    gecko.stack_rows = calloc(gecko.tracks.tree.nodes.count + 1, sizeof *gecko.stack_rows);
-    gecko.frame_rows = calloc(profile->functions.count + 1, sizeof *gecko.frame_rows);
-    if (!result && gecko.stack_rows && gecko.frame_rows) {
-        write_meta(&gecko);
-        size_t count = 0;
-        for (struct track track = {0}; tracks_next(&gecko.tracks, &track); count++) {
-            buffer_comma(&gecko.out, count);
-            write_thread(&gecko, &track);
-        }
-        buffer_text(&gecko.out, "]}\n");
-        result = buffer_flush(&gecko.out);
-    } else {
-        result = -ENOMEM;
+    AUTO(document_deinit) struct document document = {.gecko.out = {stream}};
+    struct gecko *gecko = &document.gecko;
+    if (chronicle_init_for_export(&gecko->chronicle, profile, (struct call_tree_options){0}) < 0 ||
+        gecko_tables_init(gecko) < 0 || gecko_markers_init(gecko) < 0 ||
+        list_entries(&document) < 0)
+        return -ENOMEM;
+    choose_rows(&document);
+    begin_process(&document, 0);
+    for (uint32_t process = 1; process < profile->processes.count; process++) {
+        buffer_comma(&gecko->out, process - 1);
+        begin_process(&document, process);
+        buffer_text(&gecko->out, "]}");
     }
-    tracks_deinit(&gecko.tracks);
-    ARRAY_FREE(&gecko.stacks);
-    ARRAY_FREE(&gecko.frames);
-    free(gecko.stack_rows);
-    free(gecko.frame_rows);
-    return result;
+    buffer_text(&gecko->out, "]}\n");
+    return buffer_flush(&gecko->out);
 }

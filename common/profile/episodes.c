@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #define FALSE_ALARMS 0.001
+#define LEAST_TAIL 1.5 /* times that of independent trials: all real code has short runs */
 #define MAX_USUAL_SHARE 0.5
 
 /* Episodes are the rhythm of the load once there are this many, and they either come every second
@@ -20,7 +21,7 @@ static const struct alternative {
 double episodes_threshold(double trials, double functions)
 {
     size_t tests = LENGTH(alternatives);
-    return log((trials + 1) * (functions + 1) * (double)tests / FALSE_ALARMS);
+    return LEAST_TAIL * log((trials + 1) * (functions + 1) * (double)tests / FALSE_ALARMS);
 }
 
 double episode_rescore(const struct episode *episode, double usual_share)
@@ -78,7 +79,8 @@ static double limit_of_rhythm(const struct episode_search *search, struct episod
         if (rank >= RHYTHM_EPISODES &&
             ((double)rank >= search->seconds || filled >= RHYTHM_SHARE * whole)) {
             double scale = (episode->score - episode->opening) / log1p(all / (double)rank);
-            return episode->opening + scale * (search->threshold - log(MAX(search->busy / all, 1)));
+            return episode->opening +
+                   scale * (search->threshold / LEAST_TAIL - log(MAX(search->busy / all, 1)));
         }
     }
     return 0;

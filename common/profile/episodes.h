@@ -40,7 +40,7 @@ struct episode_search {
     ARRAY(struct episode) found;
 };
 
-/* The score that chance gives any of that many functions in under one search of a thousand. */
+/* A score that chance gives any of that many functions in under one search of a thousand. */
 double episodes_threshold(double trials, double functions);
 
 /* Replaces `found` by the episodes that stand out. `hits` are the function's trials, in order.

@@ -7,17 +7,29 @@
 #include "common/base/clock.h"
 #include "common/view/call_path.h"
 
-int chronicle_init(struct chronicle *chronicle, const struct profile *profile)
+static int gather(struct chronicle *chronicle)
 {
-    *chronicle =
-        (struct chronicle){profile, {.tree.profile = profile, .window = timeline_window(profile)}};
-    if ((profile->samples.count || profile->waits.count || profile->markers.count) &&
-        tracks_init(&chronicle->tracks, profile, (struct call_tree_options){0}) < 0)
-        return -ENOMEM;
+    const struct profile *profile = chronicle->profile;
     return bursts_init(&chronicle->bursts, &chronicle->tracks)
                ?: marker_totals_init(&chronicle->markers, &chronicle->tracks.tree)
                ?: memory_curve_init(&chronicle->memory, profile)
                ?: label_totals_init(&chronicle->labels, profile);
+}
+
+int chronicle_init_for_export(struct chronicle *chronicle, const struct profile *profile,
+                              struct call_tree_options shape)
+{
+    *chronicle = (struct chronicle){profile};
+    return tracks_init(&chronicle->tracks, profile, shape) ?: gather(chronicle);
+}
+
+int chronicle_init(struct chronicle *chronicle, const struct profile *profile)
+{
+    if (profile->samples.count || profile->waits.count || profile->markers.count)
+        return chronicle_init_for_export(chronicle, profile, (struct call_tree_options){0});
+    *chronicle =
+        (struct chronicle){profile, {.tree.profile = profile, .window = timeline_window(profile)}};
+    return gather(chronicle);
 }
 
 void chronicle_deinit(struct chronicle *chronicle)

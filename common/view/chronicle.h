@@ -19,6 +19,9 @@ struct chronicle {
 
 /* 0 or -ENOMEM; deinitialize in either case. */
 int chronicle_init(struct chronicle *chronicle, const struct profile *profile);
+/* The same, with tracks of that shape even if they have no times. */
+int chronicle_init_for_export(struct chronicle *chronicle, const struct profile *profile,
+                              struct call_tree_options shape);
 void chronicle_deinit(struct chronicle *chronicle);
 
 /* The values of --since and --until that keep all of a window and little else. */
