@@ -4,7 +4,7 @@
 AGENT_SOURCES := $(call for_arch,$(wildcard daemon/agent/*.c daemon/agent/*.S) common/unwind/walker.c)
 AGENT_OBJECTS := $(patsubst %,$(BUILD)/obj/agent/%.o,$(basename $(AGENT_SOURCES)))
 AGENT_CFLAGS_x86_64 := -fcf-protection=none
-AGENT_CFLAGS_aarch64 := -mbranch-protection=none -mno-outline-atomics -mcmodel=tiny
+AGENT_CFLAGS_aarch64 := -mbranch-protection=none -mno-outline-atomics
 AGENT_CFLAGS := -I. -D_GNU_SOURCE -U_FORTIFY_SOURCE -std=gnu11 -O2 -ffreestanding -fPIE \
 	-fvisibility=hidden -fno-stack-protector -fno-stack-clash-protection $(AGENT_CFLAGS_$(ARCH)) \
 	-fno-asynchronous-unwind-tables -fno-jump-tables -mgeneral-regs-only -Wframe-larger-than=512

@@ -18,7 +18,7 @@ ORACLES := $(addprefix $(BUILD)/oracle/,against_libunwind against_execution symb
 
 e2e-programs: $(ORACLES)
 bench-programs: $(BUILD)/oracle/symbolize
-$(BUILD)/oracle/%: $(BUILD)/obj/tests/oracle/%.o $(BUILD)/obj/tests/oracle/tracee_$(ARCH).o \
+$(BUILD)/oracle/%: $(BUILD)/obj/tests/oracle/%.o $(call objects,tests/oracle/tracee.c tests/oracle/tracee_$(ARCH).c) \
 		$(BUILD)/libdaemon.a $(BUILD)/libcommon.a
 	@mkdir -p $(@D)
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ -lunwind-ptrace $(LIBRARY_LIBS)

@@ -7,6 +7,7 @@
 #define AGENT_LAYOUT_H
 
 #include "common/abi/pages.h"
+#include ARCH_HEADER(common/abi/stub)
 
 #define AGENT_CODE_BYTES 0x4000
 #define AGENT_STUB_COUNT 256
@@ -15,7 +16,7 @@
 
 #define AGENT_STATE_OFFSET (AGENT_TEXT_BYTES + PAGE_MAX_BYTES)
 #define AGENT_STATE_BYTES 0xa3000
-#define AGENT_CALL_STACK_BYTES 0x800
+#define AGENT_CALL_STACK_BYTES (0x800 + AGENT_STUB_FRAME_BYTES)
 #define AGENT_BYTES                                                                                \
     PAGE_ROUND_UP(AGENT_STATE_OFFSET + AGENT_STATE_BYTES +                                         \
                   AGENT_STUB_COUNT * AGENT_CALL_STACK_BYTES)

@@ -12,7 +12,7 @@
 
 #define ROW_PAGE_BITS 8
 
-/* Unless said otherwise, the return address is the word below the CFA (the caller's sp). */
+/* The CFA is the caller's sp. common/unwind/step_ARCH.h says where the return address is. */
 enum row_kind {
     ROW_NONE,          /* no unwind data */
     ROW_SP,            /* CFA = sp + cfa_offset */
@@ -23,6 +23,7 @@ enum row_kind {
     ROW_ROOT,          /* the outermost frame */
     ROW_FRAME_POINTER, /* no unwind data, but code that keeps a frame pointer chain */
     ROW_COMPLEX,       /* needs other registers or an expression: left to libunwind */
+    ROW_LINK_ONLY,     /* a ROW_SP whose function has saved the link register, but not fp */
 };
 
 struct unwind_row {

@@ -23,7 +23,7 @@ enum {
 struct cfi_shared {
     struct cfi_common common;
     struct blob instructions; /* the rules point into these */
-    uint8_t section, pointer_encoding;
+    uint8_t section, pointer_encoding, return_column;
     bool has_augmentation_data;
 };
 
@@ -74,7 +74,7 @@ static bool read_augmentation(const Dwarf_CIE *entry, const struct cfi_section *
             read_pointer(&data, cursor_u8(&data) & 0x0f, section);
         else if (*letter == 'S')
             shared->common.signal_frame = true;
-        else
+        else if (*letter != 'B' && *letter != 'G') /* a key for signing, and memory tags */
             return false;
     }
     return !data.failed;
@@ -83,7 +83,7 @@ static bool read_augmentation(const Dwarf_CIE *entry, const struct cfi_section *
 static bool is_same(const struct cfi_shared *a, const struct cfi_shared *b)
 {
     return a->section == b->section && a->pointer_encoding == b->pointer_encoding &&
-           a->has_augmentation_data == b->has_augmentation_data &&
+a->return_column == b->return_column && a->has_augmentation_data == b->has_augmentation_data &&
            a->common.code_factor == b->common.code_factor &&
            a->common.data_factor == b->common.data_factor &&
            a->common.signal_frame == b->common.signal_frame &&
@@ -100,8 +100,12 @@ static uint32_t add_common(struct cfi *cfi, uint8_t section, const Dwarf_CIE *en
         .instructions = {(uint8_t *)entry->initial_instructions, bytes},
         .section = section,
     };
-    if (entry->return_address_register != REGISTER_PC ||
-        !read_augmentation(entry, &cfi->sections[section], &shared))
+    /* Some assembly keeps its return address in a register of its own choice. */
+    if (entry->return_address_register != REGISTER_RETURN)
+        shared.common.rules.registers[REGISTER_RETURN] =
+            (struct cfi_rule){CFI_REGISTER, .base = entry->return_address_register};
+    shared.return_column = entry->return_address_register;
+    if (entry->return_address_register >= REGISTER_COUNT || !read_augmentation(entry, &cfi->sections[section], &shared))
         return MAX_COMMONS;
     for (size_t i = 0; i < cfi->commons.count; i++)
         if (is_same(&cfi->commons.items[i], &shared))

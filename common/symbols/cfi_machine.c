@@ -3,6 +3,8 @@
 #include <dwarf.h>
 
 #define PRIMARY_MASK 0xc0 /* three instructions keep an operand in the other six bits */
+#define CFA_NEGATE_SIGNED_WITH_PC 0x2c
+#define CFA_NEGATE_SIGNED 0x2d
 
 void cfi_machine_start(struct cfi_machine *machine, const struct cfi_common *common,
                        struct cursor program)
@@ -105,6 +107,8 @@ static inline void run_instruction(struct cfi_machine *machine, uint8_t opcode)
     struct cfi_rule *cfa = &machine->rules.cfa;
     switch (opcode) {
     case DW_CFA_nop:
+    case CFA_NEGATE_SIGNED: /* the walker strips every return address, signed or not */
+    case CFA_NEGATE_SIGNED_WITH_PC:
         break;
     case DW_CFA_def_cfa:
     case DW_CFA_def_cfa_sf:

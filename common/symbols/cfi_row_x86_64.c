@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "common/unwind/step_x86_64.h"
+#include "common/unwind/step.h"
 
 /* Whether the expression is `base + offset`, and with `load` the word there. */
 static bool is_based(const struct cfi_rule *rule, uint8_t base, bool load, int64_t *offset)

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #define MAX_STACK_DEPTH 32
+#define BASE_COUNT (REGISTER_COUNT < 32 ? REGISTER_COUNT : 32) /* of DW_OP_breg */
 
 /* Skips an operation's operands, and tells how many values it takes and leaves. */
 static bool read_operation(struct cursor *cursor, int *taken, int *left)
@@ -21,7 +22,7 @@ static bool read_operation(struct cursor *cursor, int *taken, int *left)
         __attribute__((fallthrough));
     case DW_OP_constu:
     case DW_OP_consts:
-    case DW_OP_breg0 ... DW_OP_breg0 + REGISTER_COUNT - 1:
+    case DW_OP_breg0 ... DW_OP_breg0 + BASE_COUNT - 1:
         cursor_uleb(cursor);
         return true;
     case DW_OP_deref:
@@ -119,18 +120,18 @@ static bool put_register(struct cfi_script *script, uint8_t number, const struct
         put_integer(script, DW_OP_plus, 1);
         return true;
     case CFI_REGISTER: /* likewise, since it may give DW_CFA_register the caller's value */
-        if (rule->base < REGISTER_COUNT)
+        if (rule->base < BASE_COUNT)
             put(script, (uint8_t[]){DW_CFA_val_expression, number, 2, DW_OP_breg0 + rule->base, 0},
                 5);
-        return rule->base < REGISTER_COUNT || number != REGISTER_PC;
+        return rule->base < BASE_COUNT || number != REGISTER_RETURN;
     case CFI_AT_EXPRESSION:
         put(script, (uint8_t[]){DW_CFA_expression, number}, 2);
         return put_expression(script, rule, 1);
     case CFI_IS_EXPRESSION:
         put(script, (uint8_t[]){DW_CFA_val_expression, number}, 2);
         return put_expression(script, rule, 1);
-    default:
-        return number != REGISTER_PC;
+    default: /* the return address may stay in a link register, but not in pc */
+        return number != REGISTER_RETURN || (rule->kind == CFI_SAME && number != REGISTER_PC);
     }
 }
 
@@ -142,7 +143,7 @@ bool cfi_script_write(struct cfi_script *script, const struct cfi_rules *rules, 
     };
     /* Length, id, version, no augmentation, code and data factors, return address column. */
     static const uint8_t common[FUNCTION_AT - COMMON_AT] = {12, 0, 0, 0, 0, 0,          0,
-                                                            0,  1, 0, 1, 1, REGISTER_PC};
+                                                            0,  1, 0, 1, 1, REGISTER_RETURN};
     script->count = 0;
     put(script, (uint32_t[]){0, FUNCTION_AT}, COMMON_AT);
     put(script, common, sizeof common);

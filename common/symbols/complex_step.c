@@ -8,7 +8,7 @@
 #include "common/base/cleanup.h"
 #include "common/symbols/cfi_script.h"
 #include "common/symbols/module_private.h"
-#include ARCH_HEADER(common/unwind/step)
+#include "common/unwind/step.h"
 
 /* Where libunwind finds the script: no process can have memory there. */
 #define SCRIPT_ADDRESS UINT64_C(0x4000000000000000)
@@ -65,6 +65,11 @@ static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t 
         memcpy(word, stepper->script.bytes + (address - SCRIPT_ADDRESS), sizeof *word);
         return 0;
     }
+    /* It looks at the code, to see whether that is a signal trampoline. The rows know those. */
+    if (address == stepper->registers->value[REGISTER_PC]) {
+        *word = 0;
+        return 0;
+    }
     return step_read(stepper->stack, address, word) ? 0 : -UNW_EINVAL;
 }
 
@@ -114,6 +119,7 @@ static int run_script(struct complex_stepper *stepper, struct registers *caller)
         if (unw_get_reg(&cursor, number, &value) == 0)
             caller->value[number] = value;
     }
+    caller->value[REGISTER_PC] = step_code_address(caller->value[REGISTER_RETURN]);
     return 1;
 }
 
@@ -127,6 +133,9 @@ static int step_by_rules(struct complex_stepper *stepper, const struct cfi *cfi,
     while (machine.to <= address - cfi_function_start(cfi, function))
         if (!cfi_machine_next(&machine))
             return -EINVAL;
+    /* A function that has made a call has something else in its link register. */
+    if (!*interrupted && machine.rules.registers[REGISTER_RETURN].kind == CFI_SAME)
+        return -EINVAL;
     if (!cfi_script_write(&stepper->script, &machine.rules, caller->value[REGISTER_PC]))
         return -ENOTSUP;
     *interrupted = machine.common->signal_frame;
@@ -136,18 +145,15 @@ static int step_by_rules(struct complex_stepper *stepper, const struct cfi *cfi,
 static int step_by_row(struct unwind_row row, struct walk_memory *stack, struct registers *caller,
                        bool *interrupted)
 {
-    uint64_t *value = caller->value;
     if (row.kind == ROW_COMPLEX) { /* the return from clone: see gaps.h */
-        if (!value[GAPS_CLONE_RESULT])
+        if (!caller->value[GAPS_CLONE_RESULT])
             return 0;
         row.kind = ROW_SP;
     }
-    struct walk_frame frame = {value[REGISTER_PC], value[REGISTER_SP], value[REGISTER_FP]};
+    struct walk_frame frame = walk_frame_from(caller, *interrupted);
     if (!step_to_caller(&frame, row, stack))
         return -EFAULT;
-    value[REGISTER_PC] = frame.pc;
-    value[REGISTER_SP] = frame.sp;
-    value[REGISTER_FP] = frame.fp;
+    walk_frame_store(&frame, caller);
     *interrupted = frame.interrupted;
     return 1;
 }
@@ -166,7 +172,7 @@ int complex_step(struct complex_stepper *stepper, struct module *module, uint64_
     stepper->stack = stack;
     stepper->registers = registers;
     struct registers caller = *registers;
-    bool caller_interrupted = false;
+    bool caller_interrupted = *interrupted;
     const struct cfi *cfi = &module->unwind.cfi;
     const struct cfi_function *function = cfi_find(cfi, address);
     int result = function

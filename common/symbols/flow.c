@@ -116,7 +116,7 @@ static bool follow_call(struct trace *trace, const struct instruction *call, uin
 {
     struct flow *flow = trace->flow;
     /* Compilers skip the alignment only for a whole function, whose callees they know. */
-    bool aligned = shape.sp % 16 == 0;
+    bool aligned = frame_shape_is_aligned(shape);
     if (!aligned && (trace->origin || !trace->certain))
         return blame_origin(trace);
     if (call->target == next)

@@ -45,6 +45,9 @@ struct instruction {
     enum sp_effect sp;
     enum fp_effect fp;
     int32_t amount;
+    /* Where there is a link register: its fate, and the places of the two, above the old sp. */
+    enum fp_effect link;
+    int32_t fp_slot, link_slot;
     uint64_t target;
     uint64_t reference; /* an address that it computes and does not read; or 0 */
     bool padding;

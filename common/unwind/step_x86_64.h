@@ -1,7 +1,5 @@
-/* One step of the walker, from a frame to its caller, on x86-64. */
+/* A call pushes the return address, so that is the word below the CFA. */
 #pragma once
-
-#include "common/unwind/walker.h"
 
 /* Offsets in the kernel's struct ucontext. */
 enum {
@@ -10,22 +8,17 @@ enum {
     UCONTEXT_PC = 168
 };
 
-static inline __attribute__((always_inline)) bool step_read(struct walk_memory *memory,
-                                                            uint64_t address, uint64_t *word)
+static inline uint64_t step_code_address(uint64_t pointer)
 {
-    bool inside = address >= memory->low && address < memory->high && memory->high - address >= 8;
-    if (__builtin_expect(!inside, 0)) {
-        /* By way of a copy, so that the caller's can stay in registers. */
-        struct walk_memory moved = *memory;
-        if (!moved.reach || !moved.reach(&moved, address))
-            return false;
-        *memory = moved;
-    }
-    __builtin_memcpy(word, (const void *)(address + memory->shift), sizeof *word);
-    return true;
+    return pointer;
 }
 
-/* Replaces `frame` with its caller. False if the row does not lead to one. */
+static inline bool step_is_past_root(const struct walk_frame *frame)
+{
+    (void)frame; /* only unwind data ends a stack */
+    return false;
+}
+
 static inline bool step_to_caller(struct walk_frame *frame, struct unwind_row row,
                                   struct walk_memory *memory)
 {

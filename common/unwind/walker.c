@@ -1,6 +1,6 @@
 #include "common/unwind/walker.h"
 
-#include ARCH_HEADER(common/unwind/step)
+#include "common/unwind/step.h"
 
 enum {
     SCANNED_BYTES = 4096,
@@ -94,7 +94,7 @@ __attribute__((hot)) enum walk_end walk_run(struct walk *walk)
         uint64_t address = walk_frame_address(&frame);
         struct unwind_row row;
         if (!find_row(walk, address, frame.interrupted, &row)) {
-            end = WALK_UNKNOWN_PC;
+            end = step_is_past_root(&frame) ? WALK_ROOT : WALK_UNKNOWN_PC;
             break;
         }
         if (row.kind == ROW_COMPLEX) {

@@ -19,6 +19,10 @@ struct walk_memory {
 struct walk_frame {
     uint64_t pc, sp, fp;
     bool interrupted; /* pc is the next instruction to run, and not a return address */
+    /* Where the architecture has a link register. */
+    bool has_link; /* its value is known, as it is only in an interrupted frame */
+    bool loose_sp; /* sp may be higher: the frame was reached through a frame pointer */
+    uint64_t link;
 };
 
 struct walk {
@@ -44,6 +48,26 @@ enum walk_end {
 static inline uint64_t walk_frame_address(const struct walk_frame *frame)
 {
     return frame->pc - !frame->interrupted;
+}
+
+static inline struct walk_frame walk_frame_from(const struct registers *registers, bool interrupted)
+{
+    const uint64_t *value = registers->value;
+    return (struct walk_frame){.pc = value[REGISTER_PC],
+                               .sp = value[REGISTER_SP],
+                               .fp = value[REGISTER_FP],
+                               .interrupted = interrupted,
+                               .has_link = interrupted,
+                               .link = value[REGISTER_RETURN]};
+}
+
+/* Sets those of the registers that the frame has. */
+static inline void walk_frame_store(const struct walk_frame *frame, struct registers *registers)
+{
+    registers->value[REGISTER_RETURN] = frame->link; /* before pc, which may be the same one */
+    registers->value[REGISTER_PC] = frame->pc;
+    registers->value[REGISTER_SP] = frame->sp;
+    registers->value[REGISTER_FP] = frame->fp;
 }
 
 /* Appends addresses from `walk->frame` outwards. May be called again, to go on. */

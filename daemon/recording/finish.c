@@ -22,9 +22,7 @@ static int step_with_libunwind(struct finisher *finisher, struct walk_frame *fra
 {
     const struct mapping *mapping = address_space_find(finisher->space, walk_frame_address(frame));
     struct registers registers = finisher->registers;
-    registers.value[REGISTER_PC] = frame->pc;
-    registers.value[REGISTER_SP] = frame->sp;
-    registers.value[REGISTER_FP] = frame->fp;
+    walk_frame_store(frame, &registers);
     int result = mapping && mapping->has_elf
                      ? complex_step(finisher->stepper, mapping->image->module, mapping->bias,
                                     finisher->walk.memory, &registers, &frame->interrupted)
@@ -32,9 +30,7 @@ static int step_with_libunwind(struct finisher *finisher, struct walk_frame *fra
     if (result <= 0)
         return result;
     finisher->registers = registers;
-    frame->pc = registers.value[REGISTER_PC];
-    frame->sp = registers.value[REGISTER_SP];
-    frame->fp = registers.value[REGISTER_FP];
+    *frame = walk_frame_from(&registers, frame->interrupted);
     return result;
 }
 
@@ -135,11 +131,9 @@ void finish_stack(struct complex_stepper *stepper, struct address_space *space,
         return;
     }
     const struct stack_copy *copy = &sample->copy;
-    const uint64_t *value = copy->registers.value;
     struct walk_memory memory = {copy->address, copy->address + copy->bytes,
                                  (uintptr_t)sample->stack - copy->address};
-    struct walk_frame frame = {value[REGISTER_PC], value[REGISTER_SP], value[REGISTER_FP],
-                               copy->interrupted != 0};
+    struct walk_frame frame = walk_frame_from(&copy->registers, copy->interrupted);
     struct finisher finisher = {
         .stepper = stepper,
         .space = space,

@@ -9,9 +9,11 @@
 #include <sys/resource.h>
 
 #include "common/abi/agent_layout.h"
+#include "common/abi/pages.h"
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "daemon/recording/process.h"
+#include ARCH_HEADER(common/symbols/machine)
 
 enum {
     REFRESH_SHARE = 25, /* reading mappings takes at most one part in so many of the time */
@@ -163,9 +165,9 @@ bool process_mapping_stands(const struct process *process, const struct mapping 
 static bool is_own_stack(const struct process *process, uint64_t low, uint64_t thread_pointer)
 {
     uint64_t words[CONTROL_BLOCK_BYTES / 8];
-    ssize_t bytes = pread(process->memory, words, sizeof words, (off_t)thread_pointer);
+    ssize_t bytes = pread(process->memory, words, sizeof words, (off_t)thread_pointer + MACHINE_CONTROL_BLOCK_OFFSET);
     for (ssize_t i = 0; i < bytes / 8; i++)
-        if (words[i] % 4096 == 0 && low - words[i] <= GUARD_MAX_BYTES)
+        if (words[i] % PAGE_MIN_BYTES == 0 && low - words[i] <= GUARD_MAX_BYTES)
             return true;
     return false;
 }

@@ -22,6 +22,7 @@ struct tracee {
     bool own_child; /* its exit status is not ours to take */
     bool reported, held, spoiled;
     bool mending; /* it is making the rest of a transfer */
+    struct stop_history history;
     struct stop_mending rest;
 };
 
@@ -121,8 +122,10 @@ static void seize(struct holder *holder, const struct holder_order *order)
     holder->seizing = true;
     pthread_sigmask(SIG_SETMASK, &holder->open_mask, &closed);
     int result = ptrace(PTRACE_SEIZE, order->tid, NULL, PTRACE_O_TRACESYSGOOD) < 0 ? -errno : 0;
-    if (result == 0)
+    if (result == 0) {
+        stop_prepare(order->tid, &tracee.history);
         ptrace(PTRACE_INTERRUPT, order->tid, NULL, NULL);
+    }
     pthread_sigmask(SIG_SETMASK, &closed, NULL);
     holder->seizing = false;
     if (result < 0)
@@ -143,7 +146,9 @@ static bool detach(struct tracee *tracee, long signal)
 static bool let_go(struct tracee *tracee)
 {
     tracee->held = false;
-    tracee->mending = gettid() == getpid() && stop_begin_mending(tracee->tid, &tracee->rest);
+    tracee->mending = gettid() == getpid() && stop_begin_mending(tracee->tid, &tracee->history, &tracee->rest);
+    if (!tracee->mending)
+        stop_release(tracee->tid, &tracee->history);
     return !tracee->mending && detach(tracee, 0);
 }
 
@@ -201,7 +206,7 @@ static bool serve(struct holder *holder, struct tracee *tracee)
         return !stop_continue_mending(tracee->tid, &tracee->rest, at_call) &&
                detach(tracee, signal);
     struct thread_stop stop;
-    if (!stop_read(tracee->tid, &stop))
+    if (!stop_read(tracee->tid, &tracee->history, at_call, signal, &stop))
         return false;
     stop.filters = holder->reads_filters ? seccomp_read(tracee->tid) : (struct seccomp_verdict){0};
     tracee->held = !signal && !tracee->reported && holder->socket >= 0;

@@ -9,9 +9,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
-#include <sys/user.h>
 
+#include "common/abi/arch.h"
 #include "daemon/target/seccomp.h"
+#include ARCH_HEADER(daemon/target/registers)
 
 #define HOLDER_NAME "ptrace-holder"
 #define HOLDER_POKE_BYTES 1024
@@ -20,7 +21,7 @@
 
 /* A stopped thread. A system call that the stop has interrupted is marked to be restarted. */
 struct thread_stop {
-    struct user_regs_struct registers;
+    stopped_registers registers;
     uint64_t mask; /* in ppoll, sigsuspend and their kind, the one that the call will put back */
     uint64_t rseq_area;
     bool dispatches; /* the kernel turns its system calls into SIGSYS */
@@ -40,7 +41,7 @@ struct holder_order {
     uint32_t bytes; /* of what follows `address`; the message ends there */
     uint64_t address;
     union {
-        struct user_regs_struct registers;
+        stopped_registers registers;
         long words[HOLDER_POKE_BYTES / sizeof(long)];
     };
 };

@@ -7,40 +7,35 @@
 #include "daemon/target/restart_x86_64.h"
 #include "daemon/target/transfer.h"
 
-/* Requests that older headers lack. */
-enum {
-    GET_RSEQ_CONFIGURATION = 0x420f,
-    GET_DISPATCH_CONFIGURATION = 0x4211
-};
-
-bool stop_read(pid_t tid, struct thread_stop *stop)
+void stop_prepare(pid_t tid, struct stop_history *history)
 {
+    (void)tid, (void)history;
+}
+
+bool stop_read(pid_t tid, struct stop_history *history, bool at_call, long signal, struct thread_stop *stop)
+{
+    (void)history, (void)at_call, (void)signal;
     if (ptrace(PTRACE_GETREGS, tid, NULL, &stop->registers) < 0)
         return false;
     if (restart_cure_eintr(&stop->registers))
         ptrace(PTRACE_SETREGS, tid, NULL, &stop->registers);
-    uint64_t rseq[3] = {0}, dispatch[4] = {0}; /* the area and the mode come first */
-    ptrace((enum __ptrace_request)GET_RSEQ_CONFIGURATION, tid, sizeof rseq, rseq);
-    ptrace((enum __ptrace_request)GET_DISPATCH_CONFIGURATION, tid, sizeof dispatch, dispatch);
-    stop->rseq_area = rseq[0];
-    stop->dispatches = dispatch[0];
-    return ptrace(PTRACE_GETSIGMASK, tid, sizeof stop->mask, &stop->mask) == 0;
+    return stop_read_settings(tid, stop);
 }
 
-bool stop_redirect(pid_t tid, const struct user_regs_struct *registers)
+void stop_release(pid_t tid, const struct stop_history *history)
 {
-    uint64_t all = UINT64_MAX;
-    if (ptrace(PTRACE_SETREGS, tid, NULL, registers) < 0)
-        return false;
-    /* Only now, when the stub is sure to undo it. It keeps a handler from running before the stub.
-     */
-    ptrace(PTRACE_SETSIGMASK, tid, sizeof all, &all);
-    return true;
+    (void)tid, (void)history; /* the kernel decides whether a handler ends the call */
+}
+
+bool stop_write(pid_t tid, const stopped_registers *registers)
+{
+    return ptrace(PTRACE_SETREGS, tid, NULL, registers) == 0;
 }
 
 /* Only the same call is made again, from the same place, so any seccomp filter lets it pass. */
-bool stop_begin_mending(pid_t tid, struct stop_mending *mending)
+bool stop_begin_mending(pid_t tid, struct stop_history *history, struct stop_mending *mending)
 {
+    (void)history;
     *mending = (struct stop_mending){0};
     struct user_regs_struct *saved = &mending->registers;
     if (ptrace(PTRACE_GETREGS, tid, NULL, saved) < 0 || !restart_in_syscall(saved) ||

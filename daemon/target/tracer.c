@@ -45,6 +45,8 @@ static int start_holder(struct tracer *tracer, bool as_process)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
     AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+    /* The kernel doubles this, which makes room for a report on each of HOLDER_MAX_THREADS. */
+    setsockopt(theirs, SOL_SOCKET, SO_SNDBUF, &(int){HOLDER_MAX_THREADS * 768}, sizeof(int));
     tracer->child = as_process ? fork() : -1;
     if (tracer->child == 0) {
         /* It keeps nothing of the daemon's open, and is out of the way of a kill of its group. */
@@ -136,7 +138,7 @@ void tracer_poke(struct tracer *tracer, pid_t tid, uint64_t address, const void 
     }
 }
 
-void tracer_redirect(struct tracer *tracer, pid_t tid, const struct user_regs_struct *registers)
+void tracer_redirect(struct tracer *tracer, pid_t tid, const stopped_registers *registers)
 {
     tracer->redirected = send_order(
         tracer,

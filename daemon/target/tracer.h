@@ -25,7 +25,7 @@ void tracer_cancel(struct tracer *tracer, const void *context);
 void tracer_poke(struct tracer *tracer, pid_t tid, uint64_t address, const void *bytes,
                  size_t count);
 /* During a visit. Lets the thread go to code that restores its registers and its mask. */
-void tracer_redirect(struct tracer *tracer, pid_t tid, const struct user_regs_struct *registers);
+void tracer_redirect(struct tracer *tracer, pid_t tid, const stopped_registers *registers);
 
 /* Visits the threads that have stopped. Call it between any two long pieces of work. */
 void tracer_poll(struct tracer *tracer);

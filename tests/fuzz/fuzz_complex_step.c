@@ -1,7 +1,7 @@
 /* Any rules, registers and stack: libunwind must survive, and agree with the walker's rows. */
 #include "common/base/cleanup.h"
 #include "common/symbols/complex_step.h"
-#include ARCH_HEADER(common/unwind/step)
+#include "common/unwind/step.h"
 #include "tests/fuzz/module_checks.h"
 #include "tests/unit/tiny_elf.h"
 
@@ -26,8 +26,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct module *module = tiny_function(input, flags & 1);
     const uint64_t *value = registers.value;
     bool interrupted = flags & 2;
-    struct walk_frame frame = {value[REGISTER_PC], value[REGISTER_SP], value[REGISTER_FP],
-                               interrupted};
+    struct walk_frame frame = walk_frame_from(&registers, interrupted);
     struct unwind_row row = unwind_table_find(module_rows(module), walk_frame_address(&frame));
     struct complex_stepper *stepper;
     REQUIRE(complex_stepper_create(&stepper) == 0);

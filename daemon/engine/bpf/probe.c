@@ -16,7 +16,7 @@ enum {
     USUAL_SAMPLE_BYTES = 16 << 10,
     RING_MIN_BYTES = 4 << 20,
     RING_MAX_BYTES = 64 << 20,
-    CHANGE_BUFFER_PAGES = 64,
+    CHANGE_BUFFER_BYTES = 256 << 10,
     /* The clocks run fast by one part in so many, so that they never keep step with the kernel's
      * tick or a program's timer. The weigher drops the excess. */
     CLOCK_DRIFT = 127,
@@ -97,7 +97,7 @@ static int open_buffers(struct probe *probe, uint64_t period_ns)
         .clockid = CLOCK_MONOTONIC,
     };
     probe->clocks =
-        perf_buffer__new_raw(bpf_map__fd(find_map(probe, "clocks")), CHANGE_BUFFER_PAGES, &clock,
+        perf_buffer__new_raw(bpf_map__fd(find_map(probe, "clocks")), CHANGE_BUFFER_BYTES / getpagesize(), &clock,
                              probe_take_change, probe, NULL);
     if (probe->clocks)
         probe->ring =

@@ -1,4 +1,4 @@
-/* Sends a stopped thread through a stub (stub_x86_64.S), which then resumes it where it was. */
+/* Sends a stopped thread through a stub (stub_ARCH.S), which then resumes it where it was. */
 #pragma once
 
 #include "common/abi/agent.h"
@@ -27,10 +27,13 @@ size_t hijack_stub_bytes(void);
 /* Whether so many bytes hold a stub, and if so which thread it was written for, and when. */
 bool hijack_is_stub(const char *bytes, pid_t *tid, uint64_t *written_ns);
 
-/*  -ENOEXEC if the thread is in 32-bit code or a 32-bit system call;
+/* -EAGAIN at a bad moment; -ENOTRECOVERABLE if a shadow stack would refuse the way back;
+ * -ENOEXEC if the thread is in 32-bit code or a 32-bit system call;
  * -EPROTONOSUPPORT if it has the kernel turn system calls into SIGSYS, as Wine does. */
 int hijack_inspect(const struct stopped_thread *thread);
 uint64_t hijack_pc(const struct stopped_thread *thread);
+/* The kernel aborts a restartable sequence only if it finds the thread's pc inside it. */
+uint64_t hijack_resume_pc(const struct stopped_thread *thread);
 uint64_t hijack_sp(const struct stopped_thread *thread);
 uint64_t hijack_thread_pointer(const struct stopped_thread *thread);
 

@@ -71,35 +71,6 @@ uint64_t hijack_thread_pointer(const struct stopped_thread *thread)
     return thread->stop->registers.fs_base;
 }
 
-int hijack_write(const struct stopped_thread *thread, uint64_t address, const void *bytes,
-                 size_t count)
-{
-    ssize_t written = pwrite(thread->process->memory, bytes, count, (off_t)address);
-    if (written == (ssize_t)count)
-        return 0;
-    if (!process_image_stands(thread->process))
-        return -ESRCH;
-    /* With proc_mem.force_override, only a tracer writes to read-only pages. */
-    tracer_poke(thread->tracer, thread->tid, address, bytes, count);
-    return 0;
-}
-
-/* The kernel aborts a restartable sequence only if it finds the thread's pc inside it. */
-static uint64_t resume_pc(const struct stopped_thread *thread)
-{
-    struct {
-        uint32_t version, flags;
-        uint64_t start, length, abort;
-    } section;
-    uint64_t pc = thread->stop->registers.rip, current = 0;
-    bool inside =
-        thread->stop->rseq_area &&
-        process_peek(thread->process, thread->stop->rseq_area + 8, &current, sizeof current) &&
-        current && process_peek(thread->process, current, &section, sizeof section) &&
-        pc - section.start < section.length;
-    return inside ? section.abort : pc;
-}
-
 /* Does for the stub what the kernel would have done on the way back to user mode. */
 static void plan_return(const struct stopped_thread *thread, struct stub_data *data,
                         uint64_t vectors, size_t vector_bytes)
@@ -107,7 +78,7 @@ static void plan_return(const struct stopped_thread *thread, struct stub_data *d
     const struct user_regs_struct *registers = &thread->stop->registers;
     long result = (long)registers->rax;
     if (!restart_in_syscall(registers)) {
-        data->pc = resume_pc(thread);
+        data->pc = hijack_resume_pc(thread);
         return;
     }
     if (result == -ERESTARTSYS || result == -ERESTARTNOINTR || result == -ERESTARTNOHAND ||

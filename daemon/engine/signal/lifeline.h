@@ -9,7 +9,9 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#define LIFELINE_ENTRY_BYTES 4096
+#include "common/abi/pages.h"
+
+#define LIFELINE_ENTRY_BYTES PAGE_MAX_BYTES
 
 /* -EMLINK when the kernel would not reach any more. */
 int lifeline_hold(_Atomic uint32_t *word);

@@ -6,18 +6,18 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "common/base/hash.h"
+#include ARCH_HEADER(common/symbols/machine)
 
 enum {
-    PAGE_BYTES = 4096,
     PROGRAM_HEADERS_MAX = 32
 };
 /* A stub that a killed profd left may not have run yet. */
 #define STUB_LIFE_NS (5 * NS_PER_S)
-#define USER_SPACE_END (UINT64_C(1) << 47)
 
 extern const char agent_image[], agent_image_end[];
 
@@ -68,7 +68,7 @@ static void consider_agent(const struct process *process, const struct maps_entr
 static uint64_t vdso_clock_offset(void)
 {
     void *vdso = dlopen("linux-vdso.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    void *function = vdso ? dlsym(vdso, "__vdso_clock_gettime") : NULL;
+    void *function = vdso ? dlsym(vdso, MACHINE_VDSO_CLOCK) : NULL;
     return function ? (uintptr_t)function - getauxval(AT_SYSINFO_EHDR) : 0;
 }
 
@@ -81,7 +81,7 @@ int placement_survey(struct process *process, struct placement *placement)
         return result < 0 ? result : -errno;
     *placement = (struct placement){0};
     struct maps_entry entry;
-    for (char *cursor = text.items; maps_next(&cursor, &entry) && entry.start < USER_SPACE_END;
+    for (char *cursor = text.items; maps_next(&cursor, &entry) && entry.start < MACHINE_USER_SPACE_END;
          previous_end = entry.end) {
         if (!strcmp(entry.path, "[vdso]") && vdso_clock_offset())
             placement->clock_gettime = entry.start + vdso_clock_offset();
@@ -94,7 +94,7 @@ int placement_survey(struct process *process, struct placement *placement)
     }
     /* Far from both the heap, which grows up, and the mappings, which grow down. */
     if (placement->state == PLACEMENT_NONE)
-        placement->base = (gap_start + gap_bytes / 2 + random % (gap_bytes / 4 + 1)) & -PAGE_BYTES;
+        placement->base = (gap_start + gap_bytes / 2 + random % (gap_bytes / 4 + 1)) & -PAGE_MAX_BYTES;
     return 0;
 }
 
@@ -129,7 +129,7 @@ static bool find_in_image(const struct process *process, pid_t tid, uint64_t ima
         uint64_t end = (header.e_type == ET_DYN ? image : 0) + segment->p_vaddr + segment->p_memsz;
         const struct mapping *mapping = address_space_find(process->space, end - 1);
         if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) || !mapping ||
-            mapping->end - end >= 2 * PAGE_BYTES)
+            mapping->end - end >= 2 * (uint64_t)getpagesize())
             continue;
         char spare[AGENT_STUB_BYTES];
         size_t bytes = mapping->end - end < sizeof spare ? mapping->end - end : sizeof spare;
@@ -148,7 +148,7 @@ int placement_find_padding(const struct process *process, pid_t tid, struct erra
     /* None of these can be unloaded. */
     static const uint64_t images[] = {AT_SYSINFO_EHDR, AT_BASE, AT_PHDR};
     for (size_t i = 0; i < LENGTH(images); i++)
-        if (find_in_image(process, tid, procfs_auxv(process->view, images[i]) & -PAGE_BYTES,
+        if (find_in_image(process, tid, procfs_auxv(process->view, images[i]) & -PAGE_MIN_BYTES,
                           errand))
             return 0;
     return -ENOSPC;

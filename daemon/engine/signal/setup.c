@@ -71,9 +71,9 @@ static int fail(struct session *session, int failure)
         loss = LOSS_MEMORY_LIMIT;
         error_set(error, failure,
                   "process %d cannot map the agent, which needs about 20 MB of address space and, "
-                  "after mlockall, 2 MB of locked memory; raise its limits with prlimit --pid %d "
+                  "after mlockall, %d MB of locked memory; raise its limits with prlimit --pid %d "
                   "--as or --memlock",
-                  pid, pid);
+                  pid, (AGENT_BYTES >> 20) + 1, pid);
     } else if (failure == -EADDRINUSE) {
         loss = LOSS_SIGNAL_TAKEN;
         error_set(error, failure,
@@ -84,6 +84,11 @@ static int fail(struct session *session, int failure)
         error_set(error, failure,
                   "process %d intercepts its own system calls, so the agent's would kill it; use "
                   "--engine bpf",
+                  pid);
+    } else if (failure == -ENOTRECOVERABLE) {
+        error_set(error, failure,
+                  "process %d has a guarded control stack, which would keep its threads from "
+                  "returning from the agent; use --engine bpf",
                   pid);
     } else if (failure == -EFBIG) {
         error_set(error, failure,

@@ -141,6 +141,7 @@ void shared_publish(struct shared *shared, const struct process *process)
     /* Word by word: a handler that is reading must never see half of a pointer. */
     struct agent_control *control = shared->control;
     control->sequence = ++shared->sequence;
+    atomic_thread_fence(memory_order_release);
     for (uint32_t i = 0; i < count; i++) {
         volatile struct walk_region *region = &control->regions[i];
         region->start = regions[i].start;

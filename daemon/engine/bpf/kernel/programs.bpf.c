@@ -1,7 +1,7 @@
 /* The BPF programs. One takes a sample at each tick of a CPU's clock; the others report the births,
  * execs and exits of the processes that are covered. They use only what Linux 5.15 has. */
 #include "daemon/engine/bpf/kernel/identity.h"
-#include ARCH_HEADER(daemon/engine/bpf/kernel/stack)
+#include "daemon/engine/bpf/kernel/stack.h"
 
 /* The kernel offers the helpers that read memory only to programs that say this. */
 char program_license[] SEC("license") = "Dual MIT/GPL";

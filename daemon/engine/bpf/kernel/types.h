@@ -103,9 +103,6 @@ struct task_struct {
     struct signal_struct *signal;
     unsigned long sas_ss_sp, sas_ss_size;
     struct css_set *cgroups;
-    struct {
-        unsigned long fsbase;
-    } thread;
 };
 
 #pragma clang attribute pop

@@ -4,36 +4,18 @@
 
 #include "common/base/cleanup.h"
 #include "common/symbols/flow.h"
+#include "common/symbols/known_code.h"
 #include "common/symbols/plt.h"
+#include ARCH_HEADER(common/symbols/machine)
 
 #define MAX_ENTRY_BYTES 256
 #define MIN_BUILTINS_BYTES (512 << 10)
 #define MAX_CONSTRUCTORS 4
-#define MAX_PATTERN_BYTES 16
 /* Looking into every small gap means reading all the code, which only a C library is worth. */
 #define SMALL_CODE_BYTES (4 << 20)
 #define PADDING_BYTES 16
 
-#define CODE(text) text, sizeof(text) - 1
-
 static const struct unwind_row ROOT = {.kind = ROW_ROOT}, SIGNAL = {.kind = ROW_SIGNAL};
-
-/* Code that is known by its bytes. Its row holds from `from`, counted from its first byte, to its
- * end and `beyond` more. */
-static const struct pattern {
-    const char *code;
-    size_t bytes;
-    int from, beyond;
-    struct unwind_row row;
-} PATTERNS[] = {
-    /* mov $SYS_rt_sigreturn, %rax or %eax; syscall. The walker looks one byte before it. */
-    {CODE("\x48\xc7\xc0\x0f\0\0\0\x0f\x05"), -1, 0, {.kind = ROW_SIGNAL}},
-    {CODE("\xb8\x0f\0\0\0\x0f\x05"), -1, 0, {.kind = ROW_SIGNAL}},
-    /* musl's clone: syscall; test %eax, %eax; jnz parent; xor %ebp, %ebp */
-    {CODE("\x0f\x05\x85\xc0\x75\x0f\x31\xed"), 2, 0, {.kind = ROW_COMPLEX, .cfa_offset = 8}},
-    /* glibc's clone and clone3: syscall; test %rax, %rax; jl error; jz child; ret */
-    {CODE("\x0f\x05\x48\x85\xc0\x7c"), 0, 4, {.kind = ROW_COMPLEX, .cfa_offset = 8}},
-};
 
 /* Goes through the stretches of code that have no call frame information. */
 struct gap_walk {
@@ -65,8 +47,7 @@ static void match_patterns(struct code_reader *code, uint64_t start, uint64_t en
     for (uint64_t address = start; address < end;) {
         struct cursor window = code_at(code, address, MIN(end - address, sizeof code->bytes));
         size_t bytes = MIN(window.left, end - address);
-        for (const struct pattern *pattern = PATTERNS; pattern < PATTERNS + LENGTH(PATTERNS);
-             pattern++) {
+        for (const struct known_code *pattern = KNOWN_CODE; pattern->bytes; pattern++) {
             const uint8_t *found = window.next, *last = window.next + bytes;
             for (; (found = memmem(found, last - found, pattern->code, pattern->bytes)); found++) {
                 uint64_t at = address + (found - window.next);
@@ -78,8 +59,14 @@ static void match_patterns(struct code_reader *code, uint64_t start, uint64_t en
         }
         if (bytes < sizeof code->bytes)
             return;
-        address += bytes - MAX_PATTERN_BYTES;
+        address += bytes - KNOWN_CODE_MAX_BYTES;
     }
+}
+
+static bool is_at(struct code_reader *code, uint64_t address, const struct known_code *known)
+{
+    struct cursor bytes = code_at(code, address, known->bytes);
+    return bytes.left >= known->bytes && memcmp(bytes.next, known->code, known->bytes) == 0;
 }
 
 static void add_known_code(struct code_reader *code, const struct cfi *cfi, span_list *rows)
@@ -90,12 +77,8 @@ static void add_known_code(struct code_reader *code, const struct cfi *cfi, span
             match_patterns(code, gap.start, gap.end, rows);
     ARRAY_EACH (function, &cfi->functions) {
         uint64_t start = cfi_function_start(cfi, function);
-        if (cfi_is_signal_frame(cfi, function)) {
-            struct cursor bytes = code_at(code, start, PATTERNS[0].bytes);
-            if (bytes.left >= PATTERNS[0].bytes &&
-                memcmp(bytes.next, PATTERNS[0].code, PATTERNS[0].bytes) == 0)
-                span_add(rows, start - 1, start, SIGNAL);
-        }
+        if (cfi_is_signal_frame(cfi, function) && is_at(code, start, KNOWN_CODE))
+            span_add(rows, start - 1, start, SIGNAL);
     }
 }
 
@@ -118,25 +101,17 @@ static void add_v8_builtins(const struct cfi *cfi, const struct elf_dynamic *dyn
         span_add(rows, largest.start, largest.end, (struct unwind_row){.kind = ROW_FRAME_POINTER});
 }
 
-static bool starts_like_musl(struct code_reader *code)
+static bool is_loader(const char *soname)
 {
-    /* xor %rbp, %rbp; mov %rsp, %rdi; lea _DYNAMIC(%rip), %rsi */
-    static const char start[] = "\x48\x31\xed\x48\x89\xe7\x48\x8d\x35";
-    struct cursor bytes = code_at(code, code->file->header.e_entry, sizeof start);
-    return bytes.left >= sizeof start && memcmp(bytes.next, start, sizeof start - 1) == 0;
+    return soname && strncmp(soname, "ld-linux", 8) == 0;
 }
 
 /* The entry point is a root up to its first call; glibc's loader goes on until it jumps to the
- * program. A library's entry point means nothing. Returns the function that it calls, or 0. */
-static uint64_t add_entry(struct code_reader *code, const struct cfi *cfi, const char *soname,
-                          span_list *rows, span_list *functions)
+ * program. Returns the function that it goes on to, or 0. */
+static uint64_t add_entry(struct code_reader *code, const struct cfi *cfi, bool loader,
+ span_list *rows, span_list *functions)
 {
-    const struct elf_file *file = cfi->file;
-    bool loader = soname && strncmp(soname, "ld-linux", 8) == 0;
-    if (file->header.e_type != ET_EXEC && !elf_file_segment(file, PT_INTERP) && !loader &&
-        !starts_like_musl(code))
-        return 0;
-    uint64_t entry = file->header.e_entry, end = entry;
+    uint64_t entry = cfi->file->header.e_entry, end = entry;
     struct instruction step = {0};
     while (end - entry < MAX_ENTRY_BYTES && !cfi_find(cfi, end) &&
            instruction_decode(code, end, &step)) {
@@ -146,7 +121,7 @@ static uint64_t add_entry(struct code_reader *code, const struct cfi *cfi, const
     }
     span_add(rows, entry, end, ROOT);
     span_add(functions, entry, end, ROOT);
-    return step.control == CONTROL_CALL ? step.target : 0;
+    return step.control == CONTROL_BRANCH ? 0 : step.target;
 }
 
 /* The compiler's own constructor and destructor are first in their arrays, but for those with a
@@ -162,7 +137,7 @@ static void trace_array(struct flow *flow, const struct elf_dynamic *dynamic, co
     struct elf_records records = {file, dynamic->relocations, sizeof(Elf64_Rela)};
     for (const Elf64_Rela *found; !pointers[count - 1] && (found = elf_records_next(&records));) {
         uint64_t index = (found->r_offset - section->sh_addr) / sizeof *pointers;
-        if (index < count && ELF64_R_TYPE(found->r_info) == R_X86_64_RELATIVE)
+        if (index < count && ELF64_R_TYPE(found->r_info) == MACHINE_RELATIVE)
             pointers[index] = found->r_addend;
     }
     for (size_t i = 0; i < count; i++)
@@ -192,24 +167,29 @@ static void declare_functions(struct flow *flow, struct elf_symbols table)
             flow_declare(flow, symbol->st_value);
 }
 
-void gaps_fill(const struct cfi *cfi, const struct elf_dynamic *dynamic, span_list *rows,
+void gaps_fill(struct cfi *cfi, const struct elf_dynamic *dynamic, span_list *rows,
                span_list *functions)
 {
     const struct elf_file *file = cfi->file;
-    if (file->header.e_machine != EM_X86_64)
+    if (file->header.e_machine != MACHINE_NUMBER)
         return;
     span_list traced = {0};
     struct flow flow = {{file}, cfi, rows, &traced, functions};
+    bool musl = is_at(&flow.code, file->header.e_entry, &MUSL_ENTRY);
+    bool loader = is_loader(dynamic->soname), has_loader = elf_file_segment(file, PT_INTERP);
+    /* A library's entry point means nothing. */
+    bool has_entry = file->header.e_type == ET_EXEC || has_loader || loader || musl;
+    known_code_correct(cfi, has_entry ? file->header.e_entry : 0, dynamic->soname);
     const Elf64_Shdr *plt = elf_file_section(file, ".plt");
     if (!plt || !cfi_find(cfi, plt->sh_addr))
         plt_add_rows(file, rows);
     add_known_code(&flow.code, cfi, rows);
     add_v8_builtins(cfi, dynamic, rows);
-    uint64_t first_call = add_entry(&flow.code, cfi, dynamic->soname, rows, functions);
+    uint64_t first_call = has_entry ? add_entry(&flow.code, cfi, loader, rows, functions) : 0;
     span_sort(rows);
 
     /* musl is built without unwind data: its libc.so, and what it puts in a static program. */
-    bool musl = starts_like_musl(&flow.code), holds_libc = !elf_file_segment(file, PT_INTERP);
+    bool holds_libc = !has_loader;
     if (musl && holds_libc) {
         declare_functions(&flow, dynamic->symbols);
         declare_functions(&flow, elf_symbols_of_section(file, SHT_SYMTAB));

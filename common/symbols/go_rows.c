@@ -22,13 +22,11 @@ static struct unwind_row row_of(const struct go_function *function, bool root, i
 {
     if (root)
         return (struct unwind_row){.kind = ROW_ROOT};
-    if (frame_bytes < 0 || frame_bytes > INT32_MAX - 8)
+    if (frame_bytes < 0 || frame_bytes > INT32_MAX - 16)
         return (struct unwind_row){.kind = ROW_NONE};
     if (function->flags & GO_FLAG_WRITES_SP)
         return (struct unwind_row){.kind = frame_bytes ? ROW_FRAME_POINTER : ROW_NONE};
-    /* A function with a frame keeps its caller's fp just below the return address. */
-    return (struct unwind_row){
-        .kind = ROW_SP, .fp_offset = frame_bytes ? -16 : 0, .cfa_offset = frame_bytes + 8};
+    return go_row(function->name, frame_bytes);
 }
 
 bool go_rows_add(const struct elf_file *file, span_list *rows)

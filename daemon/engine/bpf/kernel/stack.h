@@ -1,31 +1,26 @@
-/* Which part of its memory is a thread's live stack, on x86-64. */
+/* Which part of its memory is a thread's live stack. */
 #pragma once
 
 #include "daemon/engine/bpf/kernel/maps.h"
+#include ARCH_HEADER(daemon/engine/bpf/kernel/thread)
 
-#define USER_32_BIT_CS 0x23
 #define STACK_MAX_BYTES (EVENT_STACK_MAX_PAGES * EVENT_PAGE_BYTES)
 #define STACK_REACH_BYTES (1 << 30) /* a top that is further off belongs to another stack */
 #define COROUTINE_BYTES (64 << 10)  /* what is copied of a stack whose top is unknown */
 #define GOROUTINE_MIN_BYTES 2048
-
-static __always_inline bool is_32_bit(const struct saved_registers *registers)
-{
-    return (uint16_t)registers->cs == USER_32_BIT_CS;
-}
 
 static __always_inline uint64_t nearer(uint64_t sp, uint64_t top, uint64_t other)
 {
     return other > sp && other < top ? other : top;
 }
 
-/* Go keeps its goroutine in r14, and that begins with the bounds of its stack. */
+/* Go keeps its goroutine in a register, and that begins with the bounds of its stack. */
 static __always_inline uint64_t goroutine_top(const struct saved_registers *registers)
 {
     struct {
         uint64_t low, high;
     } stack;
-    if (bpf_probe_read_user(&stack, sizeof stack, (const void *)registers->r14))
+    if (bpf_probe_read_user(&stack, sizeof stack, (const void *)goroutine(registers)))
         return 0;
     uint64_t bytes = stack.high - stack.low;
     bool plausible = stack.low <= registers->sp && stack.low % GOROUTINE_MIN_BYTES == 0 &&
@@ -40,7 +35,7 @@ static __always_inline uint64_t stack_extent(const struct task_struct *task, uin
 {
     uint64_t sp = registers->sp, unknown = sp + STACK_REACH_BYTES;
     /* glibc and musl put a thread's control block on top of its stack. */
-    uint64_t top = nearer(sp, nearer(sp, unknown, start_stack + 16), task->thread.fsbase);
+    uint64_t top = nearer(sp, nearer(sp, unknown, start_stack + 16), thread_pointer(task));
     if (top - sp > COROUTINE_BYTES / 2)
         top = nearer(sp, top, goroutine_top(registers));
     /* The frames that a handler interrupted are on another stack, which is not copied. */

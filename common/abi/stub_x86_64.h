@@ -1,0 +1,1 @@
+#define AGENT_STUB_FRAME_BYTES 0 /* a stub has all that it needs beside its code */
