@@ -1,5 +1,7 @@
 # `make` builds build/profd and build/profctl, and installs nothing. The README lists the rest.
 
+include mk/arch.mk
+
 BUILD ?= build
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wformat=2 -Wno-format-nonliteral \
@@ -14,11 +16,6 @@ include mk/libraries.mk
 ALL_CPPFLAGS = -I. -D_GNU_SOURCE -DBUILD_DIR='"$(BUILD)"' $(LIBRARY_CFLAGS) $(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -pthread -ffunction-sections -fstack-protector-strong $(WARNINGS) $(CFLAGS) $(SANITIZE)
 ALL_LDFLAGS = -pthread -Wl,--as-needed,--gc-sections,-z,relro $(SANITIZE) $(LDFLAGS)
-
-# A file whose name ends in an architecture is built only for that one.
-ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
-OTHER_ARCH := $(if $(filter aarch64,$(ARCH)),x86_64,aarch64)
-for_arch = $(foreach file,$1,$(if $(filter %_$(OTHER_ARCH),$(basename $(file))),,$(file)))
 
 sources = $(call for_arch,$(sort $(shell find $1 \( -name '*.c' -o -name '*.S' \) \
 	-not -name '*.bpf.c' -not -path 'daemon/agent/*')))
@@ -54,5 +51,5 @@ $(BUILD)/obj/%.o: %.S | check-libraries
 clean:
 	rm -rf $(BUILD)
 
-include $(filter-out mk/libraries.mk,$(wildcard mk/*.mk))
+include $(filter-out mk/arch.mk mk/libraries.mk,$(wildcard mk/*.mk))
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -2,8 +2,8 @@
 # headers beyond libc's: libbpf fits them to the running kernel when it loads them.
 
 BPF_CLANG ?= clang
-BPF_CFLAGS = -target bpf -D__TARGET_ARCH_$(ARCH) -mcpu=v3 -std=gnu11 -O2 -g -ffreestanding -I. $(LIBRARY_CFLAGS) \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch) -fdebug-prefix-map=$(CURDIR)=.
+BPF_CFLAGS = -target bpf $(SYSROOT_FLAG) -D__TARGET_ARCH_$(ARCH) -mcpu=v3 -std=gnu11 -O2 -g -ffreestanding -I. $(LIBRARY_CFLAGS) \
+	-idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch) -fdebug-prefix-map=$(CURDIR)=.
 
 BPF_OBJECTS := $(BUILD)/obj/bpf/full.o $(BUILD)/obj/bpf/plain.o
 

@@ -1,6 +1,6 @@
 # The libraries that profd links, as PKG-CONFIG-NAME:DEBIAN-PACKAGE.
 
-MSGPACK := $(shell pkg-config --exists msgpack-c 2>/dev/null && echo msgpack-c || echo msgpack)
+MSGPACK := $(shell $(PKG_CONFIG) --exists msgpack-c 2>/dev/null && echo msgpack-c || echo msgpack)
 
 LIBRARIES += $(MSGPACK):libmsgpack-dev
 LIBRARIES += libunwind-generic:libunwind-dev
@@ -18,7 +18,7 @@ LIBRARIES += ncursesw:libncurses-dev
 LIBRARIES += inih:libinih-dev
 
 # Those that come without a pkg-config file, as LIBRARY-FILE:DEBIAN-PACKAGE.
-PLAIN_LIBRARIES += libZydis.so:libzydis-dev
+PLAIN_LIBRARIES += $(if $(filter x86_64,$(ARCH)),libZydis.so:libzydis-dev)
 PLAIN_LIBRARIES += libiberty.a:libiberty-dev
 
 # Loaded only when they are needed; the build takes their headers.
@@ -28,11 +28,11 @@ LIBRARIES += libcurl:libcurl4-openssl-dev
 
 LIBRARY_NAMES := $(foreach library,$(LIBRARIES),$(firstword $(subst :, ,$(library))))
 LIBRARY_PACKAGES := $(foreach library,$(LIBRARIES) $(PLAIN_LIBRARIES),$(lastword $(subst :, ,$(library))))
-LIBRARY_CFLAGS := $(shell pkg-config --cflags $(LIBRARY_NAMES) 2>/dev/null)
-LIBRARY_LIBS := $(shell pkg-config --libs $(LIBRARY_NAMES) 2>/dev/null)
+LIBRARY_CFLAGS := $(shell $(PKG_CONFIG) --cflags $(LIBRARY_NAMES) 2>/dev/null)
+LIBRARY_LIBS := $(shell $(PKG_CONFIG) --libs $(LIBRARY_NAMES) 2>/dev/null)
 LIBRARY_LIBS += -lm
 LIBRARY_LIBS += $(foreach library,$(PLAIN_LIBRARIES),-l:$(firstword $(subst :, ,$(library))))
 
 .PHONY: check-libraries
 check-libraries:
-	@mk/check-libraries '$(firstword $(CC))' $(LIBRARIES) $(PLAIN_LIBRARIES)
+	@$(PKG_CONFIG_SETTINGS) mk/check-libraries '$(CC)' $(LIBRARIES) $(PLAIN_LIBRARIES)

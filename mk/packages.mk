@@ -69,7 +69,14 @@ BENCH_PACKAGES += openjdk-17-dbg
 BENCH_PACKAGES += openjdk-17-jdk-headless
 BENCH_PACKAGES += time
 
+# Compilers for the architecture that this machine is not.
+CROSS_PACKAGES += clang-tidy
+CROSS_PACKAGES += debian-archive-keyring
+CROSS_PACKAGES += gcc-$(subst _,-,$(OTHER_ARCH))-linux-gnu
+
+VM_PACKAGES += g++-$(subst _,-,$(OTHER_ARCH))-linux-gnu
 VM_PACKAGES += busybox-static
 VM_PACKAGES += cpio
+VM_PACKAGES += qemu-system-arm
 VM_PACKAGES += qemu-system-x86
 VM_PACKAGES += systemd

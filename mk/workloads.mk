@@ -24,7 +24,7 @@ $(WORKLOAD_DIR)/%-static: tests/workloads/%.c $(WORKLOAD_HEADERS) | $(WORKLOAD_D
 	$(CC) -std=gnu11 $(WORKLOAD_FLAGS) -static -o $@ $<
 
 $(WORKLOAD_DIR)/%-musl: tests/workloads/%.c $(WORKLOAD_HEADERS) | $(WORKLOAD_DIR)
-	musl-gcc -std=gnu11 $(WORKLOAD_FLAGS) -o $@ $<
+	$(MUSL_CC) -std=gnu11 $(WORKLOAD_FLAGS) -o $@ $<
 
 $(WORKLOAD_DIR)/%.so: tests/workloads/%.c $(WORKLOAD_HEADERS) | $(WORKLOAD_DIR)
 	$(CC) -std=gnu11 $(WORKLOAD_FLAGS) -shared -fPIC -o $@ $<
@@ -33,7 +33,7 @@ $(WORKLOAD_DIR)/%: tests/workloads/%.cc $(WORKLOAD_HEADERS) | $(WORKLOAD_DIR)
 	$(CXX) -std=gnu++17 $(WORKLOAD_FLAGS) -o $@ $<
 
 $(WORKLOAD_DIR)/%: tests/workloads/%.go | $(WORKLOAD_DIR)
-	GOCACHE=$(abspath $(BUILD))/go-cache go build -o $@ $<
+	GOCACHE=$(abspath $(BUILD))/go-cache GOARCH=$(DEBIAN_ARCH) go build -o $@ $<
 
 $(WORKLOAD_DIR)/%: tests/workloads/%.rs | $(WORKLOAD_DIR)
-	MAKEFLAGS= rustc --edition 2021 -O -D warnings -o $@ $<
+	MAKEFLAGS= $(RUSTC) --edition 2021 -O -D warnings -o $@ $<

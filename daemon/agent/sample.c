@@ -75,9 +75,7 @@ static __attribute__((noinline)) size_t copy_stack(const struct slot *slot,
     if (record_bytes > room)
         return 0;
     context_registers(context, &copy->registers);
-    copy->registers.value[REGISTER_PC] = frame.pc;
-    copy->registers.value[REGISTER_SP] = frame.sp;
-    copy->registers.value[REGISTER_FP] = frame.fp;
+    walk_frame_store(&frame, &copy->registers);
     copy->address = stack.low;
     copy->bytes = bytes;
     copy->interrupted = frame.interrupted;
