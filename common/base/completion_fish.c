@@ -44,19 +44,20 @@ static void write_handover(FILE *out, const char *program, const struct command 
         if ((*specs)->letter)
             fprintf(out, " '-%c'", (*specs)->letter);
     }
-    fprintf(out,
-            "\n                set words $words[3..]\n"
-            "            case '-*'\n"
-            "                set -e words[1]\n"
-            "            case '*'\n"
-            "                set -p words --\n"
-            "        end\n"
-            "    end\n"
-            "    commandline -ct\n"
-            "    return 1\n"
-            "end\n"
-            "complete -c %1$s -n '__%1$s_is %2$s' -a '(complete -C (__%1$s_%2$s_rest))'\n",
-            program, command->name);
+    fprintf(
+        out,
+        "\n                set words $words[3..]\n"
+        "            case '-*'\n"
+        "                set -e words[1]\n"
+        "            case '*'\n"
+        "                set -p words --\n"
+        "        end\n"
+        "    end\n"
+        "    commandline -ct\n"
+        "    return 1\n"
+        "end\n"
+        "complete -c %1$s -n '__%1$s_is %2$s' -a '(complete --do-complete=(__%1$s_%2$s_rest))'\n",
+        program, command->name);
 }
 
 static void write_command(FILE *out, const char *program, const struct command *command)

@@ -9,14 +9,9 @@
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 
-static struct timeval timeval_of(uint64_t ns)
-{
-    return (struct timeval){(time_t)(ns / NS_PER_S), (suseconds_t)(ns % NS_PER_S / NS_PER_US)};
-}
-
 static void set_timer(struct connection *connection, uint64_t delay_ns)
 {
-    struct timeval delay = timeval_of(delay_ns);
+    struct timeval delay = clock_timeval(delay_ns);
     evtimer_add(connection->timer, &delay);
 }
 
@@ -280,7 +275,7 @@ void connections_add(struct connections *all, int fd, const struct credentials *
         close_connection(connection);
         return;
     }
-    struct timeval timeout = timeval_of(all->timeout_ns);
+    struct timeval timeout = clock_timeval(all->timeout_ns);
     bufferevent_set_timeouts(connection->stream, NULL, &timeout);
     bufferevent_set_max_single_write(connection->stream, 2 * WIRE_CHUNK_BYTES);
     bufferevent_setcb(connection->stream, on_readable, on_written, on_event, connection);

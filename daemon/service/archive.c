@@ -4,13 +4,13 @@
 #include <fcntl.h>
 #include <libdeflate.h>
 #include <msgpack.h>
-#include <sys/file.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "common/profile/snapshot.h"
+#include "daemon/service/own_directory.h"
 
 #define UNFINISHED ".window"
 #define COMPRESSION_LEVEL 5
@@ -29,41 +29,13 @@ struct archive {
     uint64_t bytes, sequence;
 };
 
-static int make_directories(const char *path)
-{
-    char part[PATH_MAX];
-    for (const char *end = path; *end;) {
-        end = strchrnul(end + 1, '/');
-        snprintf(part, sizeof part, "%.*s", (int)(end - path), path);
-        if (access(part, F_OK) < 0 && mkdir(part, 0700) < 0 && errno != EEXIST)
-            return -errno;
-    }
-    return 0;
-}
-
 static int claim_directory(struct archive *archive, struct error *error)
 {
-    const char *path = archive->path;
-    struct stat status;
-    int result = make_directories(path);
-    if (result < 0)
-        return error_system(error, result, "cannot make the history's directory %s", path);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return error_system(error, -errno, "cannot open the history's directory %s", path);
-    if (status.st_uid != geteuid() || status.st_mode & 022)
-        return error_set(
-            error, -EPERM,
-            "others can write to %s, so it cannot hold a history; choose a directory of your own",
-            path);
-    if (flock(fd, LOCK_EX | LOCK_NB) < 0)
-        return errno == EWOULDBLOCK
-                   ? error_set(error, -EBUSY,
-                               "another profd keeps its history in %s; give each its own directory",
-                               path)
-                   : error_system(error, -errno, "cannot lock %s", path);
+    int fd = own_directory_claim(archive->path, "history", error);
+    if (fd < 0)
+        return fd;
     cleanup_close(&archive->directory);
-    archive->directory = take_fd(&fd);
+    archive->directory = fd;
     return 0;
 }
 

@@ -18,6 +18,7 @@ struct consumer_host {
     struct workers *workers;
     struct profiler *profiler;
     struct keeper *keeper;
+    void *const *selves; /* in the order of `consumers` */
 };
 
 struct consumer {
@@ -36,3 +37,6 @@ struct consumer {
 
 /* NULL-terminated; in consumers.c. */
 extern const struct consumer *const consumers[];
+
+/* Another consumer's `self`, or NULL. On the event loop's thread. */
+void *consumer_self(const struct consumer_host *host, const struct consumer *consumer);

@@ -113,6 +113,7 @@ int continuous_create(const struct continuous_options *options, struct consumer_
     *self = (struct continuous){options->config_path, .lock = PTHREAD_MUTEX_INITIALIZER};
     struct keeper_options keeper = {host->profiler, options->unit_directory, hand_out, self};
     int result = keeper_create(&keeper, &host->keeper, error);
+    host->selves = self->states;
     self->host = *host;
     return result ?: load(self, error);
 }
