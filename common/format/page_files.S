@@ -12,9 +12,12 @@ page_before_data:
 page_after_data:
     .ascii "</script>\n<script>\n"
     .incbin "common/format/page/model.js"
+    .incbin "common/format/page/chronicle.js"
     .incbin "common/format/page/text.js"
     .incbin "common/format/page/flame.js"
     .incbin "common/format/page/strip.js"
+    .incbin "common/format/page/track_painter.js"
+    .incbin "common/format/page/tracks.js"
     .incbin "common/format/page/table.js"
     .incbin "common/format/page/app.js"
     .asciz "</script>\n"

@@ -10,6 +10,7 @@
 #include "common/profile/burst_sequence.h"
 
 #define NAMELESS_RANK 0.8 /* a function without a name must be this much better */
+#define MIN_PACE 1.8      /* times the usual */
 #define CLAIMED_SHARE 0.3 /* an episode with more of its hits in a burst is a part of that */
 #define NESTED_SHARE 0.25 /* unless it is at most this much of it, and stands out from it too */
 
@@ -25,6 +26,7 @@ struct finder {
     const struct tracks *tracks;
     struct stack_features features;
     struct burst_sequence sequences[BURST_ORDERS];
+    struct persistence persistence; /* within threads */
     ARRAY(struct candidate) candidates;
     const struct candidate **claims;         /* for each event, the burst that it is in */
     uint64_t *thread_weights, *node_weights; /* zero between uses */
@@ -41,6 +43,48 @@ static void finder_deinit(struct finder *finder)
     free(finder->node_weights);
 }
 
+static const struct timeline_event *event_of(const struct candidate *candidate, uint32_t hit)
+{
+    return candidate->sequence->events[candidate->hits[hit]];
+}
+
+/* Its time in a second of the clock, during the episode or else in all. */
+static double pace(const struct finder *finder, const struct candidate *candidate, bool during)
+{
+    const struct profile *profile = finder->tracks->tree.profile;
+    uint32_t first = during ? candidate->episode.first : 0;
+    uint32_t last = during ? candidate->episode.last : candidate->hit_count - 1;
+    struct time_window window = finder->tracks->window;
+    if (during)
+        window =
+            (struct time_window){timeline_event_span(profile, event_of(candidate, first)).since_ns,
+                                 event_of(candidate, last)->time_ns};
+    double weight = 0;
+    for (uint32_t hit = first; hit <= last; hit++)
+        weight += (double)event_of(candidate, hit)->weight;
+    return weight / (double)(window.until_ns - window.since_ns + 1);
+}
+
+/* Among all threads, a function's share also rises when the others rest, which is no burst of it.
+ */
+static int add_candidates(struct finder *finder, const struct episode_search *search,
+                          struct candidate candidate)
+{
+    const struct profile *profile = finder->tracks->tree.profile;
+    bool together = candidate.sequence == &finder->sequences[BURST_TOGETHER];
+    bool named = profile->functions.items[candidate.function].kind == FUNCTION_NAMED;
+    double usual_pace = together && search->found.count ? pace(finder, &candidate, false) : 0;
+    ARRAY_EACH (episode, &search->found) {
+        candidate.episode = *episode;
+        candidate.rank = episode->score * (named ? 1 : NAMELESS_RANK);
+        if (episode->hit_size >= persistence_longest_run(&finder->persistence) &&
+            (!together || pace(finder, &candidate, true) >= MIN_PACE * usual_pace) &&
+            ARRAY_PUSH(&finder->candidates, candidate) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
 static int gather(struct finder *finder, enum burst_order order)
 {
     const struct tracks *tracks = finder->tracks;
@@ -50,23 +94,26 @@ static int gather(struct finder *finder, enum burst_order order)
         return -ENOMEM;
     const size_t *starts = sequence->hit_starts;
     double functions = 0;
-    for (size_t i = 0; i < profile->functions.count; i++)
+    for (size_t i = 0; i < profile->functions.count; i++) {
         functions += starts[i + 1] > starts[i];
+        if (order == BURST_BY_THREAD)
+            persistence_add(&finder->persistence, sequence->hits + starts[i],
+                            (uint32_t)(starts[i + 1] - starts[i]), sequence->count);
+    }
     struct episode_search search = {
         sequence->trials, sequence->lanes, sequence->busy,
         (double)(tracks->window.until_ns - tracks->window.since_ns) / NS_PER_S,
         episodes_threshold((double)BURST_ORDERS * sequence->count, functions)};
     int result = 0;
     for (uint32_t i = 0; !result && i < profile->functions.count; i++) {
-        const uint32_t *hits = sequence->hits + starts[i];
-        uint32_t count = (uint32_t)(starts[i + 1] - starts[i]);
-        double bias = profile->functions.items[i].kind == FUNCTION_NAMED ? 1 : NAMELESS_RANK;
-        result = episodes_find(&search, hits, count);
-        ARRAY_EACH (episode, &search.found)
-            result |= ARRAY_PUSH(&finder->candidates,
-                                 (struct candidate){*episode, sequence, hits, i,
-                                                    finder->features.depths[i], count,
-                                                    bias * episode->score, search.threshold});
+        struct candidate candidate = {.sequence = sequence,
+                                      .hits = sequence->hits + starts[i],
+                                      .hit_count = (uint32_t)(starts[i + 1] - starts[i]),
+                                      .function = i,
+                                      .depth = finder->features.depths[i],
+                                      .threshold = search.threshold};
+        result = episodes_find(&search, candidate.hits, candidate.hit_count)
+                     ?: add_candidates(finder, &search, candidate);
     }
     ARRAY_FREE(&search.found);
     return result;
@@ -78,11 +125,6 @@ static int compare_candidates(const void *left, const void *right)
     if (a->rank != b->rank)
         return a->rank > b->rank ? -1 : 1;
     return (a->depth < b->depth) - (a->depth > b->depth);
-}
-
-static const struct timeline_event *event_of(const struct candidate *candidate, uint32_t hit)
-{
-    return candidate->sequence->events[candidate->hits[hit]];
 }
 
 static const struct candidate **claim_of(const struct finder *finder,

@@ -13,15 +13,35 @@
 #define RHYTHM_EPISODES 6
 #define RHYTHM_SHARE 0.1
 
+#define RARE_SHARE 0.125
+#define PRIOR_RUNS 20 /* single hits, so that the runs of one burst do not set the measure */
+#define MAX_STAY 0.5  /* longer runs are a rhythm, which each function shows by itself */
+
 /* Each is far enough from the usual share that a slow drift does not score. */
 static const struct alternative {
     double share, max_usual_share;
-} alternatives[] = {{0.95, MAX_USUAL_SHARE}, {0.5, 0.125}, {0.125, 0.0125}};
+} alternatives[] = {{0.95, MAX_USUAL_SHARE}, {0.5, RARE_SHARE}, {0.125, RARE_SHARE / 10}};
 
 double episodes_threshold(double trials, double functions)
 {
     size_t tests = LENGTH(alternatives);
     return LEAST_TAIL * log((trials + 1) * (functions + 1) * (double)tests / FALSE_ALARMS);
+}
+
+void persistence_add(struct persistence *persistence, const uint32_t *hits, uint32_t count,
+                     uint32_t trial_count)
+{
+    for (uint32_t i = 0; count <= RARE_SHARE * trial_count && i < count; i++) {
+        bool first = !i || hits[i - 1] + 1 != hits[i];
+        persistence->runs += first;
+        persistence->longer_runs += first && i + 1 < count && hits[i] + 1 == hits[i + 1];
+    }
+}
+
+double persistence_longest_run(const struct persistence *persistence)
+{
+    double stay = MIN(persistence->longer_runs / (persistence->runs + PRIOR_RUNS), MAX_STAY);
+    return stay > 0 ? 1 + log(FALSE_ALARMS / persistence->runs) / log(stay) : 1;
 }
 
 double episode_rescore(const struct episode *episode, double usual_share)

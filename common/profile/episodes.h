@@ -47,5 +47,17 @@ double episodes_threshold(double trials, double functions);
  * 0 or -ENOMEM. */
 int episodes_find(struct episode_search *search, const uint32_t *hits, uint32_t count);
 
+/* A rare function has too few episodes to measure. It is taken to stay on as rare functions do
+ * together, whose runs of adjacent hits are counted here. Start zeroed. */
+struct persistence {
+    double runs, longer_runs; /* those of two or more */
+};
+
+void persistence_add(struct persistence *persistence, const uint32_t *hits, uint32_t count,
+                     uint32_t trial_count);
+
+/* The size that none of that many runs is likely to reach. */
+double persistence_longest_run(const struct persistence *persistence);
+
 /* What it would have scored against another usual share. */
 double episode_rescore(const struct episode *episode, double usual_share);

@@ -70,13 +70,19 @@ static void print_verdict(const struct screen *screen, const struct digest *dige
 static void print_threads(const struct screen *screen, const struct digest *digest)
 {
     const struct thread_totals *threads = &digest->threads;
+    const struct profile *profile = digest->tree.profile;
+    bool states = thread_totals_have_states(profile); /* by the wall, all have the same share */
     struct item_line line =
         item_line_begin(screen, "Threads", threads->rows.count, table_columns(screen));
     for (size_t i = 0; i < MIN(threads->rows.count, MAX_THREADS); i++) {
         const struct thread_total *row = &threads->rows.items[i];
-        if (!i || row->weight)
-            item_line_add(&line, amount_share((double)row->weight, (double)digest->whole).text,
-                          heading_thread(digest->tree.profile, row->thread).text, "");
+        struct amount before = amount_share((double)row->weight, (double)digest->whole);
+        if (states)
+            snprintf(before.text, sizeof before.text, "%s %s",
+                     amount_time((double)row->state_ns[STATE_RUNNING]).text,
+                     i ? "in" : "running in");
+        if (!i || row->state_ns[STATE_RUNNING])
+            item_line_add(&line, before.text, heading_thread(profile, row->thread).text, "");
     }
     item_line_end(&line);
 }
@@ -157,7 +163,7 @@ static int print_summary(const struct screen *screen, const struct profile *prof
     /* The tables give way to the lines above them, so that the whole keeps to 24. */
     size_t extra = digest.ledger.entries.count + profile->notes.count +
                    highlights_print(screen, &chronicle, &digest.threads, table_columns(screen));
-    if (extra > SPARE_LINES)
+    if (screen->terminal && extra > SPARE_LINES)
         digest.path_count = MIN(digest.path_count, DIGEST_PATHS - MIN(extra - SPARE_LINES, 2));
     fputs(digest.whole ? "\n" : "\nNo samples.\n", screen->stream);
     if (digest.whole)

@@ -1,10 +1,12 @@
 """The web page, in Chromium."""
 
+from unittest.mock import ANY
+
 import pytest
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
 
-from harness import profiles
+from harness import profiles, stories
 from harness.browser import chromium
 from harness.profiles import Builder, report
 
@@ -180,3 +182,90 @@ def test_long_names_keep_the_end_that_tells_them_apart(page, sandbox):
         sandbox.directory / "p", {(scope + "insert",): 2, (scope + "erase",): 1}))
     (first, *_), (second, *_) = page.table()
     assert first.startswith("\u2026") and first.endswith("insert") and second.endswith("erase")
+
+
+@pytest.fixture
+def loop(page, sandbox):
+    path = stories.event_loop().save(sandbox.directory / "p")
+    page.open("convert", path)
+    return path
+
+
+def place_on_tracks(page, thread, seconds):
+    """The middle of a thread's activity, while all ten seconds are shown."""
+    top = page.driver.execute_script("""
+        const row = app.chronicle.lives.findIndex(life => life.thread === arguments[0]);
+        return app.tracks.tops[row]""", thread)
+    return 190 + (page["#track-canvas"].size["width"] - 190) * seconds / 10, top + 10
+
+
+def drawn_marks(page):
+    return page.driver.execute_script(
+        "return app.tracks.drawn.map(({mark, ...place}) => ({name: mark.name, ...place}))")
+
+
+def test_tracks_show_states_markers_and_memory(page, loop):
+    for seconds, state in (2.5, "running"), (3.5, "runnable"):
+        x, y = place_on_tracks(page, 1, seconds)
+        assert page.driver.execute_script("""
+            const [x, y, state] = arguments, {canvas} = app.tracks;
+            const context = new OffscreenCanvas(canvas.width, canvas.height).getContext('2d');
+            context.drawImage(canvas, 0, 0);
+            const bytes = [...context.getImageData(x, y, 1, 1).data].slice(0, 3);
+            return '#' + bytes.map(byte => byte.toString(16)).join('') === themeColor(state)""",
+                                          x, y, state)
+    page.point("#track-canvas", *place_on_tracks(page, 0, 4.1)).perform()
+    assert page["#tooltip"].text.split()[2:] == \
+        ["running", "at", ANY, "tenant=a", "endpoint=/login", "compact", "serve", "main"]
+    page.point("#track-canvas", place_on_tracks(page, 0, 9.5)[0], 30).perform()
+    assert "RSS 196 MiB\nUSS 152 MiB" in page["#tooltip"].text
+    marks = {mark["name"]: mark for mark in drawn_marks(page)}
+    assert set(marks) == {"deploy", "compact", "Stall", "request", "decode", "flush", "upload"}
+    assert marks["decode"]["y"] > marks["request"]["y"]
+    assert marks["deploy"]["x"] == pytest.approx(place_on_tracks(page, 0, 7)[0], abs=1)
+    page.point("#track-canvas", marks["flush"]["x"] + 1, marks["flush"]["y"] + 6).perform()
+    assert page["#tooltip"].text.split()[-3:] == ["write_out", "finish", "start"]
+
+
+def test_tracks_narrow_the_graph_as_profctl_does(page, loop):
+    start, y = place_on_tracks(page, 0, 2.5)
+    page.point("#track-canvas", start, y).click_and_hold().move_by_offset(300, 0).release().perform()
+    since, until = page.driver.execute_script("return app.choice.range")
+    assert since == pytest.approx(2.5e6, abs=2e4) and 5e6 < until < 6e6
+    span = "--since", f"+{since:.0f}us", "--until", f"+{until:.0f}us"
+    assert_table_matches(page, loop, *span)
+    page.point("#track-canvas", 20, y).click().perform()
+    assert_table_matches(page, loop, *span, "--thread", "loop")
+    page["#restore"].click()
+    Select(page["#label"]).select_by_value("endpoint=/login")
+    assert_table_matches(page, loop, "--label", "endpoint=/login")
+
+
+def test_a_stall_or_a_burst_is_one_step_away(page, loop):
+    stall = next(mark for mark in drawn_marks(page) if mark["name"] == "Stall")
+    page.point("#track-canvas", stall["x"] + 9, stall["y"] + 6).click().perform()
+    assert page.box("compact")["share"] > 0.99 and "(320 ms)" in page["#steps"].text
+    page["#restore"].click()
+    assert page.box("compact")["share"] < 0.02
+    Select(page["#incident"]).select_by_index(1)
+    assert page.box("compact")["share"] > 0.99
+
+
+def test_the_last_of_many_tracks_can_be_reached(page, sandbox):
+    page.open("convert", stories.sleepers(2000, 2).save(sandbox.directory / "p"))
+    page.driver.execute_script("app.tracks.scroller.scrollTop = 1e9; app.tracks.draw()")
+    page.point("#track-canvas", 20, page["#track-canvas"].size["height"] - 10).click().perform()
+    assert Select(page["#thread"]).first_selected_option.text.endswith("sleeper (2999)")
+
+
+def test_hostile_markers_and_labels_stay_text(page, sandbox):
+    page.open("convert", stories.hostile().save(sandbox.directory / "p"))
+    name = profiles.HOSTILE_NAMES[5]
+    Select(page["#label"]).select_by_value(f"{name}={name}")
+    assert page["#total"].text.startswith("2.00 s")
+    page.driver.execute_script("app.tracks.reveal(5); app.tracks.draw()")
+    mark = max((mark for mark in drawn_marks(page) if mark["name"] == name),
+               key=lambda mark: mark["width"])
+    page.point("#track-canvas", mark["x"] + 9, mark["y"] + 6).perform()
+    assert page["#tooltip"].text.startswith(name + ": 3.00 s")
+    assert page.driver.execute_script("return [window.hacked, document.images.length]") == [None, 0]

@@ -1,23 +1,29 @@
-// Ties the controls to the model and its three views.
+// Ties the controls to the model and its views.
 'use strict';
 
 const LABEL_COLUMNS = 10;
+const MAX_LABELS = 1000;
 
 class App {
   /** @param {PageData} data */
   constructor(data) {
     this.model = new Model(data);
     /** @type {Choice} */
-    this.choice = { thread: -1, range: null, steps: [] };
+    this.choice = { thread: -1, label: null, range: null, steps: [] };
     this.inverted = false;
     this.search = /** @type {HTMLInputElement} */ (element('search'));
     this.threads = /** @type {HTMLSelectElement} */ (element('thread'));
+    this.labels = /** @type {HTMLSelectElement} */ (element('label'));
     this.flame = new Flame(this.model, (box) => this.select(box));
     this.table = new FunctionTable(this.model, (row) => this.select(row));
-    this.strip = new Strip(this.model, this.choice, () => this.update());
+    this.chronicle = new Chronicle(this.model);
+    this.strip = new Strip(this.chronicle, this.choice, () => this.update());
+    this.tracks = new Tracks(this.chronicle, this.choice, () => this.update());
+    element('time').hidden = !this.strip.span || !this.chronicle.lives.length;
     document.documentElement.classList.toggle('dark', matchMedia('(prefers-color-scheme: dark)').matches);
     this.showHeading();
-    this.listThreads();
+    this.listLabels(this.listThreads());
+    this.listIncidents();
     this.listen();
     this.update();
     this.everything = this.model.total[0];
@@ -39,6 +45,7 @@ class App {
     element('legend').append(' shrank, grey is noise. Width is both profiles together.');
   }
 
+  /** @returns {number} the weight of all */
   listThreads() {
     const { events, threads, diff } = this.model.data;
     const rows = threads.map((name, thread) => ({ name, thread, weight: 0 }));
@@ -49,6 +56,29 @@ class App {
     for (const { name, thread, weight } of busy)
       this.threads.add(new Option(`${formatShare(weight, whole)}  ${name}`, String(thread)));
     this.threads.hidden = busy.length < 2 || diff !== null;
+    return whole;
+  }
+
+  /** @param {number} whole */
+  listLabels(whole) {
+    const totals = this.model.labelTotals().slice(0, MAX_LABELS);
+    this.labels.add(new Option('Any label', ''));
+    for (const [label, weight] of totals) this.labels.add(new Option(`${formatShare(weight, whole)}  ${label}`, label));
+    this.labels.hidden = !totals.length;
+    this.labels.addEventListener('change', () => {
+      this.choice.label = this.labels.value || null;
+      this.update();
+    });
+  }
+
+  listIncidents() {
+    const { incidents } = this.chronicle, list = /** @type {HTMLSelectElement} */ (element('incident'));
+    list.add(new Option(`Bursts and stalls (${incidents.length})`));
+    for (const mark of incidents.slice(0, MAX_INCIDENTS)) list.add(new Option(describeMark(this.model.data, mark)));
+    list.hidden = !incidents.length;
+    list.addEventListener('change', () => {
+      if (list.selectedIndex) this.tracks.zoomTo(incidents[list.selectedIndex - 1]);
+    });
   }
 
   listen() {
@@ -58,6 +88,7 @@ class App {
       ['icicle-button', '', () => this.orient(true)],
       ['', 'o', () => this.orient(!this.flame.icicle)],
       ['invert', 'i', () => { this.inverted = !this.inverted; this.update(); }],
+      ['tracks-button', 't', () => { element('tracks').toggleAttribute('hidden'); this.showControls(); this.draw(); }],
       ['focus', 'f', () => this.addStep(false)],
       ['exclude', 'x', () => this.addStep(true)],
       ['', 'u', () => { this.choice.steps.pop(); this.update(); }],
@@ -71,7 +102,7 @@ class App {
     document.addEventListener('keydown', (event) => {
       if (event.ctrlKey || event.metaKey || event.altKey || element('help').hasAttribute('open')) return;
       const act = this.localAction(event) ?? actions.find(([, key]) => key === event.key)?.[2];
-      if (!act || event.target === this.threads) return;
+      if (!act || event.target instanceof HTMLSelectElement) return;
       if (event.target === this.search && event.key !== 'Escape' && event.key !== 'Enter') return;
       event.preventDefault();
       act();
@@ -79,6 +110,7 @@ class App {
     this.search.addEventListener('input', () => this.find());
     this.threads.addEventListener('change', () => {
       this.choice.thread = Number(this.threads.value);
+      this.tracks.reveal(this.choice.thread);
       this.update();
     });
     new ResizeObserver(() => this.draw()).observe(element('graph'));
@@ -124,8 +156,7 @@ class App {
   }
 
   restore() {
-    Object.assign(this.choice, { thread: -1, range: null, steps: [] });
-    this.threads.value = '-1';
+    Object.assign(this.choice, { thread: -1, label: null, range: null, steps: [] });
     this.update();
   }
 
@@ -169,10 +200,14 @@ class App {
 
   showControls() {
     const { choice, flame } = this;
-    const pressed = { 'flame-button': !flame.icicle, 'icicle-button': flame.icicle, invert: this.inverted };
+    const pressed = { 'flame-button': !flame.icicle, 'icicle-button': flame.icicle, invert: this.inverted,
+                      'tracks-button': !element('tracks').hidden };
     for (const [id, on] of Object.entries(pressed)) element(id).setAttribute('aria-pressed', String(on));
     for (const id of ['focus', 'exclude']) element(id).toggleAttribute('disabled', !this.canStep());
-    element('restore').toggleAttribute('disabled', !choice.steps.length && !choice.range && choice.thread < 0);
+    element('restore').toggleAttribute('disabled', !choice.steps.length && !choice.range && choice.thread < 0 && !choice.label);
+    this.threads.value = String(choice.thread);
+    this.labels.value = choice.label ?? '';
+    if (!choice.range) /** @type {HTMLSelectElement} */ (element('incident')).selectedIndex = 0;
   }
 
   showChoice() {
@@ -187,7 +222,8 @@ class App {
       this.update();
     });
     if (choice.range) {
-      chip(choice.range.map((time) => formatAmount(time * 1000, 'nanoseconds')).join(' to '),
+      const [from, to] = choice.range;
+      chip(`${formatClock(model.data, from)} to ${formatClock(model.data, to)} (${formatAmount((to - from) * 1000, 'nanoseconds')})`,
            () => { choice.range = null; });
     }
     choice.steps.forEach(({ exclude, fn }, index) =>
@@ -202,12 +238,14 @@ class App {
     this.select(null);
     this.find();
     this.strip.draw();
+    this.tracks.draw();
   }
 
   draw() {
     this.flame.resize();
     this.flame.draw();
     this.strip.draw();
+    this.tracks.draw();
   }
 }
 

@@ -94,16 +94,9 @@ class Flame {
 
   /** @param {MouseEvent} event */
   hover(event) {
-    const box = this.boxAt(event), tooltip = element('tooltip');
-    tooltip.hidden = !box;
+    const box = this.boxAt(event);
     this.canvas.style.cursor = box ? 'pointer' : '';
-    if (!box) return;
-    tooltip.textContent = describe(this.model, box).join('\n');
-    tooltip.style.left = '0';
-    tooltip.style.left = `${Math.min(event.clientX + 14, window.innerWidth - tooltip.offsetWidth - 8)}px`;
-    const below = event.clientY + 18;
-    const fits = below + tooltip.offsetHeight < window.innerHeight;
-    tooltip.style.top = `${fits ? below : event.clientY - tooltip.offsetHeight - 10}px`;
+    showTooltip(event, box ? describe(this.model, box) : []);
   }
 
   /** @param {number} hue @param {number} saturation @param {number} lightness as on a light page */
@@ -115,12 +108,11 @@ class Flame {
   /** Warm for named code, by module and then by name; grey for what is no code. @param {number} fn */
   functionColor(fn) {
     const [name, module, kind] = this.model.data.functions[fn];
-    /** @param {string} text */
-    const hash = (text) => [...text.slice(-40)].reduce((sum, each) => (sum * 31 + each.charCodeAt(0)) % 9973, 7);
+    if (kind === KIND.synthetic && name.startsWith('[blocked')) return this.shade(213, 55, 85);
     if (kind === KIND.synthetic) return this.shade(220, 10, 84);
-    if (kind === KIND.kernel) return this.shade(195 + hash(name) % 20, 62, 74);
-    const hue = 10 + (module ? hash(module) % 4 * 9 + hash(name) % 12 : hash(name) % 38);
-    return this.shade(hue, kind === KIND.unnamed ? 48 : 92, (kind === KIND.unnamed ? 76 : 68) + hash(name) % 8);
+    if (kind === KIND.kernel) return this.shade(195 + hashText(name) % 20, 62, 74);
+    const hue = 10 + (module ? hashText(module) % 4 * 9 + hashText(name) % 12 : hashText(name) % 38);
+    return this.shade(hue, kind === KIND.unnamed ? 48 : 92, (kind === KIND.unnamed ? 76 : 68) + hashText(name) % 8);
   }
 
   /** @param {Box} box */

@@ -6,16 +6,22 @@
  * @property {string} heading a title, then lines that each begin with a label of 10 columns
  * @property {string} unit nanoseconds, samples or bytes
  * @property {number} unitWeight the weight of one of those
- * @property {number} durationUs
+ * @property {[number, number]} windowUs the part of the recording that has timestamps
+ * @property {number} clockUs the local time of day at the start of the recording
  * @property {[string, string, number][]} functions name, module and kind
  * @property {string[]} threads
  * @property {number[]} nodes pairs of the distance back to the parent and the function; 0 is the root
- * @property {number[]} events fours of node, thread, microseconds plus 1 (0 if unknown) and weight
+ * @property {number[]} events fives of node, thread, microseconds plus 1 (0 if unknown), weight, and
+ *   the set of labels times STATES plus the state; by thread, then by time
+ * @property {[number, string][]} labels the set without this label, and the label; set N is row N - 1
+ * @property {number[]} marks sixes of start, length, thread plus 1, name, node and kind
+ * @property {string[]} markNames except a burst's, whose name is a function
+ * @property {number[]} memory threes of time, RSS and USS
  * @property {?{threadsBefore: number, per: number[], grain: number[], z: number}} diff
  */
 
 /** @typedef {{exclude: boolean, fn: number}} Step */
-/** @typedef {{thread: number, range: ?[number, number], steps: Step[]}} Choice */
+/** @typedef {{thread: number, label: ?string, range: ?[number, number], steps: Step[]}} Choice */
 
 /**
  * What something costs. In a diff, `before` is the earlier profile's part of the sum of both.
@@ -29,7 +35,9 @@
  *                   calls: number[], leaves: number[]}} Box
  */
 
-const EVENT_FIELDS = 4;
+const EVENT_FIELDS = 5;
+const STATES = 3;
+const STATE = { running: 0, runnable: 1, blocked: 2 };
 const Z_95 = 1.96;
 const KIND = { named: 0, unnamed: 1, synthetic: 2, kernel: 3 };
 
@@ -57,7 +65,64 @@ class Model {
     this.totalBefore = new Float64Array(count);
     /** Where each node's time goes under the present steps; 0 if it is not shown. */
     this.target = new Uint32Array(count);
+    /** For each set of labels, whether it is shown. */
+    this.chosenSets = new Uint8Array(data.labels.length + 1);
+    this.microsecondsPerWeight = data.unit === 'nanoseconds' ? 1e-3 : 0;
     this.height = 0;
+  }
+
+  /** Of the event that begins at that place in `events`. @param {number} at */
+  state(at) {
+    return this.data.events[at + 4] % STATES;
+  }
+
+  /** @param {number} at */
+  labelSet(at) {
+    return Math.floor(this.data.events[at + 4] / STATES);
+  }
+
+  /** A sample leads up to its time, and a wait follows it. @param {number} at */
+  start(at) {
+    const { events } = this.data;
+    return events[at + 2] - 1 - (this.state(at) ? 0 : events[at + 3] * this.microsecondsPerWeight);
+  }
+
+  /** @param {number} at */
+  end(at) {
+    return this.start(at) + this.data.events[at + 3] * this.microsecondsPerWeight;
+  }
+
+  /** Whether the steps and the label leave it in. @param {number} at */
+  shows(at) {
+    return this.target[this.data.events[at]] > 0 && this.chosenSets[this.labelSet(at)] > 0;
+  }
+
+  /** @param {number} at */
+  labelsOf(at) {
+    const { labels } = this.data, names = [];
+    for (let set = this.labelSet(at); set; set = labels[set - 1][0]) names.unshift(labels[set - 1][1]);
+    return names;
+  }
+
+  /** Each label with its weight, the heaviest first. */
+  labelTotals() {
+    const { labels, events } = this.data, bySet = new Float64Array(labels.length + 1);
+    for (let at = 0; labels.length && at < events.length; at += EVENT_FIELDS) bySet[this.labelSet(at)] += events[at + 3];
+    /** @type {Map<string, number>} */
+    const totals = new Map();
+    for (let set = labels.length; set > 0; set--) {
+      const [rest, name] = labels[set - 1];
+      if (bySet[set]) totals.set(name, (totals.get(name) ?? 0) + bySet[set]);
+      bySet[rest] += bySet[set];
+    }
+    return [...totals].sort((a, b) => b[1] - a[1]);
+  }
+
+  /** The part of its weight that lies in the range. @param {number} at @param {[number, number]} range */
+  weightWithin(at, [from, to]) {
+    const { events } = this.data, time = events[at + 2] - 1;
+    if (time < 0 || !this.state(at)) return time >= from && time <= to ? events[at + 3] : 0;
+    return Math.max(Math.min(this.end(at), to) - Math.max(time, from), 0) / this.microsecondsPerWeight;
   }
 
   /** @param {number} fn */
@@ -92,18 +157,19 @@ class Model {
   }
 
   /** @param {Choice} choice */
-  select({ thread, range, steps }) {
+  select({ thread, label, range, steps }) {
     const { events, diff, unitWeight } = this.data;
     const { parent, self, selfBefore, total, totalBefore } = this;
     this.applySteps(steps);
+    this.chosenSets[0] = Number(label === null);
+    this.data.labels.forEach(([rest, name], row) => { this.chosenSets[row + 1] = this.chosenSets[rest] || Number(name === label); });
     self.fill(0);
     selfBefore.fill(0);
     for (let at = 0; at < events.length; at += EVENT_FIELDS) {
-      const node = this.target[events[at]], time = events[at + 2] - 1;
-      if (!node || (thread >= 0 && events[at + 1] !== thread)) continue;
-      if (range && (time < range[0] || time > range[1])) continue;
+      if (!this.shows(at) || (thread >= 0 && events[at + 1] !== thread)) continue;
+      const node = this.target[events[at]], weight = range ? this.weightWithin(at, range) : events[at + 3];
       const before = diff !== null && events[at + 1] < diff.threadsBefore;
-      const value = events[at + 3] / unitWeight / (diff ? diff.per[before ? 0 : 1] : 1);
+      const value = weight / unitWeight / (diff ? diff.per[before ? 0 : 1] : 1);
       self[node] += value;
       if (before) selfBefore[node] += value;
     }

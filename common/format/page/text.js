@@ -26,6 +26,24 @@ function freshContext(canvas) {
   return context;
 }
 
+/** Beside the pointer; hidden if there are no lines. @param {MouseEvent} event @param {string[]} lines */
+function showTooltip(event, lines) {
+  const tooltip = element('tooltip');
+  tooltip.hidden = !lines.length;
+  if (!lines.length) return;
+  tooltip.textContent = lines.join('\n');
+  tooltip.style.left = '0';
+  tooltip.style.left = `${Math.min(event.clientX + 14, window.innerWidth - tooltip.offsetWidth - 8)}px`;
+  const below = event.clientY + 18;
+  const fits = below + tooltip.offsetHeight < window.innerHeight;
+  tooltip.style.top = `${fits ? below : event.clientY - tooltip.offsetHeight - 10}px`;
+}
+
+/** For a colour that a name keeps. @param {string} text */
+function hashText(text) {
+  return [...text.slice(-40)].reduce((sum, each) => (sum * 31 + each.charCodeAt(0)) % 9973, 7);
+}
+
 /** @param {string} name of a colour in page.css */
 function themeColor(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
@@ -52,6 +70,18 @@ function formatAmount(value, unit) {
   let index = 0;
   for (; index < 3 && value >= 999.5; index++) value /= step;
   return value ? `${value.toFixed(value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2)} ${names[index]}` : '0';
+}
+
+/** @param {PageData} data @param {number} time in microseconds @param {number} [digits] of the fraction */
+function formatClock({ clockUs }, time, digits = 3) {
+  const us = Math.round(clockUs + time) % 864e8;
+  return new Date(us / 1000).toISOString().slice(11, 19) + (digits ? `.${String(1e6 + us % 1e6).slice(1, 1 + digits)}` : '');
+}
+
+/** @param {PageData} data @param {Mark} mark */
+function describeMark(data, { kind, name, start, end }) {
+  const length = kind === MARK.instant ? '' : `${formatAmount((end - start) * 1000, 'nanoseconds')} `;
+  return `${kind === MARK.burst ? 'Burst of ' : ''}${name.slice(0, 200)}: ${length}at ${formatClock(data, start)}`;
 }
 
 /** @param {number} change @param {string} unit */
