@@ -1,4 +1,5 @@
 #include "daemon/command/commands.h"
+#include "daemon/service/config_page.h"
 
 static const struct command *const commands[] = {
     &attach_command, &run_command, &serve_command, &doctor_command, NULL,
@@ -12,6 +13,7 @@ static const struct program profd = {
                 "profd attach 1234            sample in the background; then use profctl\n"
                 "profd doctor 1234            why can it not be profiled?\n",
     .commands = commands,
+    .write_config_page = config_page_write,
     .companion = "profctl",
     .companion_commands =
         (const char *const[]){"start", "stop", "status", "list", "reset", "detach", "shutdown",

@@ -31,6 +31,7 @@ struct program {
     /* The companion program and its commands, for users who mix the two up. */
     const char *companion;
     const char *const *companion_commands;
+    void (*write_config_page)(FILE *out); /* the manual page NAME.conf(5); may be NULL */
 };
 
 /* Returns the exit status. Output that could not be written to stdout is a failure. */

@@ -134,6 +134,8 @@ void manual_list_pages(FILE *out, const struct program *program)
     fprintf(out, "%s.1\n", program->name);
     for (const struct command *const *command = program->commands; *command; command++)
         fprintf(out, "%s-%s.1\n", program->name, (*command)->name);
+    if (program->write_config_page)
+        fprintf(out, "%s.conf.5\n", program->name);
 }
 
 static bool is_page(const char *page, const char *program, const char *suffix, int section)
@@ -145,6 +147,10 @@ static bool is_page(const char *page, const char *program, const char *suffix, i
 
 int manual_write(FILE *out, const struct program *program, const char *page, struct error *error)
 {
+    if (program->write_config_page && is_page(page, program->name, ".conf", 5)) {
+        program->write_config_page(out);
+        return 0;
+    }
     if (is_page(page, program->name, "", 1)) {
         write_program(out, program);
         return 0;
