@@ -77,7 +77,7 @@ static int add_candidates(struct finder *finder, const struct episode_search *se
     ARRAY_EACH (episode, &search->found) {
         candidate.episode = *episode;
         candidate.rank = episode->score * (named ? 1 : NAMELESS_RANK);
-        if (episode->hit_size >= persistence_longest_run(&finder->persistence) &&
+        if (!persistence_explains(&finder->persistence, episode, search->threshold) &&
             (!together || pace(finder, &candidate, true) >= MIN_PACE * usual_pace) &&
             ARRAY_PUSH(&finder->candidates, candidate) < 0)
             return -ENOMEM;

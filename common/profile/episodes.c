@@ -31,17 +31,22 @@ double episodes_threshold(double trials, double functions)
 void persistence_add(struct persistence *persistence, const uint32_t *hits, uint32_t count,
                      uint32_t trial_count)
 {
+    double runs = 0, longer_runs = 0;
     for (uint32_t i = 0; count <= RARE_SHARE * trial_count && i < count; i++) {
         bool first = !i || hits[i - 1] + 1 != hits[i];
-        persistence->runs += first;
-        persistence->longer_runs += first && i + 1 < count && hits[i] + 1 == hits[i + 1];
+        runs += first;
+        longer_runs += first && i + 1 < count && hits[i] + 1 == hits[i + 1];
     }
+    persistence->runs += runs;
+    persistence->stay = MAX(persistence->stay, longer_runs / (runs + PRIOR_RUNS));
 }
 
-double persistence_longest_run(const struct persistence *persistence)
+bool persistence_explains(const struct persistence *persistence, const struct episode *episode,
+                          double threshold)
 {
-    double stay = MIN(persistence->longer_runs / (persistence->runs + PRIOR_RUNS), MAX_STAY);
-    return stay > 0 ? 1 + log(FALSE_ALARMS / persistence->runs) / log(stay) : 1;
+    double stay = MIN(persistence->stay, MAX_STAY);
+    return stay > 0 && (episode->hit_size < 1 + log(FALSE_ALARMS / persistence->runs) / log(stay) ||
+                        episode->score * (1 - stay) < threshold);
 }
 
 double episode_rescore(const struct episode *episode, double usual_share)

@@ -47,17 +47,19 @@ double episodes_threshold(double trials, double functions);
  * 0 or -ENOMEM. */
 int episodes_find(struct episode_search *search, const uint32_t *hits, uint32_t count);
 
-/* A rare function has too few episodes to measure. It is taken to stay on as rare functions do
- * together, whose runs of adjacent hits are counted here. Start zeroed. */
+/* A rare function has too few episodes to measure. It is taken to stay on as the most persistent
+ * uncommon function does, judged by its runs of adjacent hits. Start zeroed. */
 struct persistence {
-    double runs, longer_runs; /* those of two or more */
+    double runs; /* of all of them */
+    double stay; /* the chance that a run goes on */
 };
 
 void persistence_add(struct persistence *persistence, const uint32_t *hits, uint32_t count,
                      uint32_t trial_count);
 
-/* The size that none of that many runs is likely to reach. */
-double persistence_longest_run(const struct persistence *persistence);
+/* Whether such runs could make up the episode: one long one, or a few that fall together. */
+bool persistence_explains(const struct persistence *persistence, const struct episode *episode,
+                          double threshold);
 
 /* What it would have scored against another usual share. */
 double episode_rescore(const struct episode *episode, double usual_share);
