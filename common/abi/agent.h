@@ -37,10 +37,13 @@ struct agent_control {
 };
 
 enum agent_operation {
-    AGENT_SETUP,   /* begin a session: share the memfd, install the handler */
-    AGENT_ARM,     /* give this thread an alternate stack, a ring and a timer */
-    AGENT_RELEASE, /* take this thread's timer, and undo changes to its mask and its stack */
-    AGENT_RETIRE,  /* end the session */
+    AGENT_SETUP,      /* begin a session: share the memfd, install the handler */
+    AGENT_ARM,        /* give this thread an alternate stack, a ring and a timer */
+    AGENT_RELEASE,    /* take this thread's timer, and undo changes to its mask and its stack */
+    AGENT_RETIRE,     /* end the session */
+    AGENT_HEAP_SETUP, /* share the memfd of the heap hooks; its arguments are those of a setup */
+    AGENT_HEAP_PATCH, /* apply the list in there; the first such call begins their session */
+    AGENT_HEAP_RETIRE,
 };
 
 /* Which signal handlers would have cut short the system call that the thread was in. */

@@ -9,17 +9,20 @@
 #include "common/abi/pages.h"
 #include ARCH_HEADER(common/abi/stub)
 
-#define AGENT_CODE_BYTES 0x4000
+#define AGENT_CODE_BYTES 0x8000
 #define AGENT_STUB_COUNT 256
 #define AGENT_STUB_BYTES 0x400
 #define AGENT_TEXT_BYTES PAGE_ROUND_UP(AGENT_CODE_BYTES + AGENT_STUB_COUNT * AGENT_STUB_BYTES)
 
 #define AGENT_STATE_OFFSET (AGENT_TEXT_BYTES + PAGE_MAX_BYTES)
-#define AGENT_STATE_BYTES 0xa3000
+#define AGENT_STATE_BYTES (0xa3000 + AGENT_HEAP_STATE_BYTES)
+#define AGENT_HEAP_STATE_BYTES 0x19000 /* the last part of the state */
 #define AGENT_CALL_STACK_BYTES (0x800 + AGENT_STUB_FRAME_BYTES)
 #define AGENT_BYTES                                                                                \
     PAGE_ROUND_UP(AGENT_STATE_OFFSET + AGENT_STATE_BYTES +                                         \
                   AGENT_STUB_COUNT * AGENT_CALL_STACK_BYTES)
+
+#define HEAP_TABLE_OFFSET 0x400 /* in the lasting state */
 
 #define AGENT_MAGIC 0x74676164666f7270 /* "profdagt" */
 

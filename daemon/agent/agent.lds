@@ -6,6 +6,8 @@ SECTIONS
     . = 0;
     .text : { agent_start = .; KEEP(*(.header)) *(.text.hot*) agent_hot_end = .; *(.text*) *(.rodata*)
               agent_lasting = agent_start + AGENT_TEXT_BYTES;
+              heap_table = agent_lasting + HEAP_TABLE_OFFSET;
+              heap_state = agent_start + AGENT_STATE_OFFSET + AGENT_STATE_BYTES - AGENT_HEAP_STATE_BYTES;
               agent_state = agent_start + AGENT_STATE_OFFSET; }
     ASSERT(. <= AGENT_CODE_BYTES, "the agent has outgrown its mapping")
     .unwanted : { *(.data*) *(.bss*) *(.got*) *(.plt*) *(.iplt) *(.igot*) *(.rela*) }

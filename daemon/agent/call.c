@@ -15,8 +15,11 @@ uint64_t agent_call(const struct agent_call *call)
     case AGENT_RELEASE:
         result = thread_release(call);
         break;
-    default:
+    case AGENT_RETIRE:
         result = session_retire(call->session);
+        break;
+    default:
+        result = heap_call(call, reply);
     }
     reply->result = result;
     reply->state = REPLY_RETURNED;

@@ -23,19 +23,22 @@ long memory_map(size_t bytes, int protection, int flags, int fd, bool locked)
 }
 
 /* The memfd is closed, but growing a shared mapping from size 0 maps its file once more. */
-long memory_map_ring(uint32_t slot)
+long memory_map_after(const void *view, size_t offset, size_t bytes)
 {
-    size_t offset = agent_state.view_bytes + slot * RING_MAPPING_BYTES;
-    long file =
-        SYSCALL(mremap, agent_state.control, 0, offset + RING_MAPPING_BYTES, MREMAP_MAYMOVE);
+    long file = SYSCALL(mremap, view, 0, offset + bytes, MREMAP_MAYMOVE);
     if (file < 0)
         return file;
-    long ring = file + (long)offset;
+    long part = file + (long)offset;
     SYSCALL(munmap, file, offset);
-    long result = SYSCALL(mprotect, ring, RING_MAPPING_BYTES, PROT_READ | PROT_WRITE);
+    long result = SYSCALL(mprotect, part, bytes, PROT_READ | PROT_WRITE);
     if (result < 0)
-        SYSCALL(munmap, ring, RING_MAPPING_BYTES);
-    return result < 0 ? result : ring;
+        SYSCALL(munmap, part, bytes);
+    return result < 0 ? result : part;
+}
+
+int memory_wipe_on_fork(void)
+{
+    return (int)SYSCALL(madvise, &agent_state, AGENT_BYTES - AGENT_STATE_OFFSET, MADV_WIPEONFORK);
 }
 
 /* A stack is never unmapped, since only its thread could stop using it; a later one inherits it. */

@@ -3,34 +3,17 @@
 
 #include "common/abi/record.h"
 #include ARCH_HEADER(daemon/agent/context)
+#include "daemon/agent/readable.h"
 #include "daemon/agent/state.h"
 
 enum {
     WORD_BUDGET = 6144, /* frames or copied words for each tick: about 1% of the thread's time */
-    FOREIGN_STACK_COPY_BYTES = 64 << 10,
     MIN_ROOM_BYTES = 4096,
 };
 
 static uint64_t smaller(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
-}
-
-/* The kernel reads the new mask before it rejects the operation, so nothing changes. */
-static bool is_readable(uint64_t address)
-{
-    return address && !agent_lasting.notice.no_syscalls &&
-           SYSCALL(rt_sigprocmask, -1, address, NULL, 8) == -EINVAL;
-}
-
-/* Coroutines, alternate stacks and false unwind data lead to memory that nobody vouches for. */
-static bool reach_by_asking(struct walk_memory *memory, uint64_t address)
-{
-    if (!is_readable(address))
-        return false;
-    memory->low = address & -PAGE_MIN_BYTES;
-    memory->high = (address + 8 + PAGE_MIN_BYTES - 1) & -PAGE_MIN_BYTES;
-    return true;
 }
 
 static struct walk_memory known_stack(const struct slot *slot, uint64_t sp)
@@ -50,9 +33,7 @@ static struct walk_memory readable_stack(const struct slot *slot, uint64_t sp)
     if (memory.high || !is_readable(sp))
         return memory;
     memory.low = is_readable(sp - RED_ZONE_BYTES) ? sp - RED_ZONE_BYTES : sp;
-    memory.high = (sp & -PAGE_MIN_BYTES) + PAGE_MIN_BYTES;
-    while (memory.high - sp < FOREIGN_STACK_COPY_BYTES && is_readable(memory.high))
-        memory.high += PAGE_MIN_BYTES;
+    memory.high = readable_end(sp);
     return memory;
 }
 
@@ -130,11 +111,9 @@ static uint64_t read_time(void)
 {
     /* The coarse clock needs neither a system call nor the TSC, either of which may be denied,
      * and CPU timers fire on the very tick that advances it. No time namespace shifts it. */
-    struct timespec now = {0};
     bool exact = agent_state.control->exact_times;
-    if (agent_state.clock_gettime)
-        agent_state.clock_gettime(exact ? CLOCK_MONOTONIC : CLOCK_REALTIME_COARSE, &now);
-    return ((uint64_t)now.tv_sec * 1000000000 + now.tv_nsec) | (exact ? RECORD_EXACT_TIME : 0);
+    return clock_read(agent_state.clock_gettime, exact ? CLOCK_MONOTONIC : CLOCK_REALTIME_COARSE) |
+           (exact ? RECORD_EXACT_TIME : 0);
 }
 
 __attribute__((hot)) void sample_take(struct slot *slot, uint32_t periods,

@@ -82,6 +82,7 @@ void session_wind_down(struct slot *slot, ucontext_t *context)
             signals_discard_ticks();
         else
             tear_down();
+        heap_evict();
     }
     end_change(0);
 }
@@ -111,8 +112,8 @@ static int set_up(const struct agent_call *call, struct agent_reply *reply)
 
 int session_setup(const struct agent_call *call, struct agent_reply *reply)
 {
-    long result = SYSCALL(madvise, &agent_state, AGENT_BYTES - AGENT_STATE_OFFSET, MADV_WIPEONFORK);
+    int result = memory_wipe_on_fork();
     if (result < 0)
-        return (int)result;
+        return result;
     return begin_change() ? end_change(set_up(call, reply)) : -EAGAIN;
 }

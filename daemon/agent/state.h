@@ -3,6 +3,7 @@
 #pragma once
 
 #include <linux/futex.h>
+#include <time.h>
 
 #include "common/abi/agent.h"
 #include "common/unwind/row_cache.h"
@@ -60,7 +61,8 @@ struct agent_lasting {
     struct displaced displaced[2];
 };
 
-_Static_assert(sizeof(struct agent_state) <= AGENT_STATE_BYTES, "the state has outgrown its place");
+_Static_assert(sizeof(struct agent_state) <= AGENT_STATE_BYTES - AGENT_HEAP_STATE_BYTES,
+               "the state has outgrown its place");
 _Static_assert(sizeof(struct agent_control) <= AGENT_CONTROL_BYTES, "so has the control block");
 
 extern const char agent_start[], agent_hot_end[]; /* the code of a usual sample */
@@ -75,6 +77,15 @@ static inline uint64_t mask_of(int signal)
 static inline bool session_is_orphan(void)
 {
     return !(agent_state.control->owner & FUTEX_TID_MASK);
+}
+
+/* Through the vDSO's function. 0 without one. */
+static inline uint64_t clock_read(int (*function)(int, struct timespec *), int clock)
+{
+    struct timespec now = {0};
+    if (function)
+        function(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 /* handler.c */
@@ -108,7 +119,9 @@ static inline struct slot *slot_of(const siginfo_t *info)
 
 /* memory.c: each mapping function returns an address or a negative errno */
 long memory_map(size_t bytes, int protection, int flags, int fd, bool locked);
-long memory_map_ring(uint32_t slot);
+/* Maps a part of the memfd that `view` shows, writable. */
+long memory_map_after(const void *view, size_t offset, size_t bytes);
+int memory_wipe_on_fork(void);
 long memory_take_altstack(int32_t tid, bool locked);
 /* The program's SA_ONSTACK handlers run there too. Untouched pages cost nothing. */
 #define ALTSTACK_BYTES (1 << 20)
@@ -127,6 +140,11 @@ int session_retire(uint64_t session);
 int session_evict(void);
 
 void session_wind_down(struct slot *slot, ucontext_t *context);
+
+/* heap_session.c */
+int heap_call(const struct agent_call *call, struct agent_reply *reply);
+/* Ends the hooks' session if its daemon is dead. */
+void heap_evict(void);
 
 /* call.c */
 uint64_t agent_call(const struct agent_call *call);

@@ -81,7 +81,9 @@ static int arm_slot(struct slot *slot, const struct agent_call *call)
         slot->altstack = NULL;
     }
     if (!slot->ring) {
-        long ring = memory_map_ring(call->slot);
+        long ring = memory_map_after(agent_state.control,
+                                     agent_state.view_bytes + call->slot * RING_MAPPING_BYTES,
+                                     RING_MAPPING_BYTES);
         if (ring < 0)
             return -ENOMEM;
         slot->ring = (struct ring *)ring;

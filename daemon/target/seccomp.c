@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <string.h>
@@ -33,12 +34,15 @@ static const struct seccomp_call calls[] = {
     {CALL(mmap), THIRD | FOURTH, {0, 0, PROT_READ, MAP_SHARED, -1}},
     {CALL(mprotect), THIRD, {0, 0, PROT_READ | PROT_WRITE}},
     {CALL(mprotect), THIRD, {0, 0, PROT_NONE}},
+    {CALL(mprotect), THIRD, {0, 0, PROT_READ}},
     {CALL(mremap), FOURTH, {1, 0, 0, MREMAP_MAYMOVE}},
     {CALL(munmap)},
     {CALL(munlock)},
     {CALL(madvise), THIRD, {0, 0, MADV_WIPEONFORK}},
     {CALL(madvise), THIRD, {0, 0, MADV_DONTFORK}},
     {CALL(madvise), THIRD, {0, 0, MADV_DONTDUMP}},
+    {CALL(madvise), THIRD, {0, 0, MADV_DONTNEED}},
+    {CALL(futex), 0, {1, FUTEX_WAKE_OP_PRIVATE}},
     {CALL(memfd_create)},
     {CALL(newfstatat), 0, {-1}},
     {CALL(openat), THIRD, {-1, 0, O_RDWR | O_CLOEXEC}},
