@@ -241,12 +241,12 @@ json_t *client_new_request(const char *command, const struct selection *selectio
 json_t *client_add_sampling(json_t *request, const struct sampling_choices *choices)
 {
     json_t *children = choices->children ? json_true() : NULL;
-    return extend_request(request, json_pack("{ss* ss* so* so* so* so*}", "engine", choices->engine,
-                                             "signal", choices->signal, "rate",
-                                             optional_number(choices->rate_hz), "children",
-                                             choices->no_children ? json_false() : children,
-                                             "kernel", choices->kernel ? json_true() : NULL,
-                                             "title", optional_text(choices->title)));
+    return extend_request(
+        request,
+        json_pack("{ss* ss* ss* so* so* so* so*}", "engine", choices->engine, "mode", choices->mode,
+                  "signal", choices->signal, "rate", optional_number(choices->rate_hz), "children",
+                  choices->no_children ? json_false() : children, "kernel",
+                  choices->kernel ? json_true() : NULL, "title", optional_text(choices->title)));
 }
 
 int client_call(const char *socket, json_t *request, json_t **reply, struct error *error)

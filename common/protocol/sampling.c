@@ -7,6 +7,7 @@ static const char *const engine_names[] = {
     [ENGINE_AUTO] = "auto", [ENGINE_SIGNAL] = "signal", [ENGINE_BPF] = "bpf", NULL};
 static const char *const signal_names[] = {
     [SIGNAL_AUTO] = "auto", [SIGNAL_PROF] = "prof", [SIGNAL_URG] = "urg", NULL};
+static const char *const mode_names[] = {[false] = "cpu", [true] = "wall", NULL};
 
 static int parse_name(const char *text, const char *const *names, const char **name,
                       struct error *error)
@@ -28,6 +29,11 @@ int sampling_parse_signal(const char *text, void *field, struct error *error)
     return parse_name(text, signal_names, field, error);
 }
 
+int sampling_parse_mode(const char *text, void *field, struct error *error)
+{
+    return parse_name(text, mode_names, field, error);
+}
+
 int sampling_parse_rate(const char *text, void *field, struct error *error)
 {
     return options_number(text, 1, SAMPLING_MAX_HZ, field, error);
@@ -46,6 +52,8 @@ int sampling_parse_title(const char *text, void *field, struct error *error)
 const struct option_spec sampling_options[] = {
     {"rate", 'r', "HZ", sampling_parse_rate, FIELD(rate_hz),
      "samples per CPU second of each thread (250)"},
+    {"mode", 0, "MODE", sampling_parse_mode, FIELD(mode),
+     "wall adds the time spent waiting: cpu or wall (cpu)"},
     {"children", 0, NULL, option_flag, FIELD(children), "cover present and future descendants"},
     {"no-children", 0, NULL, option_flag, FIELD(no_children), "cover the process alone"},
     {"kernel", 0, NULL, option_flag, FIELD(kernel), "add kernel frames to the stacks (needs BPF)"},
@@ -63,6 +71,8 @@ struct sampling sampling_resolve(struct sampling defaults, const struct sampling
         sampling.engine = options_choice(choices->engine, engine_names, NULL);
     if (choices->signal)
         sampling.signal = options_choice(choices->signal, signal_names, NULL);
+    if (choices->mode)
+        sampling.wall = options_choice(choices->mode, mode_names, NULL);
     if (choices->rate_hz)
         sampling.rate_hz = choices->rate_hz;
     sampling.children = (defaults.children || choices->children) && !choices->no_children;

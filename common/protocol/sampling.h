@@ -26,11 +26,12 @@ struct sampling {
     uint32_t rate_hz;
     bool children;
     bool kernel; /* join kernel frames to the stacks */
+    bool wall;   /* record time off the CPU too */
 };
 
 /* What a user asked for; zero where the defaults are to hold. */
 struct sampling_choices {
-    const char *engine, *signal; /* static names, as the option table stores them */
+    const char *engine, *signal, *mode; /* static names, as the option table stores them */
     uint32_t rate_hz;
     bool children, no_children, kernel;
     const char *title;
@@ -41,7 +42,7 @@ struct sampling_choices {
 
 /* The option table for a struct sampling_choices, and those of its parsers that requests share. */
 extern const struct option_spec sampling_options[];
-option_parser sampling_parse_engine, sampling_parse_signal, sampling_parse_rate,
-    sampling_parse_title;
+option_parser sampling_parse_engine, sampling_parse_signal, sampling_parse_mode,
+    sampling_parse_rate, sampling_parse_title;
 
 struct sampling sampling_resolve(struct sampling defaults, const struct sampling_choices *choices);

@@ -1,11 +1,17 @@
 #include "daemon/recording/books.h"
 
+#include "common/base/clock.h"
+
+/* An exit may be noted before the thread's last samples are in. No id comes round so soon. */
+#define ID_REST_NS NS_PER_S
+
 void books_deinit(struct books *books)
 {
     ARRAY_FREE(&books->processes);
     ARRAY_FREE(&books->accounts);
     ARRAY_FREE(&books->claims);
     map_deinit(&books->claim_index);
+    map_deinit(&books->thread_index);
     map_deinit(&books->reserved);
     books->sampled_ns = 0;
 }
@@ -15,7 +21,8 @@ size_t books_bytes(const struct books *books)
     return books->processes.capacity * sizeof *books->processes.items +
            books->accounts.capacity * sizeof *books->accounts.items +
            books->claims.capacity * sizeof *books->claims.items +
-           books->claim_index.capacity * sizeof *books->claim_index.slots;
+           (books->claim_index.capacity + books->thread_index.capacity) *
+               sizeof *books->claim_index.slots;
 }
 
 uint32_t books_add_process(struct books *books, pid_t pid, pid_t parent_pid)
@@ -32,7 +39,46 @@ uint32_t books_add_account(struct books *books, uint32_t process, pid_t tid)
         return reserved;
     }
     struct books_account account = {.process = process, .tid = tid};
-    return ARRAY_PUSH(&books->accounts, account) < 0 ? PROFILE_NONE : books->accounts.count - 1;
+    if (ARRAY_PUSH(&books->accounts, account) < 0)
+        return PROFILE_NONE;
+    map_put(&books->thread_index, map_key(process, tid), books->accounts.count - 1);
+    return books->accounts.count - 1;
+}
+
+uint32_t books_find_thread(struct books *books, uint32_t process, pid_t tid, uint64_t alive_ns)
+{
+    uint32_t index = map_get(&books->thread_index, map_key(process, tid));
+    struct books_account *account = index == MAP_ABSENT ? NULL : &books->accounts.items[index];
+    if (!account || (account->exit_ns && alive_ns > account->exit_ns + ID_REST_NS))
+        return PROFILE_NONE;
+    if (alive_ns > account->exit_ns)
+        account->exit_ns = 0; /* a thread that calls exec goes on under its leader's id */
+    return index;
+}
+
+uint32_t books_thread(struct books *books, uint32_t process, pid_t tid, uint64_t alive_ns,
+                      bool full)
+{
+    uint32_t index = books_find_thread(books, process, tid, alive_ns);
+    if (index != PROFILE_NONE)
+        return index;
+    return full ? books_others(books, process) : books_add_account(books, process, tid);
+}
+
+void books_end_thread(struct books *books, uint32_t account, uint64_t exit_ns)
+{
+    if (account != PROFILE_NONE && !books->accounts.items[account].exit_ns)
+        books->accounts.items[account].exit_ns = exit_ns;
+}
+
+uint32_t books_next_live(const struct books *books, size_t *cursor)
+{
+    while (*cursor < books->processes.count) {
+        const struct books_process *process = &books->processes.items[(*cursor)++];
+        if (process->pid && !process->ended)
+            return *cursor - 1;
+    }
+    return PROFILE_NONE;
 }
 
 uint32_t books_reserve_account(struct books *books, uint32_t process, pid_t tid)

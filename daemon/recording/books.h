@@ -46,6 +46,7 @@ struct books_process {
     uint64_t reaped_ns;       /* of the children that it has waited for */
     uint64_t known_reaped_ns; /* the part of that which has accounts of its own */
     uint32_t others;          /* the account of threads that have none, or PROFILE_NONE */
+    bool ended;               /* it has exited, or is no longer covered */
 };
 
 /* Its index is the thread's in the profile. */
@@ -54,6 +55,9 @@ struct books_account {
     pid_t tid;
     uint32_t name;
     uint64_t kernel_ns, sampled_ns;
+    uint64_t start_ns, exit_ns; /* CLOCK_MONOTONIC; 0 while unknown */
+    uint64_t shared_life_ns;    /* without a tid: the lives of its threads, where they are known */
+    enum loss wait_loss;        /* why its waits have no stacks */
 };
 
 struct books_claim {
@@ -67,7 +71,7 @@ struct books {
     ARRAY(struct books_process) processes;
     ARRAY(struct books_account) accounts;
     ARRAY(struct books_claim) claims;
-    struct map claim_index;
+    struct map claim_index, thread_index;
     struct map reserved; /* accounts that books_add_account has yet to give out */
     uint64_t sampled_ns;
     uint64_t credit_ns; /* by which earlier windows' stacks have exceeded their CPU time */
@@ -82,6 +86,19 @@ uint32_t books_add_account(struct books *books, uint32_t process, pid_t tid);
 /* For a thread that no engine has met. Should one do so later, it gets this account. */
 uint32_t books_reserve_account(struct books *books, uint32_t process, pid_t tid);
 uint32_t books_others(struct books *books, uint32_t process);
+
+/* The account of a thread that was alive at `alive_ns`, or PROFILE_NONE if it has none. */
+uint32_t books_find_thread(struct books *books, uint32_t process, pid_t tid, uint64_t alive_ns);
+/* The same, but it gets one: with `full`, the shared one. */
+uint32_t books_thread(struct books *books, uint32_t process, pid_t tid, uint64_t alive_ns,
+                      bool full);
+/* Notes an exit, unless another has. */
+void books_end_thread(struct books *books, uint32_t account, uint64_t exit_ns);
+
+/* Moves `*cursor` past the next process that has not ended, and returns that or PROFILE_NONE. */
+uint32_t books_next_live(const struct books *books, size_t *cursor);
+
+const char *books_loss_reason(enum loss loss);
 
 void books_add_sample(struct books *books, uint32_t account, uint64_t time_ns);
 /* Gives a reason for some of an account's time. A claim on unsampled time is an upper bound. */

@@ -24,6 +24,7 @@ uint32_t cut_record(struct cut *cut, uint32_t record)
     const struct books_process *old = &cut->old_books.processes.items[record];
     uint32_t index = books_add_process(cut->books, old->pid, old->parent_pid);
     struct books_process *new = &cut->books->processes.items[index];
+    new->ended = old->ended;
     new->name = cut_string(cut, old->name);
     new->command = cut_string(cut, old->command);
     /* A child that has ended, and has yet to be waited for, must not be charged again then. */
@@ -40,7 +41,11 @@ uint32_t cut_account(struct cut *cut, uint32_t account)
     uint32_t record = cut_record(cut, old->process);
     uint32_t index = old->tid ? books_add_account(cut->books, record, old->tid)
                               : books_others(cut->books, record);
-    cut->books->accounts.items[index].name = cut_string(cut, old->name);
+    struct books_account *new = &cut->books->accounts.items[index];
+    new->name = cut_string(cut, old->name);
+    new->start_ns = old->start_ns;
+    new->exit_ns = old->exit_ns;
+    new->wait_loss = old->wait_loss;
     cut->accounts[account] = index + 1;
     return index;
 }
@@ -170,6 +175,9 @@ int recording_cut(struct recording *recording, const struct profile *window)
     if (recording->engine->operations->cut)
         recording->engine->operations->cut(recording->engine, &cut);
     markers_cut(recording->markers, &cut);
+    if (recording->watcher)
+        watcher_cut(recording->watcher, &cut);
+    memory_gauge_cut(&recording->gauge, &cut);
     carry_credit(&cut, window);
     return 0;
 }

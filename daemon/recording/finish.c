@@ -117,6 +117,35 @@ static void recognize_planted_root(const struct address_space *space, struct sta
     }
 }
 
+static void go_on(struct complex_stepper *stepper, struct address_space *space,
+                  struct walk_memory *memory, const struct registers *registers, bool capped,
+                  struct walk_frame *frame, struct stack *stack)
+{
+    struct finisher finisher = {
+        .stepper = stepper,
+        .space = space,
+        .walk = {.memory = memory,
+                 .frame = *frame,
+                 .addresses = stack->addresses,
+                 .count = stack->count,
+                 .capacity = STACK_MAX_FRAMES},
+        .registers = *registers,
+        .anchor = *frame,
+        .anchor_count = stack->count,
+    };
+    stack->cut = run(&finisher, capped);
+    stack->count = finisher.walk.count;
+    *frame = finisher.walk.frame;
+    recognize_planted_root(space, stack);
+}
+
+void finish_from(struct complex_stepper *stepper, struct address_space *space,
+                 struct walk_memory *memory, const struct registers *registers,
+                 struct walk_frame *frame, struct stack *stack)
+{
+    go_on(stepper, space, memory, registers, false, frame, stack);
+}
+
 void finish_stack(struct complex_stepper *stepper, struct address_space *space,
                   const struct raw_sample *sample, struct stack *stack)
 {
@@ -134,19 +163,5 @@ void finish_stack(struct complex_stepper *stepper, struct address_space *space,
     struct walk_memory memory = {copy->address, copy->address + copy->bytes,
                                  (uintptr_t)sample->stack - copy->address};
     struct walk_frame frame = walk_frame_from(&copy->registers, copy->interrupted);
-    struct finisher finisher = {
-        .stepper = stepper,
-        .space = space,
-        .walk = {.memory = &memory,
-                 .frame = frame,
-                 .addresses = stack->addresses,
-                 .count = stack->count,
-                 .capacity = STACK_MAX_FRAMES},
-        .registers = copy->registers,
-        .anchor = frame,
-        .anchor_count = stack->count,
-    };
-    stack->cut = run(&finisher, copy->capped);
-    stack->count = finisher.walk.count;
-    recognize_planted_root(space, stack);
+    go_on(stepper, space, &memory, &copy->registers, copy->capped, &frame, stack);
 }

@@ -9,3 +9,8 @@
  * which have been asked for, and one of LOSS_UNKNOWN_CODE by a newer address space. */
 void finish_stack(struct complex_stepper *stepper, struct address_space *space,
                   const struct raw_sample *sample, struct stack *stack);
+
+/* Appends to `stack` from `frame` outwards, and sets its cut. `frame` is left at the last one. */
+void finish_from(struct complex_stepper *stepper, struct address_space *space,
+                 struct walk_memory *memory, const struct registers *registers,
+                 struct walk_frame *frame, struct stack *stack);

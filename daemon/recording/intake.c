@@ -55,6 +55,10 @@ static void commit(struct intake *intake, uint32_t account, const struct address
         markers_see(intake->markers, account, raw->time_ns, intake->store->last_node, time_ns);
     books_add_sample(intake->books, account, time_ns);
     books_claim(intake->books, account, cut, 1, time_ns);
+    if (intake->observer.sample) {
+        sample.node = intake->store->last_node;
+        intake->observer.sample(intake->observer.context, account, &sample);
+    }
 }
 
 static bool defer(struct intake *intake, uint32_t account, struct address_space *space,
@@ -102,10 +106,9 @@ void intake_retry(struct intake *intake, bool now)
     intake->waiting.count = count;
 }
 
-/* Whether the mappings on record may be out of date for the first `count` addresses. */
-static bool looks_stale(const struct intake *intake, struct process *process, uint32_t count)
+bool intake_looks_stale(const struct stack *stack, uint32_t count, struct process *process,
+                        uint64_t epoch)
 {
-    const struct stack *stack = intake->stack;
     struct mapping *mapping = NULL;
     /* A library may also have come to lie where generated code was. */
     if (stack->cut == LOSS_UNKNOWN_CODE || stack->cut == LOSS_BAD_STACK)
@@ -114,10 +117,9 @@ static bool looks_stale(const struct intake *intake, struct process *process, ui
         if (mapping && stack->addresses[i] - mapping->start < mapping->end - mapping->start)
             continue;
         mapping = address_space_find(process->space, stack->addresses[i]);
-        if (!mapping || !mapping->image || mapping->pinned ||
-            mapping->verified_ns == intake->drain_ns)
+        if (!mapping || !mapping->image || mapping->pinned || mapping->verified_ns == epoch)
             continue;
-        mapping->verified_ns = intake->drain_ns;
+        mapping->verified_ns = epoch;
         if (!process_mapping_stands(process, mapping))
             return true;
     }
@@ -167,7 +169,8 @@ void intake_add(struct intake *intake, struct process *process, struct thread *t
         memo->entries.count = 0;
     memo->space_serial = process->space_serial;
     if (process->fate == PROCESS_LIVE && process->reread_ns != intake->drain_ns &&
-        looks_stale(intake, process, stack->count - store_shared_frames(stack, memo))) {
+        intake_looks_stale(stack, stack->count - store_shared_frames(stack, memo), process,
+                           intake->drain_ns)) {
         process->reread_ns = intake->drain_ns;
         if (process_refresh(process))
             finish_stack(intake->stepper, process->space, sample, stack);

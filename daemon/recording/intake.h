@@ -5,6 +5,12 @@
 #include "daemon/recording/finish.h"
 #include "daemon/recording/store.h"
 
+/* Is told of each sample of CPU time, once that has its node. */
+struct intake_observer {
+    void (*sample)(void *context, uint32_t account, const struct profile_sample *sample);
+    void *context;
+};
+
 struct intake {
     struct store *store;
     struct books *books;
@@ -16,6 +22,7 @@ struct intake {
     size_t drained_bytes; /* the most that one of the agent's rings has held in it */
     ARRAY(struct waiting_sample *) waiting;
     size_t waiting_bytes;
+    struct intake_observer observer;
 };
 
 int intake_init(struct intake *intake, struct store *store, struct books *books, uint64_t start_ns);
@@ -32,5 +39,9 @@ void intake_add(struct intake *intake, struct process *process, struct thread *t
 /* For an engine that knows the mappings of each sample's time. `memo` is of that space. */
 void intake_add_in(struct intake *intake, struct address_space *space, uint32_t account,
                    struct stack_memo *memo, const struct raw_sample *sample);
+/* Whether the mappings on record may be out of date for the first `count` addresses. Each is
+ * checked only once in an `epoch`, which is any number but 0. */
+bool intake_looks_stale(const struct stack *stack, uint32_t count, struct process *process,
+                        uint64_t epoch);
 /* Stores the waiting samples whose rows have come; with `now`, the others too, cut short. */
 void intake_retry(struct intake *intake, bool now);

@@ -72,6 +72,8 @@ void process_destroy(struct process *process)
     ARRAY_EACH (thread, &process->threads)
         (*thread)->gone = true;
     process_sweep_threads(process);
+    if (!process->context->closed && has_own_record(process))
+        record_of(process)->ended = true;
     ARRAY_FREE(&process->threads);
     map_deinit(&process->thread_index);
     close(process->dir);

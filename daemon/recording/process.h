@@ -67,6 +67,7 @@ struct process {
     struct map thread_index;
     uint32_t scan_count;
     uint64_t scanned_ns, next_scan_ns, scanned_cpu_ns, named_ns;
+    uint64_t settled_cpu_ns; /* when every thread's name was last read */
     uint64_t sampled_ns;
     int64_t usual_gap_ns; /* cpu_ns - sampled_ns; a wider gap means a thread is being missed */
     bool wants_scan;      /* set by the engine */
@@ -91,6 +92,13 @@ struct process {
 /* `from_birth` counts all of its CPU time, and not only what is yet to come. */
 int process_create(struct process_context *context, pid_t pid, struct process *parent,
                    bool from_birth, struct process **process);
+/* One that is only looked at: it has no threads, and its image is not open. It borrows `dir`. */
+static inline struct process process_view(struct process_context *context, pid_t pid,
+                                          uint32_t record, int dir)
+{
+    return (struct process){
+        .context = context, .pid = pid, .record = record, .dir = dir, .memory = -1, .view = -1};
+}
 void process_destroy(struct process *process);
 
 /* Reads its CPU clock, and sets `fate`. Cheap enough for every tick. */

@@ -61,6 +61,11 @@ static const struct {
                          "function. Use `profctl reset`, or raise --max-memory."},
 };
 
+const char *books_loss_reason(enum loss loss)
+{
+    return LOSSES[loss].reason;
+}
+
 struct closing {
     const struct books *books;
     struct profile *profile;

@@ -10,6 +10,8 @@
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "daemon/markers/markers.h"
+#include "daemon/recording/registry.h"
+#include "daemon/wall/balance.h"
 
 #define MIN_TICK_NS (4 * NS_PER_MS)
 #define WARY_TICK_NS (20 * NS_PER_MS)
@@ -32,6 +34,7 @@ static int describe(struct recording *recording, const struct attach_request *re
         .start_unix_ns = clock_read_ns(CLOCK_REALTIME),
         .period_ns = NS_PER_S / request->sampling.rate_hz,
         .running = true,
+        .mode = request->sampling.wall ? MODE_WALL : MODE_CPU,
     };
     recording->start_ns = clock_now_ns();
     return profile->strings.failure;
@@ -40,6 +43,10 @@ static int describe(struct recording *recording, const struct attach_request *re
 static int begin(struct recording *recording, const struct recording_services *services,
                  const struct attach_request *request, struct error *error)
 {
+    if (request->sampling.wall && request->scope.kind == SCOPE_ALL)
+        return error_set(error, -EINVAL,
+                         "--mode wall cannot cover the whole machine, whose time is nearly all "
+                         "idle waiting; give a pid, --cgroup or --unit");
     int result = store_init(&recording->store, services->sample_limit);
     if (result == 0)
         result = describe(recording, request);
@@ -69,6 +76,10 @@ static int begin(struct recording *recording, const struct recording_services *s
         (struct engine_context){request->sampling, &recording->roster, &recording->intake,
                                 services->tracer,  request->scope,     request->from_birth};
     recording->next_tick_ns = recording->start_ns + MIN_TICK_NS;
+    recording->gauge = (struct memory_gauge){&recording->intake, &recording->roster.context.owner};
+    if (request->sampling.wall &&
+        watcher_create(&recording->engine_context, &recording->watcher) < 0)
+        return error_system(error, -ENOMEM, "cannot begin a recording");
     return engine_create(&recording->engine_context, &recording->engine, error);
 }
 
@@ -95,6 +106,8 @@ static void let_go(struct recording *recording)
     if (recording->engine)
         recording->engine->operations->destroy(recording->engine);
     recording->engine = NULL;
+    watcher_destroy(TAKE(recording->watcher));
+    memory_gauge_deinit(&recording->gauge);
     intake_deinit(&recording->intake);
     roster_deinit(&recording->roster);
 }
@@ -125,9 +138,14 @@ static void poll_and_drain(struct recording *recording)
 }
 
 /* Until BPF is loaded, the recording has no beginning. */
+static bool has_begun(const struct recording *recording)
+{
+    return recording->engine->phase != ENGINE_LOADING;
+}
+
 static void drain_markers(struct recording *recording, bool thorough)
 {
-    if (recording->engine->phase != ENGINE_LOADING)
+    if (has_begun(recording))
         markers_drain(recording->markers, thorough);
 }
 
@@ -144,6 +162,11 @@ void recording_settle(struct recording *recording)
     } else {
         roster_sweep(&recording->roster);
         roster_settle(&recording->roster);
+    }
+    if (has_begun(recording)) {
+        memory_gauge_tick(&recording->gauge, true);
+        if (recording->watcher)
+            watcher_settle(recording->watcher);
     }
     struct profile *profile = &recording->store.profile;
     profile->recording.duration_ns = now_ns - recording->intake.start_ns;
@@ -170,6 +193,9 @@ void recording_stop(struct recording *recording)
     recording->engine->operations->stop(recording->engine);
     recording_settle(recording);
     markers_stop(recording->markers);
+    if (recording->watcher)
+        watcher_finish(recording->watcher);
+    watcher_destroy(TAKE(recording->watcher));
     recording->store.profile.recording.running = false;
     recording->roster.context.closed = true;
     recording->phase = RECORDING_CLOSING;
@@ -200,6 +226,8 @@ static uint64_t tick_interval_ns(const struct recording *recording, uint64_t now
         return MIN_TICK_NS;
     uint64_t quiet_ns = now_ns - MIN(now_ns, recording->roster.changed_ns);
     bool at_ease = recording->books.sampled_ns && intake->drained_bytes < RING_BYTES / 16;
+    /* A child that only waits would show in no other way. */
+    at_ease &= !(recording->watcher && recording->roster.context.children);
     return MAX(MIN_TICK_NS, MIN(quiet_ns / QUIET_SHARE, at_ease ? MAX_TICK_NS : WARY_TICK_NS));
 }
 
@@ -216,6 +244,10 @@ static void tick(struct recording *recording, uint64_t now_ns)
         roster_sweep(roster);
         roster_scan(roster, now_ns);
     }
+    if (has_begun(recording))
+        memory_gauge_tick(&recording->gauge, false);
+    if (recording->watcher)
+        watcher_tick(recording->watcher);
     recording->next_tick_ns = clock_now_ns() + MIN(tick_interval_ns(recording, now_ns),
                                                    markers_interval_ns(recording->markers));
     recording->outlived = roster->relieved ? recording->engine->outlived : !roster->processes.count;
@@ -232,6 +264,10 @@ uint64_t recording_attend(struct recording *recording)
         return recording->phase == RECORDING_CLOSED ? UINT64_MAX
                                                     : attend_closing(recording, now_ns);
     uint64_t delay_ns = recording->engine->operations->attend(recording->engine, now_ns);
+    if (recording->watcher && has_begun(recording)) {
+        uint64_t look_ns = watcher_attend(recording->watcher, clock_now_ns());
+        delay_ns = MIN(delay_ns, look_ns);
+    }
     uint64_t tick_ns = recording->next_tick_ns > now_ns ? recording->next_tick_ns - now_ns : 0;
     return delay_ns < tick_ns ? delay_ns : tick_ns;
 }
@@ -259,6 +295,13 @@ int recording_copy(struct recording *recording, bool stacks, struct profile *cop
                                  stacks ? recording->store.unsampled_frame : PROFILE_NONE);
     if (result == 0)
         result = markers_publish(recording->markers, copy, stacks);
+    if (result == 0)
+        result = registry_fill(&recording->books, recording->engine_context.scope.kind,
+                               recording->intake.start_ns, copy);
+    if (result == 0 && stacks && recording->watcher)
+        result = watcher_copy(recording->watcher, copy);
+    if (result == 0 && stacks && profile->recording.mode == MODE_WALL)
+        result = balance_threads(&recording->books, copy, recording->store.unsampled_frame);
     if (result == 0)
         result = timed_ring_explain(&recording->store.ring, copy);
     if (result < 0)

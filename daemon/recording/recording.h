@@ -2,7 +2,9 @@
 #pragma once
 
 #include "daemon/engine/engine.h"
+#include "daemon/recording/memory_gauge.h"
 #include "daemon/recording/profiler.h"
+#include "daemon/wall/watcher.h"
 
 enum recording_phase {
     RECORDING_RUNNING,
@@ -23,6 +25,8 @@ struct recording {
     struct intake intake;
     struct engine_context engine_context;
     struct engine *engine;
+    struct watcher *watcher; /* in wall mode, while it runs */
+    struct memory_gauge gauge;
     uint64_t start_ns, next_tick_ns, closing_ns;
 };
 

@@ -1,11 +1,9 @@
 /* The threads of a process. */
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "common/base/cleanup.h"
 #include "common/base/clock.h"
-#include "daemon/recording/process.h"
+#include "daemon/recording/registry.h"
 
 #define RENAME_INTERVAL_NS (400 * NS_PER_MS)
 
@@ -18,16 +16,15 @@ struct thread *process_find_thread(const struct process *process, pid_t tid)
 static void read_name(struct process *process, const struct thread *thread)
 {
     struct books_account *account = &process->context->books->accounts.items[thread->account];
-    AUTO(procfs_text_deinit) struct procfs_text text = {0};
-    char path[40];
-    snprintf(path, sizeof path, "task/%d/comm", thread->tid);
+    struct procfs_stat stat;
     if (!account->tid || (account->name && process->context->full))
         return;
-    if (procfs_read(process->dir, path, &text) == 0 && text.count)
-        account->name =
-            string_pool_intern_bytes(process->context->strings, text.items, text.count - 1);
-    else if (!account->name)
+    if (procfs_thread_stat(process->dir, thread->tid, &stat) == 0) {
+        account->name = string_pool_intern(process->context->strings, stat.name);
+        registry_date(account, &stat, 0);
+    } else if (!account->name) {
         account->name = string_pool_intern(process->context->strings, process->stat.name);
+    }
 }
 
 struct thread *process_add_thread(struct process *process, pid_t tid)
@@ -36,8 +33,8 @@ struct thread *process_add_thread(struct process *process, pid_t tid)
     if (thread)
         return thread;
     struct books *books = process->context->books;
-    uint32_t account = process->context->full ? books_others(books, process->record)
-                                              : books_add_account(books, process->record, tid);
+    uint32_t account =
+        books_thread(books, process->record, tid, clock_now_ns(), process->context->full);
     thread = calloc(1, sizeof *thread);
     if (!thread || account == PROFILE_NONE ||
         ARRAY_RESERVE(&process->threads, process->threads.count + 1) < 0 ||
@@ -57,9 +54,11 @@ void process_read_thread(struct process *process, struct thread *thread)
     int result = procfs_thread_cpu(process->dir, thread->tid, &cpu_ns);
     /* Less than before: the id is another thread's now. */
     thread->gone |= result == -ESRCH || cpu_ns < thread->cpu_ns;
+    struct books *books = process->context->books;
+    if (thread->gone && !process->context->closed)
+        books_end_thread(books, thread->account, clock_now_ns());
     if (thread->gone || process->context->closed)
         return;
-    struct books *books = process->context->books;
     books->accounts.items[thread->account].kernel_ns += cpu_ns - thread->cpu_ns;
     books_claim(books, thread->account, process->refused ? process->refused : thread->loss, 0,
                 cpu_ns - thread->cpu_ns);
@@ -73,20 +72,27 @@ bool process_scan(struct process *process, uint64_t now_ns)
     size_t known = process->threads.count;
     bool listed = procfs_threads(process->dir, &tids) == 0;
     bool rename = now_ns - process->named_ns > RENAME_INTERVAL_NS || process->fate != PROCESS_LIVE;
+    /* Any thread can rename another, also one that sleeps. */
+    bool rename_all = now_ns && !process->named_ns && process->cpu_ns != process->settled_cpu_ns;
+    if (rename_all)
+        process->settled_cpu_ns = process->cpu_ns;
     process->scan_count++;
     ARRAY_EACH (tid, &tids) {
         struct thread *thread = process_add_thread(process, *tid);
         if (!thread)
             continue;
-        if (!now_ns)
+        if (!now_ns) {
             procfs_thread_cpu(process->dir, *tid, &thread->cpu_ns);
+            process->context->books->accounts.items[thread->account].start_ns = 1;
+        }
         uint64_t before_ns = thread->cpu_ns;
         if (now_ns)
             process_read_thread(process, thread);
         thread->advanced_ns = thread->cpu_ns - before_ns;
         thread->seen_scan = process->scan_count;
         /* Threads mostly name themselves in their first moments. */
-        if (thread->advanced_ns && before_ns && (rename || before_ns < 20 * NS_PER_MS))
+        if (rename_all ||
+            (thread->advanced_ns && before_ns && (rename || before_ns < 20 * NS_PER_MS)))
             read_name(process, thread);
     }
     ARRAY_FREE(&tids);
@@ -110,6 +116,8 @@ void process_sweep_threads(struct process *process)
             process->threads.items[count++] = thread;
             continue;
         }
+        if (!process->context->closed)
+            books_end_thread(process->context->books, thread->account, clock_now_ns());
         ARRAY_FREE(&thread->memo.entries);
         free(thread->engine_state);
         free(thread);

@@ -47,6 +47,7 @@ static const struct field {
     {"interval_ms", ONLY(SUBSCRIBE), JSON_INTEGER, parse_interval, AT(interval_ms)},
     {"engine", SAMPLERS, JSON_STRING, sampling_parse_engine, AT(sampling.engine)},
     {"signal", SAMPLERS, JSON_STRING, sampling_parse_signal, AT(sampling.signal)},
+    {"mode", SAMPLERS, JSON_STRING, sampling_parse_mode, AT(sampling.mode)},
     {"rate", SAMPLERS, JSON_INTEGER, sampling_parse_rate, AT(sampling.rate_hz)},
     {"children", SAMPLERS, JSON_TRUE, option_flag, AT(sampling.children)},
     {"kernel", SAMPLERS, JSON_TRUE, option_flag, AT(sampling.kernel)},

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
@@ -75,21 +76,31 @@ void procfs_text_deinit(struct procfs_text *text)
 }
 
 /* For files of one short line, which one read gives whole. */
-static int read_line(int dir, const char *name, char *line, size_t bytes)
+static int reread_line(int fd, char *line, size_t bytes)
 {
-    line[0] = '\0';
-    AUTO_CLOSE int fd = openat(dir, name, O_RDONLY | O_CLOEXEC);
-    ssize_t got = fd < 0 ? -1 : read(fd, line, bytes - 1);
-    if (got < 0)
-        return failure();
-    line[got] = '\0';
-    return 0;
+    ssize_t got = fd < 0 ? -1 : pread(fd, line, bytes - 1, 0);
+    line[got < 0 ? 0 : got] = '\0';
+    return got < 0 ? failure() : 0;
 }
 
-int procfs_stat(int dir, struct procfs_stat *stat)
+static int read_line(int dir, const char *name, char *line, size_t bytes)
+{
+    AUTO_CLOSE int fd = openat(dir, name, O_RDONLY | O_CLOEXEC);
+    return reread_line(fd, line, bytes);
+}
+
+int procfs_open_thread_file(int dir, pid_t tid, const char *name)
+{
+    char path[64];
+    snprintf(path, sizeof path, "task/%d/%s", tid, name);
+    int fd = openat(dir, path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? failure() : fd;
+}
+
+static int read_stat(int fd, struct procfs_stat *stat)
 {
     char line[1280];
-    int result = read_line(dir, "stat", line, sizeof line);
+    int result = reread_line(fd, line, sizeof line);
     if (result < 0)
         return result;
     char *open = strchr(line, '('), *next = strrchr(line, ')');
@@ -113,6 +124,32 @@ int procfs_stat(int dir, struct procfs_stat *stat)
     stat->threads = field[20];
     stat->start_ns = field[22] * tick_ns;
     return 0;
+}
+
+int procfs_stat(int dir, struct procfs_stat *stat)
+{
+    AUTO_CLOSE int fd = openat(dir, "stat", O_RDONLY | O_CLOEXEC);
+    return read_stat(fd, stat);
+}
+
+int procfs_thread_stat(int dir, pid_t tid, struct procfs_stat *stat)
+{
+    AUTO_CLOSE int fd = procfs_open_thread_file(dir, tid, "stat");
+    return fd < 0 ? fd : read_stat(fd, stat);
+}
+
+size_t procfs_thread_count(int dir)
+{
+    struct stat status;
+    return fstatat(dir, "task", &status, 0) < 0 ? 0 : status.st_nlink - 2;
+}
+
+uint64_t procfs_rss_bytes(int dir)
+{
+    char line[160];
+    read_line(dir, "statm", line, sizeof line);
+    const char *resident = strchr(line, ' ');
+    return resident ? strtoull(resident, NULL, 10) * getpagesize() : 0;
 }
 
 /* The `index`th number after "\nKEY:", or the last one if there are fewer; 0 if there is none. */
@@ -156,6 +193,7 @@ int procfs_status(int dir, struct procfs_status *status)
         .seccomp = status_number(text, "\nSeccomp:", 10, 0),
         .seccomp_filters = status_number(text, "\nSeccomp_filters:", 10, 0),
         .locked_bytes = status_number(text, "\nVmLck:", 10, 0) * 1024,
+        .voluntary_switches = status_number(text, "\nvoluntary_ctxt_switches:", 10, 0),
     };
     for (int i = 0; i < 4; i++) {
         status->uids[i] = status_number(text, "\nUid:", 10, i);
@@ -164,26 +202,44 @@ int procfs_status(int dir, struct procfs_status *status)
     return 0;
 }
 
-int procfs_syscall(int dir, struct procfs_syscall *call)
+int procfs_reread_syscall(int fd, struct procfs_syscall *call)
 {
     char line[256], *next = line;
-    int result = read_line(dir, "syscall", line, sizeof line);
+    int result = reread_line(fd, line, sizeof line);
     *call = (struct procfs_syscall){.running = line[0] == 'r', .number = -1};
     if (result < 0 || call->running)
         return result;
     call->number = strtol(next, &next, 10);
-    for (size_t i = 0; i < LENGTH(call->arguments); i++)
+    for (size_t i = 0; call->number >= 0 && i < LENGTH(call->arguments); i++)
         call->arguments[i] = strtoull(next, &next, 16);
+    call->sp = strtoull(next, &next, 16);
+    call->pc = strtoull(next, &next, 16);
     return 0;
+}
+
+int procfs_syscall(int dir, struct procfs_syscall *call)
+{
+    AUTO_CLOSE int fd = openat(dir, "syscall", O_RDONLY | O_CLOEXEC);
+    return procfs_reread_syscall(fd, call);
+}
+
+int procfs_reread_schedstat(int fd, struct procfs_schedstat *stat)
+{
+    char line[96], *next = line;
+    int result = reread_line(fd, line, sizeof line);
+    stat->cpu_ns = strtoull(next, &next, 10);
+    stat->delay_ns = strtoull(next, &next, 10);
+    stat->arrivals = strtoull(next, &next, 10);
+    return result;
 }
 
 int procfs_thread_cpu(int dir, pid_t tid, uint64_t *cpu_ns)
 {
-    char name[48], line[96];
-    snprintf(name, sizeof name, "task/%d/schedstat", tid);
-    int result = read_line(dir, name, line, sizeof line);
+    AUTO_CLOSE int fd = procfs_open_thread_file(dir, tid, "schedstat");
+    struct procfs_schedstat stat;
+    int result = fd < 0 ? fd : procfs_reread_schedstat(fd, &stat);
     if (result == 0)
-        *cpu_ns = strtoull(line, NULL, 10);
+        *cpu_ns = stat.cpu_ns;
     return result;
 }
 

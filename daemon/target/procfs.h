@@ -40,6 +40,7 @@ struct procfs_status {
     uint64_t queued_signals, queued_signals_limit; /* of its user */
     uint32_t seccomp, seccomp_filters;
     uint64_t locked_bytes;
+    uint64_t voluntary_switches;
 };
 
 /* What a thread is doing. */
@@ -47,6 +48,13 @@ struct procfs_syscall {
     bool running;
     long number; /* if not running: the call that it is blocked in, or -1 */
     uint64_t arguments[6];
+    uint64_t sp, pc;
+};
+
+/* Over a thread's life. */
+struct procfs_schedstat {
+    uint64_t cpu_ns, delay_ns; /* the latter in run queues, up to its last arrival on a CPU */
+    uint64_t arrivals;
 };
 
 /* When a call of this thread's last failed for want of a descriptor (CLOCK_MONOTONIC), or 0. */
@@ -55,6 +63,7 @@ uint64_t procfs_descriptors_ran_out(void);
 /* Each returns a descriptor. */
 int procfs_open(pid_t pid);
 int procfs_open_thread(int dir, pid_t tid);
+int procfs_open_thread_file(int dir, pid_t tid, const char *name);
 
 /* Reads a whole file into `text`, which is reused; release it with procfs_text_deinit. */
 int procfs_read(int dir, const char *name, struct procfs_text *text);
@@ -64,6 +73,15 @@ int procfs_stat(int dir, struct procfs_stat *stat);
 int procfs_status(int dir, struct procfs_status *status);
 int procfs_syscall(int dir, struct procfs_syscall *call);
 int procfs_thread_cpu(int dir, pid_t tid, uint64_t *cpu_ns);
+int procfs_thread_stat(int dir, pid_t tid, struct procfs_stat *stat);
+
+/* Each reads a thread's open file of that name, as often as wanted. */
+int procfs_reread_schedstat(int fd, struct procfs_schedstat *stat);
+int procfs_reread_syscall(int fd, struct procfs_syscall *call);
+
+/* Each is 0 if it cannot be read. */
+size_t procfs_thread_count(int dir);
+uint64_t procfs_rss_bytes(int dir);
 
 /* Each replaces the list's contents. */
 int procfs_threads(int dir, pid_list *tids);

@@ -202,6 +202,7 @@ int bpf_engine_create(const struct engine_context *context, const char *reason, 
     snprintf(self->engine.reason, sizeof self->engine.reason, "%s", reason);
     self->context = context;
     self->census = (struct census){shared, {shared->period_ns, NS_PER_S / kernel_tick_hz()}};
+    self->first = !takes_over;
     self->fresh = !takes_over && !context->from_birth;
     self->loader.options = (struct probe_options){{.kernel_stacks = context->sampling.kernel,
                                                    .restricted = !access_is_admin(&shared->owner),

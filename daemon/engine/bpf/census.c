@@ -18,6 +18,17 @@ static void member_destroy(struct member *member)
     free(member);
 }
 
+/* Its threads have no exits of their own if it has left the cgroup, or their events were lost. */
+static void member_retire(struct census *census, struct member *member)
+{
+    struct books *books = census->context->books;
+    ARRAY_EACH (thread, &member->threads)
+        books_end_thread(books, thread->account, member->ending_ns ?: clock_now_ns());
+    books->processes.items[member->record].ended |=
+        books->processes.items[member->record].pid == member->pid;
+    member_destroy(member);
+}
+
 void census_deinit(struct census *census)
 {
     ARRAY_EACH (member, &census->members)
@@ -54,7 +65,7 @@ struct member *census_add(struct census *census, pid_t pid, pid_t parent_pid, ui
     if (is_new)
         index = census->members.count++;
     else
-        member_destroy(census->members.items[index]);
+        member_retire(census, census->members.items[index]);
     *member = (struct member){.pid = pid, .parent_pid = parent_pid, .record = record};
     return census->members.items[index] = member;
 }
@@ -96,6 +107,6 @@ void census_sweep(struct census *census, void (*gone)(void *context, pid_t pid),
         map_set(&census->index, last->pid, i);
         map_remove(&census->index, member->pid);
         gone(context, member->pid);
-        member_destroy(member);
+        member_retire(census, member);
     }
 }

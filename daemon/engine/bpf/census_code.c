@@ -32,12 +32,7 @@ static bool is_restricted(const struct census *census)
 void census_read_code(struct census *census, struct member *member)
 {
     AUTO_CLOSE int dir = procfs_open(member->pid);
-    struct process process = {.context = census->context,
-                              .pid = member->pid,
-                              .record = member->record,
-                              .dir = dir,
-                              .memory = -1,
-                              .view = -1};
+    struct process process = process_view(census->context, member->pid, member->record, dir);
     member->space_doubtful = false;
     member->next_reading_ns = clock_now_ns() + READING_INTERVAL_NS;
     if (dir < 0)

@@ -1,10 +1,12 @@
 /* The threads of a census, and their CPU time. */
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "daemon/engine/bpf/census.h"
+#include "daemon/recording/registry.h"
 
 /* A reading can be a tick old; on a CPU without ticks, a second. */
 #define READING_LAG_NS (1100 * NS_PER_MS)
@@ -100,9 +102,8 @@ uint32_t census_account(struct census *census, struct member *member, struct mem
 {
     struct process_context *context = census->context;
     if (thread->account == PROFILE_NONE)
-        thread->account = context->full
-                              ? books_others(context->books, member->record)
-                              : books_add_account(context->books, member->record, thread->tid);
+        thread->account = books_thread(context->books, member->record, thread->tid, thread->read_ns,
+                                       context->full);
     book_thread(census, thread);
     if (thread->account == PROFILE_NONE || context->full ||
         !strncmp(name, thread->name, sizeof thread->name - 1))
@@ -115,17 +116,37 @@ uint32_t census_account(struct census *census, struct member *member, struct mem
     return thread->account;
 }
 
+static void close_account(struct census *census, struct member *member,
+                          struct member_thread *thread, const struct event *exit)
+{
+    struct books *books = census->context->books;
+    if (thread->account == PROFILE_NONE)
+        thread->account = books_find_thread(books, member->record, exit->tid, exit->time_ns);
+    /* Threads that were never sampled share an account: there may be thousands a second. */
+    if (thread->account == PROFILE_NONE && exit->tid != member->pid)
+        thread->account = books_others(books, member->record);
+    if (thread->account == PROFILE_NONE ? thread->unbooked_ns != 0
+                                        : books->accounts.items[thread->account].tid != 0)
+        census_account(census, member, thread, exit->name);
+    book_thread(census, thread);
+    if (thread->account == PROFILE_NONE)
+        return;
+    struct books_account *account = &books->accounts.items[thread->account];
+    if (!account->tid) {
+        uint64_t since_ns = MAX(exit->start_ns, member->since_ns);
+        account->shared_life_ns += exit->time_ns - MIN(since_ns, exit->time_ns);
+        return;
+    }
+    account->start_ns = exit->start_ns;
+    account->exit_ns = exit->time_ns;
+}
+
 void census_exit(struct census *census, struct member *member, const struct event *exit)
 {
     struct member_thread *thread =
         census_charge(census, member, exit->tid, exit->cpu_ns, exit->time_ns);
     if (thread) {
-        /* Threads that were never sampled share an account: there may be thousands a second. */
-        if (thread->account == PROFILE_NONE && exit->tid != member->pid)
-            thread->account = books_others(census->context->books, member->record);
-        else if (thread->unbooked_ns)
-            census_account(census, member, thread, exit->name);
-        book_thread(census, thread);
+        close_account(census, member, thread, exit);
         weigher_close(&census->weigher, &thread->balance, thread->cpu_ns);
         remove_thread(member, thread);
     }
@@ -190,17 +211,18 @@ static void settle_thread(struct census *census, struct member *member, int dir,
     uint32_t index = map_get(&member->thread_index, tid);
     const struct member_thread *known = index == MAP_ABSENT ? NULL : &member->threads.items[index];
     uint64_t cpu_ns;
-    if (procfs_thread_cpu(dir, tid, &cpu_ns) < 0 || (known && cpu_ns == known->cpu_ns))
+    /* Any thread can rename another, so one with an account is read even if it has not run. */
+    if (procfs_thread_cpu(dir, tid, &cpu_ns) < 0 ||
+        (known && cpu_ns == known->cpu_ns && known->account == PROFILE_NONE))
         return;
     /* An exiting thread's time comes with its exit, which may have been booked already. */
-    AUTO_CLOSE int thread_dir = procfs_open_thread(dir, tid);
     struct procfs_stat stat;
-    if (thread_dir < 0 || procfs_stat(thread_dir, &stat) < 0 || stat.exiting ||
+    if (procfs_thread_stat(dir, tid, &stat) < 0 || stat.exiting ||
         procfs_thread_cpu(dir, tid, &cpu_ns) < 0)
         return;
     struct member_thread *thread = census_charge(census, member, tid, cpu_ns, clock_now_ns());
-    if (thread)
-        census_account(census, member, thread, stat.name);
+    if (thread && census_account(census, member, thread, stat.name) != PROFILE_NONE)
+        registry_date(&census->context->books->accounts.items[thread->account], &stat, 0);
 }
 
 void census_settle(struct census *census, struct member *member)

@@ -113,7 +113,7 @@ int coverage_begin(struct bpf_engine *self)
         self->context->scope.kind == SCOPE_PROCESS ? enlist_roster(self) : enlist_scope(self);
     if (result < 0)
         return result;
-    if (self->fresh) {
+    if (self->first) {
         self->context->intake->start_ns = clock_now_ns();
         bpf_engine_profile(self)->recording.start_unix_ns = clock_read_ns(CLOCK_REALTIME);
     }

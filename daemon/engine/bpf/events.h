@@ -79,6 +79,7 @@ struct event {
     uint16_t kind, state;
     uint32_t lost_samples; /* the counter, when this was written */
     char name[EVENT_NAME_BYTES];
+    uint64_t start_ns; /* the thread's birth */
 };
 
 /* EVENT_FORK and EVENT_JOINED. */

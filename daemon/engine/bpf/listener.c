@@ -61,6 +61,7 @@ static void take_sample(struct bpf_engine *self, struct member *member,
         census_charge(census, member, event->tid, event->cpu_ns, event->time_ns);
     if (!thread || census_account(census, member, thread, event->name) == PROFILE_NONE)
         return;
+    census->context->books->accounts.items[thread->account].start_ns = event->start_ns;
     if (member->ending_ns)
         census_end(census, member, false);
     uint32_t periods =

@@ -19,7 +19,8 @@ struct bpf_engine {
     struct loader loader;
     struct census census;
     struct address_space *no_code; /* for a process whose mappings are unknown */
-    bool fresh;                    /* the recording begins when the programs are loaded */
+    bool fresh;                    /* CPU time counts only from when the programs are loaded */
+    bool first;                    /* no engine was before it, so the recording begins then too */
     bool counting;                 /* from the first sample until the books are closed */
     bool unloading;
     bool left_out; /* of the processes that were there first, some found no room */

@@ -15,6 +15,7 @@ static __always_inline void describe(struct event *event, enum event_kind kind,
 {
     *event = (struct event){.time_ns = time_ns,
                             .cpu_ns = task->se.sum_exec_runtime,
+                            .start_ns = task->start_time,
                             .pid = id.pid,
                             .tid = id.tid,
                             .kind = kind,

@@ -94,6 +94,7 @@ struct task_struct {
     struct {
         uint64_t sum_exec_runtime;
     } se;
+    uint64_t start_time;
     struct mm_struct *mm;
     struct task_exec_state *exec_state;
     struct task_struct *real_parent, *group_leader;

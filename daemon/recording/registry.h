@@ -1,0 +1,20 @@
+/* The thread registry: what the books know of threads beside their CPU time. Collector thread only.
+ */
+#pragma once
+
+#include "common/protocol/scope.h"
+#include "daemon/recording/process.h"
+
+/* Finds or opens the account of a live thread, and notes its name and birth. It is known to have
+ * been born after `unborn_ns` (CLOCK_MONOTONIC), or that is 0. PROFILE_NONE when memory is short.
+ */
+uint32_t registry_enter(struct process_context *context, uint32_t record, pid_t tid,
+                        const struct procfs_stat *stat, uint64_t unborn_ns);
+
+/* Notes the birth of an account's thread, unless that is known. */
+void registry_date(struct books_account *account, const struct procfs_stat *stat,
+                   uint64_t unborn_ns);
+
+/* Completes the processes and threads of a copy that has its ledger. 0 or -ENOMEM. */
+int registry_fill(const struct books *books, enum scope_kind scope, uint64_t start_ns,
+                  struct profile *copy);

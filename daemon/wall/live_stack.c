@@ -1,0 +1,178 @@
+#include "daemon/wall/live_stack.h"
+
+#include <sys/param.h>
+
+#include "common/abi/pages.h"
+#include "common/base/clock.h"
+#include "common/base/hash.h"
+
+#define UNKNOWN_REGISTER 1 /* no frame lies there, and it is not the 0 that marks a new thread */
+#define RECHECK_NS (10 * NS_PER_MS)
+enum {
+    SEARCH_BYTES = 128 << 10,
+    SEARCH_TRIES = 16,
+    DEPTHS_KEPT = 1 << 16
+};
+
+struct live_walk {
+    struct walk_memory memory; /* a window of at most a page, so as to touch no other mapping */
+    struct live_walker *walker;
+    struct process *process;
+    const struct registers *registers;
+    struct stack *stack;
+    bool lacks_bounds; /* the mappings on record are older than this stack */
+    char window[PAGE_MIN_BYTES + sizeof(uint64_t)];
+};
+
+void live_walker_deinit(struct live_walker *walker)
+{
+    ARRAY_FREE(&walker->depths);
+    map_deinit(&walker->depth_index);
+}
+
+struct registers live_stack_registers(uint64_t sp, uint64_t pc)
+{
+    struct registers registers;
+    for (size_t i = 0; i < LENGTH(registers.value); i++)
+        registers.value[i] = UNKNOWN_REGISTER;
+    registers.value[REGISTER_SP] = sp;
+    registers.value[REGISTER_PC] = pc;
+    return registers;
+}
+
+static bool move_window(struct walk_memory *memory, uint64_t address)
+{
+    /* The walker passes a copy, but that still leads to the window. */
+    struct live_walk *walk =
+        (void *)(memory->low + memory->shift - offsetof(struct live_walk, window));
+    uint64_t low = address - address % PAGE_MIN_BYTES;
+    size_t bytes = MAX((size_t)PAGE_MIN_BYTES, address - low + sizeof(uint64_t));
+    bool read = process_peek(walk->process, low, walk->window, bytes);
+    *memory = (struct walk_memory){low, read ? low + bytes : low, (uintptr_t)walk->window - low,
+                                   move_window};
+    return read;
+}
+
+static struct frame_depth find_depth(struct live_walker *walker, const struct mapping *mapping,
+                                     uint64_t address)
+{
+    const struct image *image = mapping->image;
+    uint64_t place[] = {image->identity.device, image->identity.inode, image->identity.modified_ns,
+                        address - mapping->bias};
+    uint64_t key = hash_bytes(place, sizeof place);
+    uint32_t index = map_get(&walker->depth_index, key);
+    if (index != MAP_ABSENT)
+        return walker->depths.items[index];
+    if (walker->depths.count == DEPTHS_KEPT)
+        live_walker_deinit(walker);
+    struct frame_depth depth = frame_depth_at(image->module, address - mapping->bias);
+    if (ARRAY_PUSH(&walker->depths, depth) == 0)
+        map_put(&walker->depth_index, key, walker->depths.count - 1);
+    return depth;
+}
+
+/* Walks on from the stack's frame number `count`. Returns whether that settles the matter. */
+static bool resume(struct live_walk *walk, uint32_t count, struct walk_frame frame)
+{
+    walk->stack->count = count;
+    finish_from(walk->walker->intake->stepper, walk->process->space, &walk->memory, walk->registers,
+                &frame, walk->stack);
+    return walk->stack->cut == LOSS_NONE || walk->stack->cut == LOSS_ROWS_LATE;
+}
+
+/* Whether the frame leads to a return address; with `direct`, to one after a call of its function.
+ */
+static bool leads_to_call(struct live_walk *walk, struct walk_frame frame, bool direct)
+{
+    const struct address_space *space = walk->process->space;
+    uint64_t address;
+    struct walk step = {.regions = space->regions.items,
+                        .region_count = space->regions.count,
+                        .memory = &walk->memory,
+                        .frame = frame,
+                        .addresses = &address,
+                        .capacity = 1};
+    const struct mapping *caller =
+        walk_run(&step) == WALK_FULL ? address_space_find(space, step.frame.pc) : NULL;
+    if (!caller || !caller->has_elf ||
+        (direct && !mapping_same(caller, address_space_find(space, address))))
+        return false;
+    return frame_depth_follows_call(caller->image->module, step.frame.pc - caller->bias,
+                                    direct ? address - caller->bias : 0);
+}
+
+/* The next mapping may be the stack of a thread that is in the same function. 0 if unknown. */
+static uint64_t stack_top(const struct process *process, uint64_t sp)
+{
+    if (sp >= process->main_stack.low && sp < process->main_stack.high)
+        return process->main_stack.high;
+    ARRAY_EACH (range, &process->thread_stacks)
+        if (sp >= range->low && sp < range->high)
+            return range->high;
+    return 0;
+}
+
+static bool search(struct live_walk *walk, uint32_t count, struct walk_frame frame)
+{
+    uint64_t top = MIN(stack_top(walk->process, frame.sp), frame.sp + SEARCH_BYTES);
+    int tries = 0;
+    walk->lacks_bounds = !top;
+    for (frame.fp = frame.sp; frame.fp + 16 <= top && tries < SEARCH_TRIES; frame.fp += 8) {
+        if (!leads_to_call(walk, frame, true))
+            continue;
+        if (resume(walk, count, frame))
+            return true;
+        tries++;
+    }
+    return false;
+}
+
+/* `frame` is the last of the stack, and needs the frame pointer. */
+static void recover(struct live_walk *walk, struct walk_frame frame)
+{
+    uint32_t count = walk->stack->count - 1;
+    uint64_t address = walk_frame_address(&frame);
+    const struct mapping *mapping = address_space_find(walk->process->space, address);
+    if (mapping && mapping->has_elf) {
+        struct frame_depth depth = find_depth(walk->walker, mapping, address);
+        frame.fp = frame.sp + depth.bytes;
+        if (depth.certainty == DEPTH_CERTAIN) {
+            resume(walk, count, frame);
+            return;
+        }
+        if ((depth.certainty && leads_to_call(walk, frame, false) && resume(walk, count, frame)) ||
+            search(walk, count, frame))
+            return;
+    }
+    walk->stack->count = count + 1;
+    walk->stack->cut = LOSS_BAD_STACK;
+}
+
+static void walk_once(struct live_walk *walk)
+{
+    struct walk_frame frame = walk_frame_from(walk->registers, true);
+    frame.has_link = frame.link != UNKNOWN_REGISTER;
+    walk->stack->count = walk->stack->inner_count = 0;
+    finish_from(walk->walker->intake->stepper, walk->process->space, &walk->memory, walk->registers,
+                &frame, walk->stack);
+    if (walk->stack->cut == LOSS_BAD_STACK && frame.fp == UNKNOWN_REGISTER)
+        recover(walk, frame);
+}
+
+void live_stack_walk(struct live_walker *walker, struct process *process,
+                     const struct registers *registers)
+{
+    struct live_walk walk = {{.shift = (uintptr_t)walk.window, .reach = move_window},
+                             walker,
+                             process,
+                             registers,
+                             walker->intake->stack};
+    walk_once(&walk);
+    uint64_t epoch = clock_now_ns() / RECHECK_NS;
+    if (process->reread_ns == epoch ||
+        !(walk.lacks_bounds || intake_looks_stale(walk.stack, walk.stack->count, process, epoch)))
+        return;
+    process->reread_ns = epoch;
+    if (process_refresh(process))
+        walk_once(&walk);
+}

@@ -1,0 +1,28 @@
+/* Walks a stack where it lies, in a process's memory. The caller sees to it that the thread does
+ * not run meanwhile, or finds out afterwards. Collector thread only.
+ *
+ * Of a blocked thread, procfs gives only sp and pc. Where a frame needs the frame pointer before
+ * another has restored it, that is worked out from the function's code. If the frame varies in
+ * size, only a return address is accepted that calls this very function and unwinds to the root:
+ * old frames lie about in a stack, and a looser search finds plausible, wrong ones. */
+#pragma once
+
+#include "common/symbols/frame_depth.h"
+#include "daemon/recording/intake.h"
+
+/* Set `intake`, and zero the rest. */
+struct live_walker {
+    struct intake *intake;
+    ARRAY(struct frame_depth) depths;
+    struct map depth_index;
+};
+
+void live_walker_deinit(struct live_walker *walker);
+
+/* Registers of which only these two are known. */
+struct registers live_stack_registers(uint64_t sp, uint64_t pc);
+
+/* Fills the intake's `stack`. The process's image is open; its mappings are read again if they seem
+ * out of date. A cut of LOSS_ROWS_LATE is cured by asking again later. */
+void live_stack_walk(struct live_walker *walker, struct process *process,
+                     const struct registers *registers);

@@ -1,0 +1,211 @@
+#include "daemon/wall/time_sheet.h"
+
+#include <sys/param.h>
+
+#include "common/base/clock.h"
+
+#define TICK_MAX_NS (10 * NS_PER_MS)
+enum {
+    FULL_WAITS = 32,
+    FULL_LOOKS = 256,
+    /* Waits get at most this many times their claims, and a few periods. More than that is not
+     * chance, but time that looks cannot see. */
+    MAX_GAIN = 3,
+    CHANCE_PERIODS = 8,
+};
+
+static const struct sheet_place NOWHERE = {PROFILE_NONE};
+
+void time_sheet_init(struct time_sheet *sheet, uint64_t period_ns, struct sheet_reading first)
+{
+    *sheet =
+        (struct time_sheet){period_ns, first, first.time_ns, first.time_ns, .last_seen = NOWHERE};
+}
+
+void time_sheet_deinit(struct time_sheet *sheet)
+{
+    ARRAY_FREE(&sheet->entries);
+}
+
+static struct sheet_entry *present_wait(const struct time_sheet *sheet)
+{
+    return sheet->asleep ? &sheet->entries.items[sheet->entries.count - 1] : NULL;
+}
+
+struct sheet_place *time_sheet_wait(struct time_sheet *sheet)
+{
+    return sheet->asleep ? &present_wait(sheet)->place : NULL;
+}
+
+void time_sheet_hold(struct time_sheet *sheet, uint64_t time_ns)
+{
+    if (time_ns <= sheet->looked_ns)
+        return;
+    sheet->looked_ns = time_ns;
+    if (!sheet->asleep)
+        return; /* the next reading that differs will tell how it was spent */
+    present_wait(sheet)->held_ns += time_ns - sheet->last.time_ns;
+    sheet->last.time_ns = time_ns;
+}
+
+static void add_delay(struct time_sheet *sheet, uint64_t end_ns, uint64_t delay_ns,
+                      struct sheet_place place)
+{
+    sheet->delay_ns += delay_ns;
+    struct sheet_entry entry = {end_ns, sheet->delay_ns, 0, place, STATE_RUNNABLE};
+    if (sheet->delay_ns >= sheet->period_ns / 2 && ARRAY_PUSH(&sheet->entries, entry) == 0)
+        sheet->delay_ns = 0;
+}
+
+void time_sheet_advance(struct time_sheet *sheet, struct sheet_reading reading,
+                        enum sighting sighting, struct sheet_place place)
+{
+    struct sheet_entry *wait = present_wait(sheet);
+    struct sheet_reading last = sheet->last;
+    reading.time_ns = MAX(reading.time_ns, sheet->looked_ns);
+    uint64_t span_ns = reading.time_ns - last.time_ns, held_ns = wait ? wait->held_ns : 0;
+    /* A thread that calls exec brings its own past to its leader's id. */
+    if (reading.cpu_ns - last.cpu_ns > span_ns + held_ns + NS_PER_S ||
+        reading.delay_ns < last.delay_ns)
+        last = reading;
+    uint64_t cpu_ns = reading.cpu_ns - last.cpu_ns;
+    uint64_t delay_ns = MIN(reading.delay_ns - last.delay_ns,
+                            reading.time_ns - MIN(sheet->written_ns, last.time_ns));
+    int64_t blocked_ns = (int64_t)(span_ns - cpu_ns - delay_ns);
+    /* A thread that has been woken shows it only when it gets a CPU. */
+    if (wait && blocked_ns < 0) {
+        uint64_t early_ns = MIN(held_ns, (uint64_t)-blocked_ns);
+        wait->held_ns -= early_ns;
+        blocked_ns += (int64_t)early_ns;
+    }
+    sheet->pool_ns += blocked_ns;
+    add_delay(sheet, reading.time_ns - MIN(cpu_ns, span_ns), delay_ns,
+              wait ? wait->place : NOWHERE);
+
+    struct sheet_entry entry = {reading.time_ns, reading.time_ns - sheet->looked_ns, 0, place,
+                                STATE_BLOCKED};
+    bool waits = sighting != SEEN_RUNNING && ARRAY_PUSH(&sheet->entries, entry) == 0;
+    sheet->asleep = waits && sighting == SEEN_BLOCKED;
+    sheet->waits += waits;
+    sheet->looks++;
+    sheet->last = reading;
+    sheet->looked_ns = reading.time_ns;
+}
+
+void time_sheet_sample(struct time_sheet *sheet, uint64_t time_ns, struct sheet_place place)
+{
+    sheet->last_seen = place;
+    for (size_t i = sheet->entries.count; i-- > 0;) {
+        struct sheet_entry *entry = &sheet->entries.items[i];
+        if (entry->time_ns > time_ns)
+            continue;
+        if (entry->state == STATE_BLOCKED || entry->place.node != PROFILE_NONE)
+            break;
+        entry->place = place;
+    }
+}
+
+void time_sheet_never_blocked(struct time_sheet *sheet)
+{
+    /* What the last reading lacks of its CPU time has to stay, since the next will have it. */
+    int64_t taken_ns = sheet->pool_ns - (int64_t)TICK_MAX_NS / 2;
+    if (taken_ns <= 0 || sheet->asleep)
+        return;
+    sheet->pool_ns -= taken_ns;
+    add_delay(sheet, sheet->last.time_ns, taken_ns, NOWHERE);
+}
+
+bool time_sheet_is_full(const struct time_sheet *sheet)
+{
+    return sheet->waits >= FULL_WAITS || sheet->looks >= FULL_LOOKS;
+}
+
+static struct sheet_place place_of_delay(const struct time_sheet *sheet, size_t index)
+{
+    for (; index < sheet->entries.count; index++)
+        if (sheet->entries.items[index].place.node != PROFILE_NONE)
+            return sheet->entries.items[index].place;
+    return sheet->asleep ? present_wait(sheet)->place : sheet->last_seen;
+}
+
+struct output {
+    sheet_writer *write;
+    void *context;
+    uint64_t written_ns, end_ns;
+};
+
+/* Rows do not overlap: one that would begin too early is moved on. */
+static void put(struct output *output, uint64_t end_ns, uint64_t time_ns, struct sheet_place place,
+                enum profile_state state)
+{
+    if (!time_ns || place.node == PROFILE_NONE)
+        return;
+    uint64_t start_ns = MAX(output->written_ns, end_ns - MIN(end_ns, time_ns));
+    output->written_ns = MAX(start_ns, MIN(start_ns + time_ns, output->end_ns));
+    output->write(output->context,
+                  &(struct profile_wait){start_ns, output->written_ns - start_ns, place.node,
+                                         place.labels, state},
+                  time_ns);
+}
+
+/* Returns how much it has drawn from the pool. */
+static uint64_t put_entries(const struct time_sheet *sheet, struct output *output)
+{
+    uint64_t claimed_ns = 0;
+    ARRAY_EACH (entry, &sheet->entries)
+        claimed_ns += entry->state == STATE_BLOCKED ? entry->span_ns : 0;
+    uint64_t most_ns = claimed_ns ? MAX_GAIN * claimed_ns + CHANCE_PERIODS * sheet->period_ns : 0;
+    uint64_t drawn_ns = MIN((uint64_t)MAX(sheet->pool_ns, 0), most_ns), left_ns = drawn_ns;
+    ARRAY_EACH (entry, &sheet->entries) {
+        if (entry->state == STATE_RUNNABLE) {
+            put(output, entry->time_ns, entry->span_ns,
+                place_of_delay(sheet, entry - sheet->entries.items), STATE_RUNNABLE);
+            continue;
+        }
+        uint64_t share_ns = claimed_ns ? (__uint128_t)left_ns * entry->span_ns / claimed_ns : 0;
+        uint64_t held_ns = entry->held_ns;
+        left_ns -= share_ns;
+        claimed_ns -= entry->span_ns;
+        if (entry == present_wait(sheet))
+            held_ns += output->end_ns - sheet->last.time_ns;
+        put(output, entry->time_ns + held_ns, share_ns + held_ns, entry->place, STATE_BLOCKED);
+    }
+    return drawn_ns;
+}
+
+static void start_over(struct time_sheet *sheet, struct sheet_place place)
+{
+    if (sheet->asleep)
+        sheet->entries.items[0] =
+            (struct sheet_entry){sheet->last.time_ns, 0, 0, place, STATE_BLOCKED};
+    sheet->entries.count = sheet->asleep;
+    sheet->looks = sheet->waits = 0;
+}
+
+void time_sheet_flush(struct time_sheet *sheet, sheet_writer *write, void *context)
+{
+    struct output output = {write, context, sheet->written_ns, sheet->last.time_ns};
+    sheet->pool_ns -= (int64_t)put_entries(sheet, &output);
+    sheet->pool_ns = MIN(sheet->pool_ns, (int64_t)(CHANCE_PERIODS * sheet->period_ns));
+    sheet->written_ns = output.written_ns;
+    start_over(sheet, sheet->asleep ? present_wait(sheet)->place : NOWHERE);
+}
+
+void time_sheet_restart(struct time_sheet *sheet, struct sheet_place place)
+{
+    sheet->last.time_ns = sheet->looked_ns = sheet->written_ns = sheet->delay_ns = 0;
+    sheet->pool_ns = 0;
+    sheet->last_seen = NOWHERE;
+    start_over(sheet, place);
+}
+
+void time_sheet_preview(const struct time_sheet *sheet, uint64_t end_ns, sheet_writer *write,
+                        void *context)
+{
+    struct output output = {write, context, sheet->written_ns, MAX(end_ns, sheet->last.time_ns)};
+    put_entries(sheet, &output);
+    /* One that is not blocked, and has had no tick since, is in the run queue. */
+    uint64_t still_ns = sheet->asleep ? 0 : sheet->looked_ns - sheet->last.time_ns;
+    put(&output, output.end_ns, sheet->delay_ns + (still_ns > TICK_MAX_NS / 2 ? still_ns : 0),
+        place_of_delay(sheet, sheet->entries.count), STATE_RUNNABLE);
+}
