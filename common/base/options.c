@@ -177,7 +177,9 @@ static void index_add(struct option_index *index, const struct option_group *gro
             abort();
         index->specs[i] = spec;
         index->offsets[i] = group->offset + spec->offset;
-        index->longs[i] = (struct option){spec->name, !!spec->value, NULL, FIRST_LONG_CODE + i};
+        index->longs[i] = (struct option){
+            spec->name, options_value_is_optional(spec) ? optional_argument : !!spec->value, NULL,
+            FIRST_LONG_CODE + i};
         if (spec->letter)
             sprintf(strchr(index->letters, 0), "%c%s", spec->letter, spec->value ? ":" : "");
     }
@@ -262,7 +264,9 @@ void options_print_help(const struct option_group *groups, FILE *out)
     for (int i = 0; specs[i]; i++) {
         const struct option_spec *spec = specs[i];
         int column = spec->letter ? fprintf(out, "  -%c, ", spec->letter) : fprintf(out, "      ");
-        column += fprintf(out, "--%s%s%s", spec->name, spec->value ? " " : "", spec->value ?: "");
+        column +=
+            fprintf(out, "--%s%s%s", spec->name,
+                    spec->value && !options_value_is_optional(spec) ? " " : "", spec->value ?: "");
         for (const char *line = spec->help; *line; column = 0) {
             if (column > HELP_COLUMN - 2)
                 fputc('\n', out), column = 0;

@@ -240,6 +240,10 @@ json_t *client_new_request(const char *command, const struct selection *selectio
 
 json_t *client_add_sampling(json_t *request, const struct sampling_choices *choices)
 {
+    if (choices->heap_interval_bytes || choices->no_heap)
+        request = extend_request(
+            request, json_pack("{sI}", "heap",
+                               (json_int_t)(choices->no_heap ? 0 : choices->heap_interval_bytes)));
     json_t *children = choices->children ? json_true() : NULL;
     return extend_request(
         request,

@@ -39,6 +39,18 @@ int sampling_parse_rate(const char *text, void *field, struct error *error)
     return options_number(text, 1, SAMPLING_MAX_HZ, field, error);
 }
 
+int sampling_parse_heap(const char *text, void *field, struct error *error)
+{
+    uint64_t bytes = SAMPLING_DEFAULT_HEAP_BYTES;
+    int result = text ? option_size(text, &bytes, error) : 0;
+    if (result < 0)
+        return result;
+    if (bytes > 1 << 30)
+        return error_set(error, -EINVAL, "the distance between samples is at most 1G");
+    *(uint32_t *)field = bytes;
+    return 0;
+}
+
 int sampling_parse_title(const char *text, void *field, struct error *error)
 {
     if (strlen(text) > SAMPLING_MAX_TITLE_BYTES)
@@ -54,6 +66,9 @@ const struct option_spec sampling_options[] = {
      "samples per CPU second of each thread (250)"},
     {"mode", 0, "MODE", sampling_parse_mode, FIELD(mode),
      "wall adds the time spent waiting: cpu or wall (cpu)"},
+    {"heap", 0, "[=BYTES]", sampling_parse_heap, FIELD(heap_interval_bytes),
+     "sample allocations too, one in so many bytes (512K)"},
+    {"no-heap", 0, NULL, option_flag, FIELD(no_heap), "leave allocations out"},
     {"children", 0, NULL, option_flag, FIELD(children), "cover present and future descendants"},
     {"no-children", 0, NULL, option_flag, FIELD(no_children), "cover the process alone"},
     {"kernel", 0, NULL, option_flag, FIELD(kernel), "add kernel frames to the stacks (needs BPF)"},
@@ -77,5 +92,7 @@ struct sampling sampling_resolve(struct sampling defaults, const struct sampling
         sampling.rate_hz = choices->rate_hz;
     sampling.children = (defaults.children || choices->children) && !choices->no_children;
     sampling.kernel |= choices->kernel;
+    if (choices->heap_interval_bytes || choices->no_heap)
+        sampling.heap_interval_bytes = choices->no_heap ? 0 : choices->heap_interval_bytes;
     return sampling;
 }

@@ -59,7 +59,6 @@ static int set_up(const struct agent_call *call, struct agent_reply *reply)
         return -ENOMEM;
     }
     heap_state.shared = (void *)shared;
-    heap_state.shared->blocks_address = (uintptr_t)heap_state.blocks;
     agent_lasting.notice.no_syscalls = false;
     heap_state.clock_gettime = (int (*)(int, struct timespec *))call->setup.clock_gettime;
     heap_state.seed = call->session;
@@ -68,12 +67,13 @@ static int set_up(const struct agent_call *call, struct agent_reply *reply)
     return 0;
 }
 
-/* The session begins here, because only now are the daemon's settings there. */
+/* The session begins here, because only now has the daemon sized the memfd and filled it in. */
 static int patch(const struct agent_call *call)
 {
     if (!heap_state.shared || (heap_state.session && heap_state.session != call->session))
         return -ECANCELED;
     if (!heap_state.session) {
+        heap_state.shared->blocks_address = (uintptr_t)heap_state.blocks;
         heap_state.settings = heap_state.shared->settings;
         for (int i = 0; i < HEAP_FUNCTION_COUNT; i++)
             heap_table.entries[i].real = heap_table.entries[i].real ?: heap_state.settings.real[i];

@@ -178,6 +178,7 @@ int recording_cut(struct recording *recording, const struct profile *window)
     if (recording->watcher)
         watcher_cut(recording->watcher, &cut);
     memory_gauge_cut(&recording->gauge, &cut);
+    heap_cut(recording->heap, &cut);
     carry_credit(&cut, window);
     return 0;
 }

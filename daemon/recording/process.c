@@ -35,6 +35,19 @@ static void write_name(struct process *process)
         record_of(process)->command = string_pool_intern(process->context->strings, command);
 }
 
+/* An engine that has relieved the roster has entered the process already. */
+static uint32_t find_record(const struct process *process)
+{
+    const struct process_context *context = process->context;
+    struct books *books = context->books;
+    for (size_t i = books->processes.count; context->closed && i-- > 0;)
+        if (books->processes.items[i].pid == process->pid)
+            return i;
+    if ((context->full || context->closed) && books->processes.count)
+        return process->parent ? process->parent->record : 0;
+    return books_add_process(books, process->pid, process->stat.parent);
+}
+
 int process_create(struct process_context *context, pid_t pid, struct process *parent,
                    bool from_birth, struct process **result)
 {
@@ -48,9 +61,7 @@ int process_create(struct process_context *context, pid_t pid, struct process *p
         clock_getcpuclockid(pid, &process->clock) ? -ESRCH : procfs_stat(dir, &process->stat);
     if (failure)
         return failure;
-    bool shares = context->full && context->books->processes.count;
-    process->record = shares ? (parent ? parent->record : 0)
-                             : books_add_process(context->books, pid, process->stat.parent);
+    process->record = find_record(process);
     if (process->record == PROFILE_NONE)
         return -ENOMEM;
     process->dir = take_fd(&dir);

@@ -87,6 +87,9 @@ struct process {
     struct stack_range main_stack;
 
     void *engine_state;
+    struct hooks *heap_state;
+    /* The engine and the heap hooks take turns to call the agent. */
+    const struct link *caller, *last_caller;
 };
 
 /* `from_birth` counts all of its CPU time, and not only what is yet to come. */
@@ -126,6 +129,9 @@ void process_poke_byte(const struct process *process, uint64_t address, uint8_t 
 int process_read_maps(struct process *process, struct procfs_text *text);
 /* Reads the mappings again, unless that has lately taken too long. Returns whether it did. */
 bool process_refresh(struct process *process);
+/* Nearly every stack passes through the program and libc, and one that is too large to copy needs
+ * their rows. */
+void process_ask_for_main_rows(struct process *process);
 /* Whether a file is still mapped where it was. */
 bool process_mapping_stands(const struct process *process, const struct mapping *mapping);
 /* The part of a thread's stack that will stay mapped while it lives; empty if that is unknown. */

@@ -165,7 +165,8 @@ bool process_mapping_stands(const struct process *process, const struct mapping 
 static bool is_own_stack(const struct process *process, uint64_t low, uint64_t thread_pointer)
 {
     uint64_t words[CONTROL_BLOCK_BYTES / 8];
-    ssize_t bytes = pread(process->memory, words, sizeof words, (off_t)thread_pointer + MACHINE_CONTROL_BLOCK_OFFSET);
+    ssize_t bytes = pread(process->memory, words, sizeof words,
+                          (off_t)thread_pointer + MACHINE_CONTROL_BLOCK_OFFSET);
     for (ssize_t i = 0; i < bytes / 8; i++)
         if (words[i] % PAGE_MIN_BYTES == 0 && low - words[i] <= GUARD_MAX_BYTES)
             return true;
@@ -257,4 +258,13 @@ void process_close(struct process *process)
     address_space_release(TAKE(process->previous_space));
     ARRAY_FREE(&process->thread_stacks);
     process->main_stack = (struct stack_range){0};
+}
+
+void process_ask_for_main_rows(struct process *process)
+{
+    ARRAY_EACH (mapping, &process->space->mappings)
+        if (mapping->has_elf &&
+            (process->entry_point - mapping->start < mapping->end - mapping->start ||
+             !strncmp(module_soname(mapping->image->module), "libc.so", 7)))
+            address_space_use(process->space, mapping);
 }

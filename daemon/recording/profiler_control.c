@@ -178,9 +178,12 @@ static int await_start(struct task *task)
         task->failure = error_set(task->error, engine->failure, "%s", engine->error.message);
         recording_stop(recording);
     }
+    if (!task->failure && (task->failure = heap_failure(recording->heap, task->error)))
+        recording_stop(recording);
     if (!task->failure)
-        return engine && (engine->phase == ENGINE_LOADING ||
-                          (engine->phase == ENGINE_STARTING && clock_now_ns() < task->deadline_ns))
+        return engine && (engine->phase == ENGINE_LOADING || ((engine->phase == ENGINE_STARTING ||
+                                                               heap_is_starting(recording->heap)) &&
+                                                              clock_now_ns() < task->deadline_ns))
                    ? JOB_AGAIN
                    : 0;
     if (recording->phase != RECORDING_CLOSED)

@@ -80,7 +80,8 @@ static int begin(struct recording *recording, const struct recording_services *s
     if (request->sampling.wall &&
         watcher_create(&recording->engine_context, &recording->watcher) < 0)
         return error_system(error, -ENOMEM, "cannot begin a recording");
-    return engine_create(&recording->engine_context, &recording->engine, error);
+    return heap_create(&recording->engine_context, &recording->heap, error)
+               ?: engine_create(&recording->engine_context, &recording->engine, error);
 }
 
 int recording_create(const struct recording_services *services,
@@ -100,6 +101,7 @@ int recording_create(const struct recording_services *services,
 
 static void let_go(struct recording *recording)
 {
+    heap_let_go(recording->heap);
     intake_retry(&recording->intake, true);
     if (recording->markers)
         markers_close(recording->markers);
@@ -117,6 +119,7 @@ void recording_destroy(struct recording *recording)
     let_go(recording);
     if (recording->markers)
         markers_destroy(recording->markers);
+    heap_destroy(recording->heap);
     books_deinit(&recording->books);
     store_deinit(&recording->store);
     free(recording);
@@ -128,11 +131,18 @@ static void drain(struct recording *recording)
     recording->intake.drained_bytes = 0;
     intake_retry(&recording->intake, false);
     recording->engine->operations->drain(recording->engine);
+    heap_drain(recording->heap);
+}
+
+/* The heap hooks need the roster also when the engine does not. */
+static bool needs_roster(const struct recording *recording)
+{
+    return !recording->roster.relieved || recording->heap;
 }
 
 static void poll_and_drain(struct recording *recording)
 {
-    if (!recording->roster.relieved)
+    if (needs_roster(recording))
         roster_poll(&recording->roster);
     drain(recording);
 }
@@ -155,6 +165,7 @@ void recording_settle(struct recording *recording)
         return;
     poll_and_drain(recording);
     drain_markers(recording, true);
+    heap_settle(recording->heap);
     uint64_t now_ns = clock_now_ns();
     if (recording->roster.relieved) {
         recording->engine->operations->settle(recording->engine);
@@ -191,6 +202,7 @@ void recording_stop(struct recording *recording)
     if (recording->phase != RECORDING_RUNNING)
         return;
     recording->engine->operations->stop(recording->engine);
+    heap_stop(recording->heap);
     recording_settle(recording);
     markers_stop(recording->markers);
     if (recording->watcher)
@@ -207,7 +219,10 @@ static uint64_t attend_closing(struct recording *recording, uint64_t now_ns)
     struct engine *engine = recording->engine;
     poll_and_drain(recording);
     uint64_t delay_ns = engine->operations->attend(engine, now_ns);
-    bool busy = engine->phase != ENGINE_STOPPED || recording->intake.waiting.count;
+    uint64_t heap_ns = heap_attend(recording->heap, now_ns);
+    delay_ns = MIN(delay_ns, heap_ns);
+    bool busy = engine->phase != ENGINE_STOPPED || !heap_has_stopped(recording->heap) ||
+                recording->intake.waiting.count;
     if (busy && now_ns - recording->closing_ns < CLOSING_PATIENCE_NS)
         return delay_ns < NS_PER_MS ? delay_ns : NS_PER_MS;
     let_go(recording);
@@ -236,7 +251,7 @@ static void tick(struct recording *recording, uint64_t now_ns)
     struct roster *roster = &recording->roster;
     poll_and_drain(recording);
     drain_markers(recording, false);
-    if (!roster->relieved) {
+    if (needs_roster(recording)) {
         /* Before the sweep, while an orphan can still be matched with the parent that it has lost.
          */
         if (roster->context.children)
@@ -268,6 +283,8 @@ uint64_t recording_attend(struct recording *recording)
         uint64_t look_ns = watcher_attend(recording->watcher, clock_now_ns());
         delay_ns = MIN(delay_ns, look_ns);
     }
+    uint64_t heap_ns = heap_attend(recording->heap, now_ns);
+    delay_ns = MIN(delay_ns, heap_ns);
     uint64_t tick_ns = recording->next_tick_ns > now_ns ? recording->next_tick_ns - now_ns : 0;
     return delay_ns < tick_ns ? delay_ns : tick_ns;
 }
@@ -275,7 +292,8 @@ uint64_t recording_attend(struct recording *recording)
 size_t recording_bytes(const struct recording *recording)
 {
     return sizeof *recording + profile_bytes(&recording->store.profile) +
-           books_bytes(&recording->books) + markers_bytes(recording->markers);
+           books_bytes(&recording->books) + heap_bytes(recording->heap) +
+           markers_bytes(recording->markers);
 }
 
 void recording_set_room(struct recording *recording, enum store_room room)
@@ -304,6 +322,8 @@ int recording_copy(struct recording *recording, bool stacks, struct profile *cop
         result = balance_threads(&recording->books, copy, recording->store.unsampled_frame);
     if (result == 0)
         result = timed_ring_explain(&recording->store.ring, copy);
+    if (result == 0)
+        result = heap_copy(recording->heap, stacks, copy);
     if (result < 0)
         profile_deinit(copy);
     return result;

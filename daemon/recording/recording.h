@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/engine/engine.h"
+#include "daemon/heap/heap.h"
 #include "daemon/recording/memory_gauge.h"
 #include "daemon/recording/profiler.h"
 #include "daemon/wall/watcher.h"
@@ -19,6 +20,7 @@ struct recording {
     bool outlived; /* it ended because its processes did */
     struct store store;
     struct books books;
+    struct heap *heap; /* NULL without --heap */
     struct markers *markers;
     /* Until it is closed. */
     struct roster roster;

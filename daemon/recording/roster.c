@@ -80,7 +80,7 @@ void roster_poll(struct roster *roster)
 }
 
 /* Its parent will be charged all its time once more, on waiting for it. */
-static void bury(struct roster *roster, struct process *process)
+static void close_account(struct roster *roster, struct process *process)
 {
     process_scan(process, clock_now_ns());
     struct books *books = roster->context.books;
@@ -101,6 +101,12 @@ static void bury(struct roster *roster, struct process *process)
         process->parent->known_reaped_ns += total_ns;
         books->processes.items[process->parent->record].known_reaped_ns += total_ns;
     }
+}
+
+static void bury(struct roster *roster, struct process *process)
+{
+    if (!roster->relieved)
+        close_account(roster, process);
     ARRAY_EACH (other, &roster->processes)
         if ((*other)->parent == process)
             (*other)->parent = NULL;
@@ -168,7 +174,7 @@ void roster_scan(struct roster *roster, uint64_t now_ns)
             (!process->refused || now_ns > process->checked_ns + 5 * RECHECK_NS) &&
             !borrows_memory(process))
             process->wants_scan = process_open(process, NULL) == 0;
-        if (!scan_is_due(roster, process, now_ns))
+        if (roster->relieved || !scan_is_due(roster, process, now_ns))
             continue;
         uint64_t before_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
         process->wants_scan = false;

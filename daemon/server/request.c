@@ -21,6 +21,14 @@ static const char *const command_names[] = {
 #define CONTROLS (ONLY(START) | ONLY(STOP) | ONLY(DETACH) | ONLY(RESET))
 #define READERS (ONLY(DUMP) | ONLY(SUBSCRIBE))
 
+/* 0 turns off what an attach has turned on. */
+static int parse_heap(const char *text, void *field, struct error *error)
+{
+    struct sampling_choices *choices = field;
+    choices->no_heap = strcmp(text, "0") == 0;
+    return choices->no_heap ? 0 : sampling_parse_heap(text, &choices->heap_interval_bytes, error);
+}
+
 static int parse_interval(const char *text, void *field, struct error *error)
 {
     return options_number(text, REQUEST_MIN_INTERVAL_MS, REQUEST_MAX_INTERVAL_MS, field, error);
@@ -51,6 +59,7 @@ static const struct field {
     {"rate", SAMPLERS, JSON_INTEGER, sampling_parse_rate, AT(sampling.rate_hz)},
     {"children", SAMPLERS, JSON_TRUE, option_flag, AT(sampling.children)},
     {"kernel", SAMPLERS, JSON_TRUE, option_flag, AT(sampling.kernel)},
+    {"heap", SAMPLERS, JSON_INTEGER, parse_heap, AT(sampling)},
     {"title", SAMPLERS, JSON_STRING, sampling_parse_title, AT(sampling.title)},
 };
 

@@ -212,6 +212,9 @@ static int set_key(struct parser *parser, const char *name, const char *value)
         return error_set(parser->error, -EINVAL, "%s is set on line %u already", key, *seen);
     *seen = parser->line;
     void *field = (char *)block->settings + spec->offset;
+    bool on;
+    if (options_value_is_optional(spec) && config_parse_switch(text, &on, NULL) == 0)
+        return on ? spec->parse(NULL, field, parser->error) : 0;
     int result = spec->value ? spec->parse(text, field, parser->error)
                              : config_parse_switch(text, field, parser->error);
     return result < 0 ? error_set(parser->error, result, "%s: %s", key, parser->error->message) : 0;

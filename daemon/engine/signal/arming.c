@@ -22,25 +22,6 @@ enum {
     SIGNAL_FRAME_BYTES = 4 << 10
 };
 
-bool arming_observe(const struct session *session, const struct thread *thread,
-                    struct observation *seen)
-{
-    AUTO_CLOSE int dir = thread->gone ? -1 : procfs_open_thread(session->process->dir, thread->tid);
-    struct procfs_syscall call;
-    if (dir < 0 || procfs_status(dir, &seen->status) < 0)
-        return false;
-    /* If this is denied, so will the stop be, which then finds out why. */
-    if (procfs_syscall(dir, &call) < 0)
-        call.running = true;
-    seen->effect = transfer_stop_effect(&call);
-    seen->blocked = 0;
-    if (call.number == SYS_rt_sigtimedwait)
-        process_peek(session->process, call.arguments[0], &seen->blocked, sizeof seen->blocked);
-    seen->blocked |= seen->status.blocked;
-    return seen->status.state == 'R' || seen->status.state == 'S' ||
-           (seen->status.state == 'D' && call.running);
-}
-
 static uint64_t missed_ns(const struct session *session, const struct thread *thread)
 {
     return session->process->context->books->accounts.items[thread->account].kernel_ns;
@@ -148,7 +129,7 @@ static void consider(struct session *session, struct thread *thread, uint64_t no
 {
     struct arming *arming = thread->engine_state;
     struct observation seen;
-    if (!arming_observe(session, thread, &seen))
+    if (!admission_observe(session->process, thread, &seen))
         return;
     enum loss loss = obstacle(session, thread, &seen.status);
     if (loss) {

@@ -26,6 +26,8 @@ void link_deinit(struct link *link)
         free(*call);
     }
     ARRAY_FREE(&link->calls);
+    if (link->process->caller == link)
+        link->process->caller = NULL;
 }
 
 bool link_filters_are_safe(const struct link *link, const struct procfs_status *thread)
@@ -171,6 +173,7 @@ static int launch(struct link_call *call, const struct thread_stop *stop)
     if (result < 0)
         return result;
     call->mask = stop->mask;
+    call->thread_pointer = hijack_thread_pointer(&thread);
     thread.has_handlers =
         !link->is_go &&
         status.caught & ~stop->mask & ~(FAULT_SIGNALS | signal_bit(SIGPROF) | signal_bit(SIGURG));
@@ -199,6 +202,12 @@ static void visit(void *context, const struct thread_stop *stop, int failure)
 
 int link_request(struct link *link, const struct link_request *request)
 {
+    struct process *process = link->process;
+    /* Another link may have placed the agent meanwhile. */
+    bool outdated = link->placement.state != PLACEMENT_LOADED && process->last_caller &&
+                    process->last_caller != link;
+    if (link_must_wait(link) || (outdated && placement_survey(process, &link->placement) < 0))
+        return -EAGAIN;
     ARRAY_EACH (other, &link->calls)
         if ((*other)->request.tid == request->tid)
             return -EAGAIN;
@@ -213,6 +222,7 @@ int link_request(struct link *link, const struct link_request *request)
     *call = (struct link_call){link, CALL_STOPPING, *request, .since_ns = now_ns,
                                .overdue_ns = now_ns + OVERDUE_NS};
     link->calls.items[link->calls.count++] = TAKE(call);
+    process->caller = process->last_caller = link;
     return 0;
 }
 
@@ -258,7 +268,8 @@ uint64_t link_poll(struct link *link, uint64_t now_ns)
             continue;
         /* A setup that shows its memfd keeps its thread waiting for the daemon, whenever that
          * thread gets to run. */
-        bool awaited = call->request.call.operation == AGENT_SETUP &&
+        bool awaited = (call->request.call.operation == AGENT_SETUP ||
+                        call->request.call.operation == AGENT_HEAP_SETUP) &&
                        !call->request.call.setup.inode && now_ns < call->since_ns + NS_PER_S;
         uint64_t wanted_ns = now_ns < call->since_ns + EAGER_NS ? link->calls.count * 50 * NS_PER_US
                              : awaited                          ? 400 * NS_PER_US
@@ -281,5 +292,7 @@ struct link_call link_take(struct link *link, size_t index)
 {
     AUTO_FREE struct link_call *call = link->calls.items[index];
     link->calls.items[index] = link->calls.items[--link->calls.count];
+    if (!link->calls.count)
+        link->process->caller = NULL;
     return *call;
 }

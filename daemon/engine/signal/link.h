@@ -31,7 +31,7 @@ struct link_call {
     bool maps;     /* it makes the agent's mapping, in place of the setup that was asked for */
     bool declined; /* a release runs in place of the arming that was asked for */
     uint64_t since_ns, overdue_ns;
-    uint64_t mask; /* the thread's, at the stop */
+    uint64_t mask, thread_pointer; /* the thread's, at the stop */
     struct agent_reply reply;
     /* In CALL_OVER. -EAGAIN: this was a bad moment. -EDEADLK: the thread blocks the signal.
      * -EKEYREJECTED: it has a seccomp filter that is not known to be safe. */
@@ -51,7 +51,13 @@ struct link {
 /* Calls that have begun run to their end by themselves. */
 void link_deinit(struct link *link);
 
-/* -EAGAIN if there are too many calls under way. */
+/* Whether another link has calls under way in the process. */
+static inline bool link_must_wait(const struct link *link)
+{
+    return link->process->caller && link->process->caller != link;
+}
+
+/* -EAGAIN if so, or if there are too many calls under way. */
 int link_request(struct link *link, const struct link_request *request);
 /* Reads the replies. Returns how soon that is worth doing again. */
 uint64_t link_poll(struct link *link, uint64_t now_ns);

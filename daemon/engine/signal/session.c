@@ -9,9 +9,6 @@
 #define FAILURE_RETRY_NS NS_PER_S
 #define ENDING_PATIENCE_NS (2 * NS_PER_S)
 #define ENDING_RETRY_NS (500 * NS_PER_US)
-enum {
-    RETIRE_CANDIDATES = 16
-};
 
 struct session *session_create(const struct engine_context *context, struct process *process,
                                bool eager)
@@ -45,7 +42,8 @@ void session_destroy(struct session *session)
 {
     link_deinit(&session->link);
     leave(session, LOSS_NOT_ARMED);
-    flock(session->process->memory, LOCK_UN);
+    if (!session->process->heap_state)
+        flock(session->process->memory, LOCK_UN);
     free(session);
 }
 
@@ -90,7 +88,7 @@ static void end(struct session *session)
 bool session_may_stop(const struct session *session, const struct thread *thread,
                       struct observation *seen)
 {
-    return arming_observe(session, thread, seen) && seen->effect > STOP_CUTS_TRANSFER &&
+    return admission_observe(session->process, thread, seen) && seen->effect > STOP_CUTS_TRANSFER &&
            link_filters_are_safe(&session->link, &seen->status);
 }
 
@@ -117,22 +115,7 @@ static int retire(struct session *session)
 {
     struct link_request request = {.call = {AGENT_RETIRE, .session = session->id},
                                    .insist = session->tries > 8};
-    enum stop_effect best = STOP_CUTS_TRANSFER;
-    /* Threads that have just run come first, and of the others only a few are looked at. */
-    for (int pass = 0, looked = 0; pass < 2; pass++) {
-        ARRAY_EACH (thread, &session->process->threads) {
-            struct observation seen;
-            if (best == STOP_RESUMES || (best == STOP_RUNNING && looked > RETIRE_CANDIDATES))
-                break;
-            if (((*thread)->advanced_ns == 0) != pass)
-                continue;
-            looked++;
-            if (session_may_stop(session, *thread, &seen) && seen.effect > best) {
-                best = seen.effect;
-                request.tid = (*thread)->tid;
-            }
-        }
-    }
+    request.tid = admission_pick_thread(&session->link, false);
     session->tries++;
     return request.tid ? link_request(&session->link, &request) : -EBUSY;
 }
@@ -190,6 +173,8 @@ static uint64_t attend_calls(struct session *session, uint64_t now_ns)
 uint64_t session_attend(struct session *session, uint64_t now_ns)
 {
     uint64_t delay_ns = attend_calls(session, now_ns);
+    if (link_must_wait(&session->link))
+        return ENDING_RETRY_NS;
     bool scanned = session->seen_scan != session->process->scan_count;
     session->seen_scan = session->process->scan_count;
     if (session->stopping && session->phase == SESSION_WAITING)

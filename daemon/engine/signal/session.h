@@ -2,10 +2,9 @@
 #pragma once
 
 #include "daemon/engine/engine.h"
+#include "daemon/engine/signal/admission.h"
 #include "daemon/engine/signal/choice.h"
-#include "daemon/engine/signal/link.h"
 #include "daemon/engine/signal/shared.h"
-#include "daemon/target/transfer.h"
 
 enum session_phase {
     SESSION_WAITING, /* for a thread that is worth stopping, or to try again after a failure */
@@ -99,12 +98,6 @@ struct session {
     struct error error;
 };
 
-struct observation {
-    struct procfs_status status;
-    enum stop_effect effect;
-    uint64_t blocked; /* with those that it waits for, which the kernel shows as open */
-};
-
 /* session.c */
 /* Checks that the process can be sampled; if not, `failure` says why, and it is tried again. */
 struct session *session_create(const struct engine_context *context, struct process *process,
@@ -125,9 +118,6 @@ void setup_accept(struct session *session, struct link_call *call);
 void setup_over(struct session *session, const struct link_call *call);
 
 /* arming.c */
-/* False if the thread has gone, or is stopped. */
-bool arming_observe(const struct session *session, const struct thread *thread,
-                    struct observation *seen);
 /* Whether a thread that is not armed has run enough to be worth a stop just now. */
 bool arming_is_worthwhile(const struct session *session, const struct thread *thread,
                           const struct observation *seen);

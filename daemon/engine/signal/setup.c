@@ -1,8 +1,6 @@
 /* Gets the agent into a process, and says why when that cannot be done. */
 #include <errno.h>
-#include <linux/seccomp.h>
 #include <signal.h>
-#include <sys/file.h>
 #include <sys/random.h>
 
 #include "common/base/cleanup.h"
@@ -20,96 +18,7 @@ enum {
 /* Takes a failure of the agent or of ptrace. */
 static int fail(struct session *session, int failure)
 {
-    struct error *error = &session->error;
-    pid_t pid = session->process->pid;
-    enum loss loss = LOSS_UNSUPPORTED;
-    struct procfs_status status = {0};
-    if (failure == -EPERM && procfs_status(session->process->view, &status) == 0 && status.tracer) {
-        AUTO_CLOSE int dir = procfs_open(status.tracer);
-        struct procfs_stat tracer = {.name = "unknown"};
-        procfs_stat(dir, &tracer);
-        loss = LOSS_TRACED;
-        error_set(error, failure,
-                  "process %d is being traced by process %d (%s), and can have only one tracer; "
-                  "detach that one first",
-                  pid, status.tracer, tracer.name);
-    } else if (failure == -EPERM || failure == -EACCES) {
-        loss = LOSS_DENIED;
-        if (access_check(&session->process->context->owner, pid, error) == 0)
-            error_set(error, failure,
-                      "ptrace of process %d was denied, by a seccomp filter on profd or by a "
-                      "security module; `profd doctor %d` says more",
-                      pid, pid);
-    } else if (failure == -EBUSY) {
-        loss = LOSS_TRACED;
-        error_set(error, failure,
-                  "process %d is already being profiled by another recording or another profd; "
-                  "stop that one first",
-                  pid);
-    } else if (failure == -EKEYREJECTED) {
-        loss = LOSS_SECCOMP;
-        const char *call = seccomp_forbidden_call(session->link.filters);
-        if (call)
-            error_set(error, failure,
-                      "process %d has a seccomp filter that forbids the agent's %s; allow that "
-                      "call, or use --engine bpf, which needs root or CAP_BPF and CAP_PERFMON",
-                      pid, call);
-        else
-            error_set(error, failure,
-                      "process %d has a seccomp filter, which might kill it for the agent's system "
-                      "calls, and which only root can read; run profd as root on the host, or "
-                      "under the same filter: in its container (`docker exec`), or as `profd run` "
-                      "around the program",
-                      pid);
-    } else if (failure == -EMFILE || failure == -ENFILE) {
-        loss = LOSS_DESCRIPTOR_LIMIT;
-        error_set(error, failure,
-                  "no descriptor is free in process %d or in profd, and the agent needs one for a "
-                  "moment; raise the limit: prlimit --pid %d --nofile=4096",
-                  pid, pid);
-    } else if (failure == -ENOMEM) {
-        loss = LOSS_MEMORY_LIMIT;
-        error_set(error, failure,
-                  "process %d cannot map the agent, which needs about 20 MB of address space and, "
-                  "after mlockall, %d MB of locked memory; raise its limits with prlimit --pid %d "
-                  "--as or --memlock",
-                  pid, (AGENT_BYTES >> 20) + 1, pid);
-    } else if (failure == -EADDRINUSE) {
-        loss = LOSS_SIGNAL_TAKEN;
-        error_set(error, failure,
-                  "process %d has taken over the signal that would sample it; try another "
-                  "--signal, or --engine bpf",
-                  pid);
-    } else if (failure == -EPROTONOSUPPORT) {
-        error_set(error, failure,
-                  "process %d intercepts its own system calls, so the agent's would kill it; use "
-                  "--engine bpf",
-                  pid);
-    } else if (failure == -ENOTRECOVERABLE) {
-        error_set(error, failure,
-                  "process %d has a guarded control stack, which would keep its threads from "
-                  "returning from the agent; use --engine bpf",
-                  pid);
-    } else if (failure == -EFBIG) {
-        error_set(error, failure,
-                  "profd's own limit on file sizes is too low for the memory that it shares with "
-                  "process %d; raise it with `ulimit -f unlimited`",
-                  pid);
-    } else if (failure == -ETIMEDOUT) {
-        loss = LOSS_NOT_ARMED;
-        error_set(error, failure,
-                  "profd is not getting the CPU in time to start the agent in process %d; run it "
-                  "with `nice -n -10`, or use --engine bpf",
-                  pid);
-    } else if (failure == -ENOSPC) {
-        error_set(
-            error, failure,
-            "process %d has no spare executable bytes to start the agent from; use --engine bpf",
-            pid);
-    } else {
-        error_system(error, failure, "cannot start the agent in process %d", pid);
-    }
-    session_fail(session, loss, failure);
+    session_fail(session, admission_explain(&session->link, failure, &session->error), failure);
     return failure;
 }
 
@@ -135,34 +44,10 @@ static int choose_signal(struct session *session, const struct procfs_status *st
     return session->choice.signal ? 0 : -EADDRINUSE;
 }
 
-/* Nearly every stack passes through these two, and one that is too large to copy needs their rows.
- */
-static void ask_for_main_rows(struct process *process)
-{
-    ARRAY_EACH (mapping, &process->space->mappings)
-        if (mapping->has_elf &&
-            (process->entry_point - mapping->start < mapping->end - mapping->start ||
-             !strncmp(module_soname(mapping->image->module), "libc.so", 7)))
-            address_space_use(process->space, mapping);
-}
-
 /* Reading filters takes a stop, which is not worth it while BPF can do all that was asked. */
 static bool may_read_filters(const struct session *session)
 {
     return session->context->sampling.engine == ENGINE_SIGNAL && seccomp_can_read();
-}
-
-/* False if they rule the agent out; true also if the first stop is to decide. */
-static bool check_filters(struct session *session, const struct procfs_status *status)
-{
-    struct link *link = &session->link;
-    if (!seccomp_forbidden_call(link->filters))
-        link->filters = seccomp_try(status, session->process->context->owner.pid);
-    if (seccomp_allows(link->filters))
-        link->safe_filters = status->seccomp_filters;
-    return link->filters.known
-               ? seccomp_allows(link->filters)
-               : status->seccomp == SECCOMP_MODE_FILTER && may_read_filters(session);
 }
 
 int setup_check(struct session *session)
@@ -171,21 +56,14 @@ int setup_check(struct session *session)
     struct procfs_status status;
     session->failure = 0;
     session->loss = LOSS_NONE;
-    /* Two daemons must not write stubs at once. The lock goes when its holder dies. */
-    if (flock(process->memory, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-        return fail(session, -EBUSY);
-    if (placement_survey(process, &session->link.placement) < 0 ||
-        procfs_status(process->view, &status) < 0)
-        return -EAGAIN;
-    if (status.tracer && !holder_has_id(status.tracer))
-        return fail(session, -EPERM);
-    if (!link_filters_are_safe(&session->link, &status) && !check_filters(session, &status))
-        return fail(session, -EKEYREJECTED);
+    int result = admission_check(&session->link, may_read_filters(session), &status);
+    if (result < 0)
+        return result == -EAGAIN ? result : fail(session, result);
     session->setup.out_of_reach |= status.uids[3] != geteuid();
     if (clock_now_ns() > process->refreshed_ns + NS_PER_MS)
         process_refresh(process);
-    ask_for_main_rows(process);
-    int result = choose_signal(session, &status);
+    process_ask_for_main_rows(process);
+    result = choose_signal(session, &status);
     session->setup.checked_ns = clock_now_ns();
     return result < 0 ? fail(session, result) : 0;
 }
@@ -204,7 +82,7 @@ static pid_t pick_thread(struct session *session)
             struct observation seen;
             if ((thread->advanced_ns == 0) != pass ||
                 ((pass || tid) && looked++ >= SETUP_CANDIDATES) ||
-                !arming_observe(session, thread, &seen))
+                !admission_observe(session->process, thread, &seen))
                 continue;
             bool worthwhile = arming_is_worthwhile(session, thread, &seen);
             has_cause |= worthwhile;

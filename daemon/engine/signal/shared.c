@@ -166,3 +166,12 @@ struct ring *shared_map_ring(struct shared *shared, uint32_t slot)
         mmap(NULL, RING_MAPPING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, shared->fd, offset);
     return ring == MAP_FAILED ? NULL : ring;
 }
+
+void *shared_map_after(struct shared *shared, size_t bytes)
+{
+    off_t offset = (off_t)shared->view_bytes;
+    void *part = ftruncate(shared->fd, offset + (off_t)bytes) < 0
+                     ? MAP_FAILED
+                     : mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, shared->fd, offset);
+    return part == MAP_FAILED ? NULL : part;
+}

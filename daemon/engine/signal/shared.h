@@ -37,3 +37,5 @@ void shared_publish(struct shared *shared, const struct process *process);
 
 /* NULL on failure. The mapping is the caller's, of RING_MAPPING_BYTES. */
 struct ring *shared_map_ring(struct shared *shared, uint32_t slot);
+/* The same for one block of another size, in place of the rings. */
+void *shared_map_after(struct shared *shared, size_t bytes);

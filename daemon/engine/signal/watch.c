@@ -118,7 +118,7 @@ bool watch_thread(struct session *session, struct thread *thread)
     uint64_t silent_ns = thread->cpu_ns - arming->heard_cpu_ns;
     struct observation seen;
     if (silent_ns < session->process->context->period_ns + TICK_LAG_NS ||
-        !arming_observe(session, thread, &seen))
+        !admission_observe(session->process, thread, &seen))
         return false;
     session->process->wants_scan = true;
     if (seen.blocked & signal_bit(session->choice.signal))

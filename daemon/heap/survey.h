@@ -1,0 +1,35 @@
+/* Finds the words that lead to the allocator, or to a hook.
+ *
+ * They are found by their value, in the data of the program and its libraries. That covers the
+ * GOT however it was linked, and pointers in variables too. A slot that is not bound yet, and a
+ * library that is loaded later, get their value from the allocator's symbols, which are patched
+ * as well. Nothing is remembered, so a survey also finds what a killed profd has left. */
+#pragma once
+
+#include "daemon/heap/allocator.h"
+
+/* A value that stands for a function, and what it is to become. */
+struct replacement {
+    uint64_t from, to;
+    enum heap_function function;
+};
+
+struct replacements {
+    ARRAY(struct replacement) list;
+};
+
+struct survey {
+    struct heap_patch *items; /* the symbols come first */
+    size_t count, capacity;
+    bool has_frees; /* a library can release memory past the hooks */
+};
+
+/* Toward the hooks of the agent at `agent_base`, or with `restore` away from those of any. Returns
+ * whether that agent's table could be read. */
+bool replacements_read(struct replacements *replacements, struct process *process,
+                       const struct allocator *allocator, uint64_t agent_base, bool restore);
+
+/* Replaces the survey's contents, with at most HEAP_MAX_PATCHES. */
+void survey_take(struct survey *survey, const struct process *process,
+                 const struct libraries *libraries, const struct allocator *allocator,
+                 const struct replacements *replacements);
