@@ -162,7 +162,7 @@ static int add_heap(const struct scrape *scrape, const char *service, struct mer
     if (result == 0 && before.threads.count)
         result = merger_add(merger, &before, error);
     if (result == 0 && since.recording.heap_interval_bytes)
-        result = merger_add(merger, &since, error);
+        result = tallies_keep_only_heap(&since) ?: merger_add(merger, &since, error);
     return result;
 }
 
@@ -185,7 +185,8 @@ static int gather(const struct scrape *scrape, struct profile *profile, struct e
         return keeper_read(scrape->host->keeper, *question->service ? question->service : NULL,
                            scrape->since_unix_ns, scrape->since_unix_ns + question->duration_ns,
                            profile, error);
-    AUTO(merger_deinit) struct merger merger = {.consecutive = scrape->by_target};
+    AUTO(merger_deinit)
+    struct merger merger = {.consecutive = true, .keeps_live = !scrape->by_target};
     int result = scrape->by_target ? add_recordings(scrape, &merger, error)
                                    : add_heaps(scrape, &merger, error);
     return result ?: merger.count ? merger_finish(&merger, profile, error) : -ENODATA;

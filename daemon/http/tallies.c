@@ -31,8 +31,7 @@ static struct tally *find(struct tallies *tallies, const char *service)
     return NULL;
 }
 
-/* Threads and processes come and go, so all stacks go to one that has no name. */
-static int keep_allocating_stacks(struct profile *profile)
+int tallies_keep_only_heap(struct profile *profile)
 {
     AUTO_FREE uint32_t *places = calloc(profile->nodes.count + 1, sizeof *places);
     if (!places)
@@ -41,9 +40,6 @@ static int keep_allocating_stacks(struct profile *profile)
         if (id != TABLE_MODULES && id != TABLE_FUNCTIONS && id != TABLE_FRAMES &&
             id != TABLE_NODES && id != TABLE_HEAP_SITES)
             snapshot_rows(profile, &snapshot_tables[id])->count = 0;
-    ARRAY_EACH (site, &profile->heap_sites)
-        site->live_bytes = site->live_count = 0;
-    ARRAY_KEEP(site, &profile->heap_sites, site->allocated_bytes);
     references_mark(profile, TABLE_NODES, places);
     struct profile_node *nodes = profile->nodes.items;
     for (size_t i = profile->nodes.count; i-- > 0;)
@@ -67,7 +63,11 @@ static void add_heap(struct profile *heap, const struct profile *window)
 {
     AUTO(profile_deinit) struct profile part = {0};
     AUTO(merger_deinit) struct merger merger = {.consecutive = true};
-    int result = profile_copy(&part, window) ?: keep_allocating_stacks(&part);
+    int result = profile_copy(&part, window);
+    ARRAY_EACH (site, &part.heap_sites)
+        site->live_bytes = site->live_count = 0;
+    ARRAY_KEEP(site, &part.heap_sites, site->allocated_bytes);
+    result = result ?: tallies_keep_only_heap(&part);
     if (result == 0 && heap->threads.count && profile_bytes(heap) < MAX_HEAP_BYTES)
         result = merger_add(&merger, heap, NULL);
     result = result ?: merger_add(&merger, &part, NULL);

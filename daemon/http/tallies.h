@@ -22,6 +22,10 @@ struct tallies {
 void tallies_init(struct tallies *tallies);
 void tallies_deinit(struct tallies *tallies);
 
+/* Leaves the heap's stacks, all in one nameless thread: threads come and go, and a scraper takes
+ * the difference of each stack and set of labels. 0 or -ENOMEM. */
+int tallies_keep_only_heap(struct profile *profile);
+
 /* Heap totals start again from zero, as after a restart, when they outgrow their room. */
 void tallies_add(struct tallies *tallies, const char *service, const struct profile *window,
                  bool with_heap);

@@ -1,0 +1,3 @@
+# Lets tests and benchmarks push profiles whose contents they know.
+
+e2e-programs bench-programs: $(BUILD)/oracle/push_snapshot
