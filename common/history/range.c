@@ -185,6 +185,7 @@ static int introduce_services(struct reading *reading, struct profile *profile)
 static int explain(struct reading *reading, struct profile *profile, uint64_t *held_ns)
 {
     const struct history_range *range = reading->range;
+    profile->recording.uid = 0; /* the daemon has no such recording */
     int result = 0;
     for (uint32_t i = 0; !result && i < string_pool_count(&reading->windows.services); i++) {
         struct service_part *part = &reading->parts[i];

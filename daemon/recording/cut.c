@@ -146,6 +146,8 @@ static void cut_roster(struct cut *cut, struct roster *roster)
     ARRAY_EACH (each, &roster->processes) {
         struct process *process = *each;
         process->record = cut_record(cut, process->record);
+        process->usual_gap_ns += (int64_t)process->sampled_ns;
+        process->sampled_ns = 0;
         ARRAY_EACH (thread, &process->threads) {
             (*thread)->account = cut_account(cut, (*thread)->account);
             (*thread)->memo.entries.count = 0;

@@ -11,8 +11,8 @@ static const char *const command_names[] = {
     [REQUEST_STOP] = "stop",           [REQUEST_DETACH] = "detach",
     [REQUEST_RESET] = "reset",         [REQUEST_STATUS] = "status",
     [REQUEST_LIST] = "list",           [REQUEST_DUMP] = "dump",
-    [REQUEST_SUBSCRIBE] = "subscribe", [REQUEST_SHUTDOWN] = "shutdown",
-    [REQUEST_HISTORY] = "history",     NULL,
+    [REQUEST_SUBSCRIBE] = "subscribe", [REQUEST_HISTORY] = "history",
+    [REQUEST_SHUTDOWN] = "shutdown",   NULL,
 };
 
 /* Sets of commands. */

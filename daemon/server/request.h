@@ -21,8 +21,8 @@ enum request_command {
     REQUEST_LIST,
     REQUEST_DUMP,
     REQUEST_SUBSCRIBE,
-    REQUEST_SHUTDOWN,
     REQUEST_HISTORY,
+    REQUEST_SHUTDOWN,
 };
 
 /* What was left out is zero. */

@@ -76,7 +76,7 @@ int finder_look(struct finder *finder, const char *executable, bool topmost, boo
     int result = list_candidates(finder, thorough, pids);
     finder->saw_newborn = false;
     struct program program;
-    if (result < 0 || !pids->count)
+    if (result < 0)
         return result;
     if (!realpath(executable, program.path) || stat(program.path, &program.status) < 0)
         return -errno;

@@ -142,6 +142,9 @@ const struct config_section service_section = {
              "cover an executable's descendants too (yes)"},
             {"kernel", 0, NULL, NULL, SERVICE(sampling.kernel),
              "add kernel frames to the stacks (needs BPF)"},
+            {"heap", 0, "[=BYTES]", sampling_parse_heap, SERVICE(sampling.heap_interval_bytes),
+             "yes, or the mean bytes between sampled allocations (no)"},
+            {"mode", 0, "MODE", sampling_parse_mode, SERVICE(sampling.mode), "cpu or wall (cpu)"},
             {"engine", 0, "NAME", sampling_parse_engine, SERVICE(sampling.engine),
              "auto, signal or bpf (auto)"},
             {"signal", 0, "NAME", sampling_parse_signal, SERVICE(sampling.signal),
@@ -200,5 +203,6 @@ bool settings_are_equal(const struct service_plan *a, const struct service_plan 
     return !strcmp(a->name, b->name) && a->scope.kind == b->scope.kind &&
            !strcmp(a->scope.name, b->scope.name) && x->engine == y->engine &&
            x->signal == y->signal && x->rate_hz == y->rate_hz && x->children == y->children &&
-           x->kernel == y->kernel;
+           x->kernel == y->kernel && x->wall == y->wall &&
+           x->heap_interval_bytes == y->heap_interval_bytes;
 }

@@ -1,0 +1,107 @@
+"""Continuous profiling of a busy service at the default settings, and a day of its history.
+
+The services are copies of sqlite3 and python3 that each keep a core busy. The cost is the CPU time
+of a daemon and its children over one whole window, after the first. The day is that window, moved
+in time 1,440 times, each time with a tenth of its stacks changed, so that the sum keeps growing.
+"""
+
+import gzip
+import json
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import msgpack
+
+from bench import peers
+from harness import procfs
+from harness.history import History, private_copy, unpack
+from harness.sandbox import PYTHON, WORKLOAD_SOURCES, Sandbox
+
+MB = 1e6
+MINUTE_NS = 60 * 10**9
+DAY = 1440
+
+
+def start_sqlite3(sandbox):
+    program = private_copy(sandbox, shutil.which("sqlite3"), "sqlite3")
+    script = sandbox.directory / "many_orders.sql"
+    script.write_text((WORKLOAD_SOURCES / "orders.sql").read_text() * 1000)
+    with open(script) as statements:
+        sandbox.spawn(program, ":memory:", stdin=statements, stdout=subprocess.DEVNULL)
+    return program
+
+
+def start_python3(sandbox):
+    program = private_copy(sandbox, PYTHON, "python3")
+    sandbox.converse(program, WORKLOAD_SOURCES / "records.py")
+    return program
+
+
+def cpu_seconds(pid):
+    reaped = procfs.read(pid, "stat").rpartition(")")[2].split()[13:15]
+    return (sum(map(int, reaped)) / os.sysconf("SC_CLK_TCK")
+            + sum(map(procfs.cpu_seconds, [pid, *procfs.children(pid, helpers=True)])))
+
+
+def start_daemon(sandbox, program, engine, window_s):
+    history = History(sandbox)
+    history.configure({"app": f"executable = {program}\nengine = {engine}"}, window=f"{window_s}s")
+    history.start()
+    return history
+
+
+def write_day(window, directory):
+    (directory / "app").mkdir(parents=True)
+    first_ns = (time.time_ns() // MINUTE_NS - DAY - 1) * MINUTE_NS
+    nodes = window["nodes"]
+    leaves = sorted(set(range(len(nodes["frame"]))) - set(nodes["parent"]))
+    frames = list(nodes["frame"])
+    for index in range(DAY):
+        nodes["frame"] = list(frames)
+        for place in range(index % 10, len(leaves), 10):
+            nodes["frame"][leaves[place]] = frames[leaves[(place + 7 * index) % len(leaves)]]
+        start_ns = first_ns + index * MINUTE_NS
+        window["recording"].update(start_unix_ns=start_ns, duration_ns=MINUTE_NS)
+        date = time.strftime("%Y%m%dT%H%M%S", time.gmtime(start_ns // 10**9))
+        name = f"app/{date}.000000000Z_60.000000000s_{index + 1}.msgpack.gz"
+        (directory / name).write_bytes(gzip.compress(msgpack.packb(window), 1))
+
+
+def report_on_day(bench, name, file):
+    window = unpack(file)
+    directory = bench.sandbox.directory / name
+    write_day(window, directory)
+    bench.figure(f"{name}, a day on the disk", file.stat().st_blocks * 512 * DAY / MB, "MB", 50)
+    options = "--history", directory, "--since", "2d"
+    start_s, cpu_s = time.monotonic(), peers.reaped_cpu_seconds()
+    bench.sandbox.profctl("report", *options)
+    bench.figure(f"{name}, a report over the day", time.monotonic() - start_s, "s", 2)
+    bench.figure(f"{name}, its CPU time", peers.reaped_cpu_seconds() - cpu_s, "s")
+    report = json.loads(bench.sandbox.profctl("report", *options, "--json").stdout)
+    assert report["recording"]["sample_count"] == DAY * window["recording"]["sample_count"]
+
+
+def run(bench):
+    window_s = max(round(60 * bench.scale), 1)
+    with Sandbox() as first, Sandbox() as second:
+        cases = {"sqlite3": (first, start_sqlite3(first), "signal"),
+                 "python3": (second, start_python3(second), "bpf" if os.geteuid() == 0 else "auto")}
+        # Windows end on the minute, so the first is made a third of one.
+        time.sleep((window_s * 2 / 3 - time.time()) % window_s)
+        histories = {name: start_daemon(*case, window_s) for name, case in cases.items()}
+        time.sleep(-time.time() % window_s + window_s / 20)
+        before_s = {name: cpu_seconds(each.daemon.pid) for name, each in histories.items()}
+        time.sleep(window_s)
+        for name, history in histories.items():
+            label = f"{name} ({cases[name][2]})"
+            share = (cpu_seconds(history.daemon.pid) - before_s[name]) / window_s
+            bench.figure(f"{label}, the daemon's CPU", 100 * share, "% of a core", 0.1)
+            bench.figure(f"{label}, its peak memory",
+                         procfs.size_bytes(history.daemon.pid, "VmHWM") / MB, "MB", 50)
+        files = {name: shutil.copy(history.files("app")[1], bench.sandbox.directory)
+                 for name, history in histories.items()}
+    for name, file in files.items():
+        report_on_day(bench, name, Path(file))

@@ -1,0 +1,260 @@
+"""The units of systemd/, under a real systemd; and steps of the real clock."""
+
+import json
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import procfs
+from harness.client import Client
+from harness.history import History, private_copy, span
+from harness.sandbox import BUILD, ROOT, Sandbox
+
+UNITS = Path("/run/systemd/system")
+CONFIG = Path("/run/etc/profd/profd.conf")
+STATE = Path("/var/lib/profd")
+ALONE = "[Unit]\nDefaultDependencies=no\n"  # the guest boots no further than its tests
+
+
+class System(History):
+    """The installed units. Clients find the socket as they would on any machine."""
+
+    def __init__(self, sandbox):
+        super().__init__(sandbox, STATE)
+        self.config = CONFIG
+        self.units = []
+        del sandbox.env["PROFD_SOCKET"]
+
+    def systemctl(self, *arguments, **options):
+        return self.sandbox.run("systemctl", *arguments, **options)
+
+    def show(self, unit, name):
+        return self.systemctl("show", "--value", "-p", name, unit).stdout.strip()
+
+    def start_unit(self, name, command, settings=""):
+        (UNITS / f"{name}.service").write_text(
+            f"{ALONE}[Service]\nExecStart=/bin/sh -c 'sleep 10000 | {command}'\n"
+            f"StandardOutput=null\n{settings}\n")
+        self.units.append(name)
+        self.systemctl("start", name)
+
+    def wait_for_stacks(self, name, *functions):
+        def found():
+            result = self.sandbox.profctl("dump", "--service", name, "--format", "folded",
+                                          check=False)
+            return any(all(function in line for function in functions)
+                       for line in result.stdout.splitlines())
+
+        try:
+            procfs.wait_until(found, f"{functions} in {name}", 120)
+        except AssertionError as failure:
+            raise AssertionError(f"{failure}\n{self.state()}\n{self.log}") from None
+
+    @property
+    def log(self):
+        return self.journal()
+
+    def journal(self, *options):
+        return self.sandbox.run("journalctl", "-t", "profd", "-o", "cat", *options).stdout
+
+
+@pytest.fixture(scope="module")
+def installed():
+    CONFIG.parent.mkdir(parents=True, exist_ok=True)
+    for template in (ROOT / "systemd").glob("*.in"):
+        text = template.read_text().replace("@BINDIR@", str(BUILD))
+        (UNITS / template.stem).write_text(text.replace("@SYSCONFDIR@", str(CONFIG.parents[1])))
+        (UNITS / f"{template.stem}.d").mkdir(exist_ok=True)
+        (UNITS / f"{template.stem}.d/guest.conf").write_text(ALONE)
+    # Emulation is slow enough without a quota.
+    (UNITS / "profd.service.d/slow.conf").write_text("[Service]\nTimeoutSec=300\nCPUQuota=100%\n")
+    with Sandbox() as sandbox:
+        sandbox.run("systemctl", "daemon-reload")
+        sandbox.run("systemctl", "start", "systemd-journald")
+
+
+@pytest.fixture
+def system(installed, bpf):
+    system = System(bpf)
+    yield system
+    system.systemctl("stop", "profd@*", "profd", "profd.socket", *system.units)
+    shutil.rmtree(STATE, ignore_errors=True)
+
+
+def test_a_client_starts_the_daemon_and_a_bad_reload_changes_nothing(system):
+    shutil.copy(ROOT / "systemd/profd.conf", CONFIG)
+    system.systemctl("start", "profd.socket")
+    assert system.show("profd", "ActiveState") == "inactive"
+    assert system.state()["directory"] == str(STATE)
+    assert system.show("profd", "ActiveState") == "active"
+    assert STATE.stat().st_mode & 0o777 == 0o700
+    pid = system.show("profd", "MainPID")
+    assert procfs.fields(pid)["Seccomp"] == "2" and procfs.fields(pid)["NoNewPrivs"] == "1"
+
+    CONFIG.write_text("[service web]\nunit = absent\n")
+    system.systemctl("reload", "profd")
+    procfs.wait_until(lambda: "web: no unit absent" in system.journal("-p", "warning"), "a warning")
+    assert "listening on /run/profd/profd.sock" not in system.journal("-p", "warning")
+    CONFIG.write_text("[service other]\nunit = absent\nrate = fast\n")
+    assert system.systemctl("reload", "profd", check=False).returncode != 0
+    procfs.wait_until(lambda: f"{CONFIG}:3: rate" in system.log, "the refusal")
+    assert system.service("web") and system.show("profd", "MainPID") == pid
+
+    CONFIG.write_text("")
+    system.sandbox.profctl("shutdown")
+    procfs.wait_until(lambda: system.show("profd", "ActiveState") == "inactive", "its end")
+    assert system.state()["services"] == []
+
+
+def test_hardening_leaves_both_engines_and_all_names(system):
+    """Other users' processes, in mount namespaces whose files profd cannot see by their paths."""
+    sandbox = system.sandbox
+    plain = Path(shutil.copy(sandbox.program("shares"), "/run/plain"))
+    private = "User=nobody\nPrivateTmp=yes"
+    system.start_unit("plain", plain, private)
+    system.start_unit("hidden", f'(cp {sandbox.program("shares")} /tmp/app && exec /tmp/app)',
+                      f"{private}\nSystemCallFilter=@system-service\nMemoryDenyWriteExecute=yes")
+    system.start_unit("jit", f'{sandbox.program("generated")} map made_up', private)
+    system.configure({"plain": f"executable = {plain}\nengine = signal\nrate = 99",
+                      "hidden": "unit = hidden\nkernel = yes\nrate = 99",
+                      "jit": "unit = jit\nrate = 99"}, window="5s")
+    system.systemctl("start", "profd")
+    system.wait_for_stacks("plain", "main;", "sixty")
+    system.wait_for_stacks("hidden", "main;", "sixty")
+    system.wait_for_stacks("jit", "main;made_up")
+    assert system.service("plain")["recordings"][0]["engine"].startswith("signal")
+
+    system.start_unit("calls", sandbox.program("system_time"), private)
+    system.configure({"calls": "unit = calls\nkernel = yes\nrate = 99"}, window="5s")
+    system.systemctl("reload", "profd")
+    system.wait_for_stacks("calls", "do_syscall_64_[k]")
+    assert system.windows("plain") and not system.service("plain")
+
+
+def test_the_template_follows_a_unit_through_restarts_of_either(system):
+    def pids_seen():
+        result = system.sandbox.profctl("report", "--service", "busy", "--view", "threads",
+                                        "--json", check=False)
+        return {int(tid) for tid in pids if result.returncode == 0 and f": {tid}," in result.stdout}
+
+    def await_program():
+        procs = Path("/sys/fs/cgroup/system.slice/busy.service/cgroup.procs")
+        pids.update(procfs.wait_until(lambda: [
+            int(pid) for pid in procs.read_text().split()
+            if procfs.read(pid, "comm") == "shares\n"], "the unit's program"))
+        procfs.wait_until(lambda: pids_seen() == pids, "its samples")
+
+    pids = set()
+    system.configure({}, window="2s")
+    system.systemctl("start", "profd@busy")
+    procfs.wait_until(lambda: "no unit busy" in system.service("busy").get("trouble", ""), "a wait")
+    system.start_unit("busy", system.sandbox.program("shares"))
+    await_program()
+    system.systemctl("restart", "busy")
+    await_program()
+    system.systemctl("restart", "profd")
+    system.wait_for_windows("busy", 2)
+    assert len(pids) == 2 and pids_seen() == pids
+    assert "Gap: nothing of busy" in system.sandbox.profctl("report", "--since", "+0").stdout
+    system.systemctl("stop", "profd@busy")
+    procfs.wait_until(lambda: not system.service("busy"), "it to be let go")
+    assert system.windows("busy")
+
+
+def test_the_watchdog_notices_a_collector_that_hangs(system):
+    system.configure({})
+    drop_in = UNITS / "profd.service.d/watchdog.conf"
+    drop_in.write_text("[Service]\nWatchdogSec=6s\nLimitCORE=0\n")
+    system.systemctl("daemon-reload")
+    try:
+        system.systemctl("start", "profd")
+        pid = int(system.show("profd", "MainPID"))
+        time.sleep(15)
+        assert system.show("profd", "NRestarts") == "0"
+        (collector,) = [tid for tid, status in procfs.thread_fields(pid).items()
+                        if status["Name"] == "profd-collector"]
+        # A frozen cgroup of its own stops that thread alone.
+        trap = Path("/sys/fs/cgroup/system.slice/profd.service/trap")
+        trap.mkdir()
+        (trap / "cgroup.type").write_text("threaded")
+        (trap / "cgroup.threads").write_text(str(collector))
+        (trap / "cgroup.freeze").write_text("1")
+        with Client("/run/profd/profd.sock") as client:
+            assert client.request("history")["ok"]  # the event loop still answers
+        procfs.wait_until(lambda: system.show("profd", "Result") == "watchdog"
+                          or system.show("profd", "NRestarts") != "0", "the watchdog")
+        procfs.wait_until(lambda: system.show("profd", "MainPID") not in ("0", str(pid)),
+                          "a new daemon")
+    finally:
+        drop_in.unlink()
+        system.systemctl("daemon-reload")
+
+
+def test_a_process_in_two_services_counts_once(bpf):
+    history = History(bpf)
+    program = private_copy(bpf, "shares")
+    workload = bpf.converse(program)
+    history.configure({"machine": "all = yes", "app": f"executable = {program}"}, window="2s")
+    history.start()
+    history.wait_for_pids("app", workload.pid)
+    history.wait_for_windows("machine", 5)
+    history.stop()
+    since = "--since", f'@{span(history.windows("app")[1])[0] // 10**9}'
+    alone = history.folded("--service", "app", *since).through("run_rounds")
+    assert 0.8 * alone < history.folded(*since).through("run_rounds") < 1.2 * alone
+
+
+@pytest.mark.parametrize("step_s", [400 * 86400, -400 * 86400])
+def test_a_step_of_the_clock_costs_nothing(bpf, step_s):
+    def step(seconds):
+        time.clock_settime(time.CLOCK_REALTIME, time.time() + seconds)
+
+    history = History(bpf)
+    program = private_copy(bpf, "shares")
+    workload = bpf.converse(program)
+    history.configure({"app": f"executable = {program}"}, window="1s", limits="max-age = 1h")
+    history.start()
+    history.wait_for_pids("app", workload.pid)
+    history.wait_for_windows("app", 2)
+    before = history.files("app")
+    step(step_s)
+    try:
+        history.wait_for_windows("app", 3)
+        recent = json.loads(bpf.profctl("report", "--since", "1m", "--json").stdout)["recording"]
+        assert 0 < recent["duration_ns"] < 60e9
+    finally:
+        step(-step_s)
+    history.wait_for_windows("app", 3)
+    history.stop()
+    assert history.files("app")[:len(before)] == before
+    spans = [span(window) for window in history.windows("app")]
+    assert all(end - start < 60e9 for start, end in spans)
+    jumps = [round((later[0] - earlier[1]) / 86400e9) for earlier, later in zip(spans, spans[1:])
+             if later[0] != earlier[1]]
+    assert jumps == [step_s // 86400, -step_s // 86400]
+
+
+def test_a_full_disk_costs_only_its_windows(bpf):
+    disk = bpf.directory / "disk"
+    disk.mkdir()
+    bpf.run("mount", "-t", "tmpfs", "-o", "size=1M,mode=700", "disk", disk)
+    try:
+        history = History(bpf, disk)
+        program = private_copy(bpf, "shares")
+        workload = bpf.converse(program)
+        history.configure({"app": f"executable = {program}"}, window="1s")
+        history.start()
+        history.wait_for_windows("app", 2)
+        bpf.run("cp", "/dev/zero", disk / "filler", check=False)
+        procfs.wait_until(lambda: history.service("app")["windows_lost"] >= 2, "lost windows")
+        assert "No space left" in history.service("app")["trouble"]
+        (disk / "filler").unlink()
+        history.wait_for_windows("app", 2)
+        history.stop()
+        assert history.log.count("No space left") == 1 and "saved again" in history.log
+        assert len(history.windows("app")) >= 4
+        workload.finish()
+    finally:
+        bpf.run("umount", "--lazy", disk)
