@@ -111,7 +111,7 @@ static void write_mark(struct gecko *gecko, size_t *count, const struct gecko_ma
             gecko, key,
             mark->burst
                 ? json_pack("s+", "Burst: ", profile_function_name(profile, mark->burst->function))
-                : json_string(marker_name(profile, marker)));
+                : json_string(profile_text(profile, marker->name)));
     static const char *const types[] = {[MARKER_INSTANT] = "Marker",
                                         [MARKER_INTERVAL] = "Marker",
                                         [MARKER_UNFINISHED] = "Unfinished",

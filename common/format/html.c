@@ -87,8 +87,7 @@ static void write_marks(struct buffer *out, const struct chronicle *chronicle)
     size_t row = 0;
     buffer_text(out, ",\"marks\":[");
     ARRAY_EACH (marker, &profile->markers) {
-        uint32_t name = MAP_ROW(&index, map_key(marker->kind == MARKER_STALL, marker->name), &names,
-                                marker_name(profile, marker));
+        uint32_t name = MAP_ROW(&index, marker->name, &names, profile_text(profile, marker->name));
         out->failure |= name == MAP_ABSENT ? -ENOMEM : 0;
         write_mark(out, row++, chronicle_marker_window(marker), marker->thread, name,
                    marker_stack(&chronicle->tracks.tree, marker), marker->kind);

@@ -14,6 +14,7 @@
 #define MIN_GATE_SAMPLES 10 /* below that, the normal approximation says little */
 #define MIN_FACTOR 1000
 #define MIN_FACTOR_STACKS 20 /* of fewer, a common factor may be chance or a writer's habit */
+#define LARGE_SHARE 0.75     /* of the stacks; real samples leave many with a count of 1 */
 #define MAX_MEAN_SAMPLES 1e5 /* to a stack */
 
 static double value_of(const struct diff_side *side, double weight)
@@ -44,20 +45,39 @@ static uint64_t common_factor(uint64_t a, uint64_t b)
     return a;
 }
 
-/* Folded stacks from perf count cycles or nanoseconds, of which a sample is very many. With a fixed
- * period, that shows as a factor of every count. */
-static void examine_counts(struct diff_side *side)
+static int compare_weights(const void *left, const void *right)
 {
-    uint64_t factor = 0, stacks = 0, period = side->profile->recording.period_ns;
+    return ORDER(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+/* Folded stacks from perf count cycles or nanoseconds, of which a sample is very many. With a fixed
+ * period, that shows as a factor of every count. With one that varies, even the rare stacks have
+ * large counts, but for perf's first few samples; the median stack is then at least one sample. */
+static int examine_counts(struct diff_side *side)
+{
+    uint64_t factor = 0, period = side->profile->recording.period_ns;
+    AUTO_FREE uint64_t *weights = malloc((side->profile->nodes.count + 1) * sizeof *weights);
+    if (!weights)
+        return -ENOMEM;
+    size_t stacks = 0, large = 0;
     ARRAY_EACH (node, &side->profile->nodes) {
         factor = common_factor(node->self_ns, factor);
+        large += node->self_ns / period >= MIN_FACTOR;
+        weights[stacks] = node->self_ns;
         stacks += node->self_ns > 0;
     }
-    if (stacks >= MIN_FACTOR_STACKS && factor / period >= MIN_FACTOR)
+    if (stacks >= MIN_FACTOR_STACKS && factor / period >= MIN_FACTOR) {
         side->grain = value_of(side, (double)factor);
-    else
-        side->counts_events = (double)profile_weight(side->profile) >
-                              MAX_MEAN_SAMPLES * (double)stacks * (double)period;
+        return 0;
+    }
+    side->counts_events =
+        (stacks >= MIN_FACTOR_STACKS && (double)large >= LARGE_SHARE * (double)stacks) ||
+        (double)profile_weight(side->profile) > MAX_MEAN_SAMPLES * (double)stacks * (double)period;
+    if (side->counts_events) {
+        qsort(weights, stacks, sizeof *weights, compare_weights);
+        side->grain = fmax(side->grain, value_of(side, (double)weights[stacks / 2]));
+    }
+    return 0;
 }
 
 static struct diff_side side_of(const struct profile *profile, double per)
@@ -71,8 +91,6 @@ static struct diff_side side_of(const struct profile *profile, double per)
     side.grain = value_of(&side, fmax((double)profile_grain(profile), taken));
     side.all = value_of(&side, (double)(profile_weight(profile) + recording->hidden_ns));
     side.seen = part_seen(profile);
-    if (recording->unit == UNIT_SAMPLES)
-        examine_counts(&side);
     return side;
 }
 
@@ -93,7 +111,9 @@ static void finish_figure(struct diff_figure *figure, const struct diff_side *si
 
 static int add_side(struct diff *diff, int index, struct string_pool *names, struct map *rows)
 {
-    const struct diff_side *side = &diff->sides[index];
+    struct diff_side *side = &diff->sides[index];
+    if (side->profile->recording.unit == UNIT_SAMPLES && examine_counts(side) < 0)
+        return -ENOMEM;
     AUTO(totals_deinit) struct totals totals;
     if (totals_init(&totals, side->profile, TOTALS_BY_NAME) < 0)
         return -ENOMEM;

@@ -20,7 +20,7 @@ struct diff_side {
     double grain;       /* the value of one sample */
     double all;         /* before any focus: what shares are of */
     double seen;        /* the part of the time in which a selection could find what it looks for */
-    bool counts_events; /* its counts are too large to be samples, so its margins are too narrow */
+    bool counts_events; /* its counts are too large to be samples, so `grain` is an estimate */
 };
 
 struct diff_figure {

@@ -4,11 +4,6 @@
 
 #include "common/base/cleanup.h"
 
-const char *marker_name(const struct profile *profile, const struct profile_marker *marker)
-{
-    return marker->kind == MARKER_STALL ? "Stall" : profile_text(profile, marker->name);
-}
-
 static int compare_names(const void *left, const void *right)
 {
     const struct marker_total *a = left, *b = right;

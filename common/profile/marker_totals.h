@@ -37,5 +37,3 @@ static inline uint32_t marker_stack(const struct call_tree *tree,
 {
     return marker->node == PROFILE_NONE ? 0 : tree->node_map[marker->node];
 }
-
-const char *marker_name(const struct profile *profile, const struct profile_marker *marker);

@@ -97,7 +97,8 @@ static json_t *stalls_json(const struct chronicle *chronicle, const struct stall
     json_t *stalls = json_array();
     for (size_t i = 0; i < MIN(total->count, limit); i++) {
         const struct profile_marker *stall = &chronicle->markers.stalls.items[total->first + i];
-        json_t *stack = json_pack("{so}", "stack", call_path_json(tree, marker_stack(tree, stall)));
+        json_t *stack = json_pack("{ss so}", "name", profile_text(profile, stall->name), "stack",
+                                  call_path_json(tree, marker_stack(tree, stall)));
         stalls = append(
             stalls, json_report_join(window_json(profile, chronicle_marker_window(stall)), stack));
     }
@@ -121,8 +122,8 @@ static json_t *marker_json(const struct chronicle *chronicle, const struct marke
             append(backtraces, json_pack("{sI so}", "count", (json_int_t)row->count, "stack",
                                          call_path_json(&chronicle->tracks.tree, row->node)));
     }
-    return json_pack("{ss sI sI sI so so}", "name", marker_name(profile, total->longest), "count",
-                     (json_int_t)total->count, "unfinished_count",
+    return json_pack("{ss sI sI sI so so}", "name", profile_text(profile, total->longest->name),
+                     "count", (json_int_t)total->count, "unfinished_count",
                      (json_int_t)total->unfinished_count, "total_ns", (json_int_t)total->total_ns,
                      "longest",
                      json_report_join(window_json(profile, chronicle_marker_window(total->longest)),

@@ -76,8 +76,9 @@ int diff_report_heading(const struct screen *screen, const struct diff_report *r
                      amount_share(before->seen, 1).text, amount_share(after->seen, 1).text);
     if (before->counts_events || after->counts_events)
         screen_field(screen, "Note",
-                     "The counts look like cycles or other events, not samples, so the margins are "
-                     "too narrow. Fold the output of `perf script -F -period`.");
+                     "The counts look like cycles or other events, so the number of samples is "
+                     "estimated, and the margins may be too wide. For exact ones, fold the output "
+                     "of `perf script -F -period`.");
     if (report->gate)
         print_gate(screen, report->gate);
     return print_side(screen, report, DIFF_BEFORE) ?: print_side(screen, report, DIFF_AFTER);

@@ -30,13 +30,19 @@ static int print_flat(const struct screen *screen, const struct profile *profile
     if (totals_init(&totals, profile, TOTALS_BY_FUNCTION) < 0)
         return -ENOMEM;
     size_t shown = arrange(&totals, options, screen);
-    screen_heading(screen, "%6s %9s  %6s %9s  %s", "Self", "", "Total", "", "Function");
+    bool wide = screen->columns >= SCREEN_WIDE_COLUMNS;
+    screen_heading(screen, wide ? "  Self             Total            Function"
+                                : "  Self   Total  Function");
     for (size_t i = 0; i < shown; i++) {
         const struct total *row = &totals.rows.items[i];
         double self = (double)row->self, total = (double)row->total, whole = (double)totals.whole;
-        int used = fprintf(screen->stream, "%6s %9s  %6s %9s  ", amount_share(self, whole).text,
-                           amount_weight(profile, self).text, amount_share(total, whole).text,
-                           amount_weight(profile, total).text);
+        int used = 0;
+        for (int side = 0; side < 2; side++) {
+            double weight = side ? total : self;
+            used += fprintf(screen->stream, "%6s ", amount_share(weight, whole).text);
+            used +=
+                fprintf(screen->stream, wide ? "%9s  " : " ", amount_weight(profile, weight).text);
+        }
         function_label_print(screen, profile, row, screen_room(screen, (size_t)used), true);
         fputc('\n', screen->stream);
     }

@@ -26,6 +26,8 @@ bool item_line_add(struct item_line *line, const char *before, const char *name,
         return false;
     if (frame + MIN(width, MIN_NAME_COLUMNS) + strlen(after) > line->room)
         after = "";
+    if (frame + MIN(width, MIN_NAME_COLUMNS) > line->room)
+        line->count = 1; /* the name takes the room of the count */
     line->room -= MIN(frame + strlen(after), line->room);
     fprintf(stream, "%s%s ", comma, before);
     width = text_write_fitted(stream, name, MAX(line->room, MIN_NAME_COLUMNS));

@@ -9,7 +9,7 @@
 #include "common/view/source_files.h"
 #include "common/view/view.h"
 
-#define SOURCE_INDENT 28
+#define SOURCE_INDENT 2
 
 static void print_line(const struct screen *screen, const struct totals *totals,
                        const struct total *row, const char *source)
@@ -17,10 +17,13 @@ static void print_line(const struct screen *screen, const struct totals *totals,
     const struct profile *profile = totals->profile;
     FILE *stream = screen->stream;
     double whole = (double)totals->whole;
-    size_t used =
-        (size_t)fprintf(stream, "%6s %9s  %6s  ", amount_share((double)row->self, whole).text,
-                        amount_weight(profile, (double)row->self).text,
-                        amount_share((double)row->total, whole).text);
+    bool wide = screen->columns >= SCREEN_WIDE_COLUMNS;
+    size_t used = (size_t)fprintf(stream, "%6s ", amount_share((double)row->self, whole).text);
+    if (wide)
+        used += (size_t)fprintf(stream, "%9s  %6s ", amount_weight(profile, (double)row->self).text,
+                                amount_share((double)row->total, whole).text);
+    used += (size_t)fprintf(stream, " ");
+    size_t indent = used + SOURCE_INDENT;
     if (row->line) {
         used += text_write_fitted(stream, basename(profile_text(profile, row->file)),
                                   screen_room(screen, used) / 2);
@@ -31,8 +34,8 @@ static void print_line(const struct screen *screen, const struct totals *totals,
     if (!source)
         return;
     screen_style(screen, STYLE_DIM);
-    fprintf(stream, "%*s", SOURCE_INDENT, "");
-    text_write_fitted(stream, source, screen_room(screen, SOURCE_INDENT));
+    fprintf(stream, "%*s", (int)indent, "");
+    text_write_fitted(stream, source, screen_room(screen, indent));
     screen_style(screen, STYLE_PLAIN);
     fputc('\n', stream);
 }
@@ -84,7 +87,8 @@ static int write_lines(const struct screen *screen, struct json_report *report,
 static int print_lines(const struct screen *screen, const struct profile *profile,
                        const struct view_options *options)
 {
-    screen_heading(screen, "%6s %9s  %6s  %s", "Self", "", "Total", "Line and function");
+    screen_heading(screen, "  Self %s Line and function",
+                   screen->columns >= SCREEN_WIDE_COLUMNS ? "            Total " : "");
     return write_lines(screen, NULL, profile, options);
 }
 

@@ -23,6 +23,7 @@
 #define SHARE_COLUMNS 8
 #define MAX_THREADS 4
 #define MIN_FUNCTIONS 5
+#define LEAST_FUNCTIONS 3
 #define SPARE_LINES 3
 #define BRIEF_BURST_SHARE 10 /* a burst under a tenth of the time is an event, not a phase */
 
@@ -92,11 +93,10 @@ static void print_share(const struct screen *screen, const struct digest *digest
     fprintf(screen->stream, "%6s  ", amount_share((double)weight, (double)digest->whole).text);
 }
 
-static void print_functions(const struct screen *screen, const struct digest *digest, size_t extra)
+static void print_functions(const struct screen *screen, const struct digest *digest, size_t rows)
 {
     const struct profile *profile = digest->tree.profile;
     size_t room = room_after(screen, 2 * SHARE_COLUMNS + 1) / 2;
-    size_t rows = DIGEST_FUNCTIONS - MIN(extra, DIGEST_FUNCTIONS - MIN_FUNCTIONS);
     screen_heading(screen, "%6s  %-*s %6s  %s", "Self", (int)room, "Function", "Total", "Function");
     for (size_t i = 0; i < MIN(MAX(digest->self_count, digest->total_count), rows); i++) {
         size_t used = 0;
@@ -141,8 +141,27 @@ static void print_next(const struct screen *screen, const struct chronicle *chro
     fputs(path && *path == '-' ? "./" : "", screen->stream);
     text_write_shell_word(screen->stream, path ?: profile_text(profile, profile->recording.uid));
     if (!options->opener)
-        fprintf(screen->stream, " --view %s", next_view(chronicle));
+        fprintf(screen->stream, "%s --view %s",
+                screen->columns < SCREEN_WIDE_COLUMNS ? " \\\n         " : "",
+                next_view(chronicle));
     fputc('\n', screen->stream);
+}
+
+/* The tables give way to the lines above them, so that the whole keeps to a terminal's 24. Returns
+ * the rows of the functions' table. */
+static size_t make_room(const struct screen *screen, struct digest *digest, size_t highlights)
+{
+    const struct profile *profile = digest->tree.profile;
+    size_t extra = highlights + digest->ledger.entries.count + profile->notes.count +
+                   profile->recording.reweighed + (profile->recording.selection != 0);
+    size_t rows = DIGEST_FUNCTIONS - MIN(extra, DIGEST_FUNCTIONS - MIN_FUNCTIONS);
+    for (; screen->terminal && extra > SPARE_LINES; extra--) {
+        if (digest->path_count > 1)
+            digest->path_count--;
+        else if (rows > LEAST_FUNCTIONS)
+            rows--;
+    }
+    return rows;
 }
 
 static int print_summary(const struct screen *screen, const struct profile *profile,
@@ -160,14 +179,12 @@ static int print_summary(const struct screen *screen, const struct profile *prof
     print_verdict(screen, &digest);
     if (digest.whole && (!profile->recording.imported || profile->threads.count > 1))
         print_threads(screen, &digest);
-    /* The tables give way to the lines above them, so that the whole keeps to 24. */
-    size_t extra = digest.ledger.entries.count + profile->notes.count +
-                   highlights_print(screen, &chronicle, &digest.threads, table_columns(screen));
-    if (screen->terminal && extra > SPARE_LINES)
-        digest.path_count = MIN(digest.path_count, DIGEST_PATHS - MIN(extra - SPARE_LINES, 2));
+    size_t rows =
+        make_room(screen, &digest,
+                  highlights_print(screen, &chronicle, &digest.threads, table_columns(screen)));
     fputs(digest.whole ? "\n" : "\nNo samples.\n", screen->stream);
     if (digest.whole)
-        print_functions(screen, &digest, extra);
+        print_functions(screen, &digest, rows);
     if (metric_is_heap(profile))
         digest.path_count = 0; /* the heap has its own list */
     if (digest.path_count) {

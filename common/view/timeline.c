@@ -94,8 +94,8 @@ static void print_responsiveness(const struct page *page)
         for (size_t rank = 0; rank < MIN(total->count, page->inner_rows); rank++) {
             const struct profile_marker *stall = &totals->stalls.items[total->first + rank];
             bool held = stall->time_ns >= profile->recording.held_since_ns;
-            screen_field(page->screen, amount_time((double)stall->duration_ns).text,
-                         "stall at %s%s", clock_of(page, stall->time_ns).text,
+            screen_field(page->screen, amount_time((double)stall->duration_ns).text, "%s at %s%s",
+                         profile_text(profile, stall->name), clock_of(page, stall->time_ns).text,
                          held ? "" : ", whose samples are no longer held");
             print_stack(page, "", marker_stack(&page->chronicle->tracks.tree, stall));
             if (held)
@@ -116,7 +116,7 @@ static void print_marker(const struct page *page, const struct marker_total *tot
         used +=
             fprintf(screen->stream, "%s  ",
                     amount_clock(page->chronicle->profile, longest->time_ns, CLOCK_FORM_TIME).text);
-    text_write_fitted(screen->stream, marker_name(page->chronicle->profile, longest),
+    text_write_fitted(screen->stream, profile_text(page->chronicle->profile, longest->name),
                       screen_room(screen, (size_t)used));
     fputc('\n', screen->stream);
     if (total->unfinished_count)

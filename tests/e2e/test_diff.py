@@ -107,4 +107,17 @@ def test_periods_from_perf_are_not_taken_for_samples(sandbox):
         return save_folded(sandbox.directory / name, {
             ("main", f"f{i}"): (5 + i + extra) * 10101010 + i * jitter for i in range(30)})
     assert changes(sandbox, [folded("a", 0), folded("b", 1)]) == {}
-    assert "not samples" in sandbox.profctl("diff", folded("c", 0, 1), folded("d", 1, 1)).stdout
+    assert "is estimated" in sandbox.profctl("diff", folded("c", 0, 1), folded("d", 1, 1)).stdout
+
+
+@pytest.mark.parametrize("period", [3_000, 750_000])
+def test_periods_that_vary_give_no_false_changes_and_keep_true_ones(sandbox, period):
+    def folded(seed, slow=0):
+        generator, stacks = random.Random(seed), Counter()
+        names = generator.choices(range(400), [1 / rank for rank in range(1, 401)], k=3000)
+        for index, name in enumerate(names + [7] * slow):
+            stacks["main", f"f{name}"] += min(round(period * generator.uniform(0.7, 1.3)), 9**index)
+        return save_folded(sandbox.directory / f"p{seed}", stacks)
+    for seed in range(1, 6):
+        assert changes(sandbox, [folded(0), folded(seed)]) == {}
+    assert set(changes(sandbox, [folded(0), folded(1, slow=300)])) - {"main"} == {"f7"}

@@ -8,12 +8,12 @@ from xml.etree import ElementTree
 import jsonschema
 import pytest
 
-from harness import profiles
+from harness import profiles, stories
+from harness.consumers import CONSUMERS, firefox_profiler, gecko_threads
 from harness.folded import Folded
 from harness.profiles import PERIOD_NS, costs_of, flat, report, sample_file
-from harness.sandbox import ROOT
 
-CONSUMERS = ROOT / "tests/consumers/node_modules"
+WITH_WAITS = [profiles.server, profiles.hostile, stories.event_loop, stories.hostile]
 
 
 @pytest.fixture(params=[profiles.server, profiles.hostile])
@@ -95,32 +95,28 @@ def test_pprof_comes_back_with_its_threads(sandbox, source):
     assert flat(sandbox, path, "--thread", "101") == flat(sandbox, source, "--thread", "101")
 
 
-def test_the_firefox_profiler_agrees(sandbox, source):
-    def ask(*words):
-        return sandbox.run("node", CONSUMERS / ".bin/profiler-cli", *words,
-                           env={"PROFILER_CLI_SESSION_DIR": str(sandbox.directory / "sessions"),
-                                "PROFILER_CLI_NO_SYMBOLICATE": "1"}).stdout
-
+@pytest.mark.parametrize("builder", WITH_WAITS)
+def test_the_firefox_profiler_agrees(sandbox, builder):
+    source = builder().save(sandbox.directory / "p")
     path = export(sandbox, source, "gecko.json")
-    try:
-        ask("load", path)
-        threads = json.loads(ask("thread", "list", "--json", "--limit", "99"))["threads"]
+    with firefox_profiler(sandbox, path) as ask:
+        threads = ask("thread", "list", "--limit", "99")["threads"]
         ask("thread", "select", ",".join(thread["threadHandle"] for thread in threads))
-        rows = json.loads(ask("thread", "functions", "--json", "--limit", "99"))["functions"]
-    finally:
-        ask("stop", "--all")
+        rows = ask("thread", "functions", "--limit", "99")["functions"]
     ours = flat(sandbox, source)
     assert sorted((row["selfSamples"], row["totalSamples"]) for row in rows) == \
         sorted(ours.values())
     assert {row["name"]: row["totalSamples"] for row in rows}["main"] == ours["main"][1]
-    for thread in json.loads(path.read_text())["threads"]:
+    for thread in gecko_threads(path):
         times = [row[1] for row in thread["samples"]["data"]]
         assert times == sorted(times)
         assert all(prefix is None or prefix < index
                    for index, (prefix, _) in enumerate(thread["stackTable"]["data"]))
 
 
-def test_speedscope_has_its_schema_and_our_figures(sandbox, source):
+@pytest.mark.parametrize("builder", WITH_WAITS)
+def test_speedscope_has_its_schema_and_our_figures(sandbox, builder):
+    source = builder().save(sandbox.directory / "p")
     document = json.loads(export(sandbox, source, "p.speedscope.json").read_text())
     schema = CONSUMERS / "speedscope/dist/release/file-format-schema.json"
     jsonschema.validate(document, json.loads(schema.read_text()))

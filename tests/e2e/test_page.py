@@ -220,7 +220,7 @@ def test_tracks_show_states_markers_and_memory(page, loop):
     page.point("#track-canvas", place_on_tracks(page, 0, 9.5)[0], 30).perform()
     assert "RSS 196 MiB\nUSS 152 MiB" in page["#tooltip"].text
     marks = {mark["name"]: mark for mark in drawn_marks(page)}
-    assert set(marks) == {"deploy", "compact", "Stall", "request", "decode", "flush", "upload"}
+    assert set(marks) == {"deploy", "compact", "stall", "request", "decode", "flush", "upload"}
     assert marks["decode"]["y"] > marks["request"]["y"]
     assert marks["deploy"]["x"] == pytest.approx(place_on_tracks(page, 0, 7)[0], abs=1)
     page.point("#track-canvas", marks["flush"]["x"] + 1, marks["flush"]["y"] + 6).perform()
@@ -242,7 +242,7 @@ def test_tracks_narrow_the_graph_as_profctl_does(page, loop):
 
 
 def test_a_stall_or_a_burst_is_one_step_away(page, loop):
-    stall = next(mark for mark in drawn_marks(page) if mark["name"] == "Stall")
+    stall = next(mark for mark in drawn_marks(page) if mark["name"] == "stall")
     page.point("#track-canvas", stall["x"] + 9, stall["y"] + 6).click().perform()
     assert page.box("compact")["share"] > 0.99 and "(320 ms)" in page["#steps"].text
     page["#restore"].click()

@@ -1,11 +1,6 @@
 """The views and the tree operations, on profiles whose contents are known."""
 
-import fcntl
-import os
-import pty
 import re
-import struct
-import termios
 from collections import Counter
 
 import pytest
@@ -13,8 +8,9 @@ import pytest
 from harness import profiles
 from harness.folded import Folded
 from harness.profiles import PERIOD_NS, Builder, costs_of, flat, report
+from harness.terminal import assert_fits, on_terminal
 
-VIEWS = ["summary", "tree", "callers", "flat", "sample", "lines", "threads"]
+VIEWS = ["summary", "tree", "callers", "flat", "sample", "lines", "threads", "timeline"]
 
 
 @pytest.fixture
@@ -24,19 +20,6 @@ def server(sandbox):
 
 def folded(sandbox, path, *options):
     return Folded(sandbox.profctl("convert", path, "--format", "folded", *options).stdout).stacks
-
-
-def on_terminal(sandbox, columns, *arguments, **env):
-    leader, follower = pty.openpty()
-    fcntl.ioctl(follower, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
-    process = sandbox.spawn(sandbox.program("profctl"), *arguments, stdout=follower,
-                            stderr=follower, env={"TERM": "xterm", **env})
-    os.close(follower)
-    output = b""
-    with open(leader, "rb", buffering=0) as terminal, pytest.raises(OSError):
-        while True:
-            output += terminal.read(65536)
-    return process.wait(), output.decode()
 
 
 def test_the_summary_fits_a_screen_and_its_next_command_runs(sandbox, server):
@@ -73,15 +56,13 @@ def test_every_view_has_the_ledger(sandbox, server, view):
 
 
 @pytest.mark.parametrize("view", VIEWS)
-def test_every_view_fits_the_terminal_and_keeps_names_text(sandbox, view):
+@pytest.mark.parametrize("columns", [40, 72])
+def test_every_view_fits_the_terminal_and_keeps_names_text(sandbox, view, columns):
     builder = profiles.hostile()
     for depth in range(1, 60):
         builder.add(["very_long_name_" * 20] * depth + ["leaf"], 5)
     builder.save(sandbox.directory / "p")
-    status, text = on_terminal(sandbox, 72, "report", "p", "--view", view)
-    assert status == 0 and "\x1b[1m" in text
-    for line in re.sub(r"\x1b\[\d+m", "", text).split("\r\n"):
-        assert len(line) <= 72 and line.replace("\uffff", "").isprintable()
+    assert_fits(sandbox, columns, "report", "p", "--view", view)
     assert report(sandbox, "p", view)["view"] == view
 
 
@@ -159,7 +140,7 @@ def test_exclude_charges_the_caller_also_of_inlined_code(sandbox, server):
 @pytest.mark.parametrize("options, status, message", [
     ("--focus pars", 1, "did you mean 'parse'"), ("--exclude SERVE", 1, "did you mean 'serve'"),
     ("--thread nobody", 1, "no thread matches"), ("--since +11s", 1, "+0.000s to +10.000s"),
-    ("--since 1s --until 2s", 1, "empty"), ("--metric wall", 1, "only cpu"),
+    ("--since 1s --until 2s", 1, "empty"), ("--metric wall", 1, "--mode wall"),
     ("--since soon", 2, "not a time"), ("--view pie", 2, "summary, tree")])
 def test_a_selection_of_nothing_is_an_error(sandbox, server, options, status, message):
     result = sandbox.profctl("report", server, *options.split(), check=False)

@@ -55,9 +55,9 @@ static void check_operations(const struct profile *profile, size_t choice)
 static int check_import(const uint8_t *data, size_t size)
 {
     static const char *const formats[] = {"folded", "pprof", "speedscope", "html", "svg", "gecko"};
-    static const struct view *const views[] = {&summary_view, &tree_view,   &callers_view,
-                                               &flat_view,    &sample_view, &threads_view,
-                                               &lines_view};
+    static const struct view *const views[] = {&summary_view, &tree_view,    &callers_view,
+                                               &flat_view,    &sample_view,  &threads_view,
+                                               &lines_view,   &timeline_view};
     AUTO(profile_deinit) struct profile profile;
     if (import_bytes(&profile, data, size, &(struct import_options){0}, NULL, NULL) < 0)
         return 0;

@@ -91,7 +91,7 @@ def event_loop():
         if turn == 50:
             story.run(["main", "serve", "compact"], at_s, 80, labels=labels)
             story.mark("request", at_s, 0.32)
-            story.mark("", at_s, 0.32, stack=["main", "serve", "compact"], kind="stall")
+            story.mark("stall", at_s, 0.32, stack=["main", "serve", "compact"], kind="stall")
         elif not 50 < turn < 54:
             story.run(["main", "serve", "parse"], at_s, 5, labels=labels)
             story.mark("request", at_s, 0.02)
@@ -121,7 +121,7 @@ def hostile():
         story.run(["main", name], 2 + index / 10, 20, thread)
         story.wait(["main", name, "wait"], 4, 6, thread)
         story.mark(name, 1, 3, thread, ["main", name])
-        story.mark("", 2 + index / 10, 0.08, thread, ["main", name], "stall")
+        story.mark(name, 2 + index / 10, 0.08, thread, ["main", name], "stall")
     story.memory(0, 900 * MIB, 800 * MIB)
     return story
 
