@@ -4,7 +4,7 @@
 #include "common/base/command.h"
 
 /* Those that control the daemon. */
-extern const struct command start_command, stop_command, status_command, list_command,
+extern const struct command start_command, stop_command, status_command, list_command, mark_command,
     reset_command, detach_command, shutdown_command;
 
 /* Those that read profiles. */

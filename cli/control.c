@@ -19,16 +19,24 @@ const struct option_group control_sampling_groups[] = {
 int control_send(const char *command, const struct control_settings *settings,
                  void (*tell)(const json_t *target), const char *otherwise, struct error *error)
 {
-    if (settings->all && settings->selection.pid)
-        return error_set(error, COMMAND_MISUSE, "give --pid or --all, not both");
     json_t *request =
         client_add_sampling(client_new_request(command, &settings->selection), &settings->sampling);
+    return control_request(request, settings, tell, otherwise, error);
+}
+
+int control_request(json_t *request, const struct control_settings *settings,
+                    void (*tell)(const json_t *target), const char *otherwise, struct error *error)
+{
+    if (settings->all && settings->selection.pid) {
+        json_decref(request);
+        return error_set(error, COMMAND_MISUSE, "give --pid or --all, not both");
+    }
     if (json_object_set(request, "all", json_boolean(settings->all)) < 0)
         json_decref(TAKE(request));
     json_auto_t *reply = NULL;
     int result = client_call(settings->selection.socket, request, &reply, error);
     const json_t *targets = json_object_get(reply, "targets");
-    for (size_t i = 0; i < json_array_size(targets); i++)
+    for (size_t i = 0; tell && i < json_array_size(targets); i++)
         tell(json_array_get(targets, i));
     if (result == 0 && !json_array_size(targets))
         command_say("%s", otherwise);

@@ -18,3 +18,6 @@ extern const struct option_group control_groups[], control_sampling_groups[];
  * none, says `otherwise`. */
 int control_send(const char *command, const struct control_settings *settings,
                  void (*tell)(const json_t *target), const char *otherwise, struct error *error);
+/* The same for a request that is made already, which it takes. `tell` may be NULL. */
+int control_request(json_t *request, const struct control_settings *settings,
+                    void (*tell)(const json_t *target), const char *otherwise, struct error *error);

@@ -64,11 +64,11 @@ enum profd_abi_kind {
     PROFD_ABI_THREAD_NAME, /* data: text, as below unless said otherwise */
     PROFD_ABI_PROCESS_NAME,
     PROFD_ABI_MARK,
-    PROFD_ABI_STACK, /* a profd_abi_frame follows the text, then `value` bytes of stack */
-    PROFD_ABI_BEGIN, /* value: how many intervals are around it */
-    PROFD_ABI_END,   /* the same */
-    PROFD_ABI_OPEN,  /* of an interval that need not nest; an instant if never closed */
-    PROFD_ABI_CLOSE,
+    PROFD_ABI_STACK,       /* a profd_abi_frame follows the text, then `value` bytes of stack */
+    PROFD_ABI_BEGIN,       /* value: how many intervals are around it */
+    PROFD_ABI_END,         /* the same */
+    PROFD_ABI_OPEN,        /* an interval that need not nest, or an instant; value: a key */
+    PROFD_ABI_CLOSE,       /* value: that key */
     PROFD_ABI_LABEL,       /* value: how many labels are around it */
     PROFD_ABI_UNLABEL,     /* value: how many labels are left */
     PROFD_ABI_LABELS_LOST, /* they are unknown until the next LABELS_ANEW */
@@ -675,14 +675,14 @@ PROFD_ABI_INLINE size_t profd_abi_measure(const char *text, size_t limit)
     return length;
 }
 
-PROFD_ABI_CALLED void profd_abi_mark(int kind, const char *name)
+PROFD_ABI_CALLED void profd_abi_mark(int kind, const char *name, uint32_t key)
 {
     struct profd_abi_thread *thread = profd_abi_enter();
     uint64_t now_ns = thread ? profd_abi_connect(thread) : 0;
     if (now_ns) {
-        int told =
-            profd_abi_put(thread->ring, now_ns, kind, thread->interval_depth, name,
-                          profd_abi_measure(name, PROFD_ABI_TEXT_BYTES), PROFD_ABI_SPARE_BYTES);
+        int told = profd_abi_put(
+            thread->ring, now_ns, kind, kind == PROFD_ABI_BEGIN ? thread->interval_depth : key,
+            name, profd_abi_measure(name, PROFD_ABI_TEXT_BYTES), PROFD_ABI_SPARE_BYTES);
         if (!told)
             thread->ring->troubles[PROFD_ABI_FULL]++;
         if (kind == PROFD_ABI_BEGIN) {
@@ -770,13 +770,13 @@ profd_abi_mark_stack(const char *name, struct profd_abi_frame *frame)
 PROFD_ABI_INLINE void profd_mark(const char *name)
 {
     if (profd_attached())
-        profd_abi_mark(PROFD_ABI_MARK, name);
+        profd_abi_mark(PROFD_ABI_MARK, name, 0);
 }
 
 PROFD_ABI_INLINE void profd_begin(const char *name)
 {
     if (profd_attached())
-        profd_abi_mark(PROFD_ABI_BEGIN, name);
+        profd_abi_mark(PROFD_ABI_BEGIN, name, 0);
 }
 
 PROFD_ABI_INLINE void profd_end(void)

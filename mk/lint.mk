@@ -1,7 +1,7 @@
 # `make lint`: formatting, clang-tidy, flake8 and the include rules. `make format` reformats.
 
-C_FILES := $(sort $(shell find common daemon cli tests -name '*.[ch]' -o -name '*.cc' 2>/dev/null))
-TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(call for_arch,$(filter-out %.h %.bpf.c,$(C_FILES))))
+C_FILES := $(sort $(shell find common daemon cli include itt tests -name '*.[ch]' -o -name '*.cc' 2>/dev/null))
+TIDY_STAMPS := $(patsubst %,$(BUILD)/tidy/%.ok,$(call for_arch,$(filter-out %.h %.bpf.c tests/itt/%,$(C_FILES))))
 
 .PHONY: lint lint-format lint-python lint-includes lint-tidy format
 lint: packages-lint

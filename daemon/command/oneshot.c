@@ -10,6 +10,7 @@
 #include "common/base/command.h"
 #include "common/profile/metric.h"
 #include "common/view/summary.h"
+#include "daemon/markers/hall.h"
 
 const struct option_spec oneshot_options[] = {
     {"output", 'o', "FILE", option_text, offsetof(struct oneshot_settings, output),
@@ -65,6 +66,7 @@ int oneshot_start(struct oneshot *oneshot, pid_t pid, bool started, struct error
         .sampling = sampling_resolve(defaults, &settings->sampling),
         .title = settings->sampling.title,
         .from_birth = started,
+        .hall = &oneshot->hall,
     };
     struct profiler_options options = {.memory_bytes = settings->memory_bytes,
                                        .debug_dirs = settings->debug_dirs.items,
@@ -100,5 +102,6 @@ int oneshot_finish(struct oneshot *oneshot, struct error *error)
 void oneshot_deinit(struct oneshot *oneshot)
 {
     profiler_destroy(TAKE(oneshot->profiler));
+    hall_destroy(TAKE(oneshot->hall));
     output_file_deinit(&oneshot->file);
 }

@@ -19,6 +19,7 @@ extern const struct option_spec oneshot_options[];
 struct oneshot {
     const struct oneshot_settings *settings;
     struct scope scope; /* the caller may set it, and then gives no pid */
+    struct hall *hall;  /* so may this: see struct attach_request */
     char subject[16];   /* for file names */
     const struct format *format;
     struct output_file file;

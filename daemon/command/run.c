@@ -3,6 +3,7 @@
 #include "daemon/command/commands.h"
 #include "daemon/command/host.h"
 #include "daemon/command/oneshot.h"
+#include "daemon/command/run_environment.h"
 #include "daemon/engine/engine.h"
 
 static bool start(const struct child *child, struct oneshot *oneshot)
@@ -39,8 +40,12 @@ static int run(void *settings, const struct operands *operands, struct error *er
     struct child child = {0};
     struct sampling options =
         sampling_resolve(SAMPLING_DEFAULTS, &((const struct oneshot_settings *)settings)->sampling);
-    int result = engine_check(&options, error) ?: oneshot_open(&oneshot, settings, operands->items[0], error)
-                     ?: child_fork(&child, operands->items, error);
+    int result = engine_check(&options, error)
+                     ?: oneshot_open(&oneshot, settings, operands->items[0], error);
+    if (result < 0)
+        return result;
+    oneshot.hall = run_environment_prepare();
+    result = child_fork(&child, operands->items, error);
     if (result < 0)
         return result;
     host_prepare();

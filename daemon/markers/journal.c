@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/base/hash.h"
+#include "common/profile/labels.h"
 
 /* Each follows a number. */
 static const char *const TROUBLES[TROUBLE_COUNT] = {
@@ -33,19 +35,22 @@ void journal_deinit(struct journal *journal)
         ARRAY_FREE(&thread->stalls);
     ARRAY_FREE(&journal->threads);
     map_deinit(&journal->names);
-    map_deinit(&journal->label_texts);
+    map_deinit(&journal->label_keys);
+    map_deinit(&journal->label_values);
+    map_deinit(&journal->label_steps);
     map_deinit(&journal->label_sets);
     map_deinit(&journal->process_names);
     map_deinit(&journal->thread_index);
-    map_deinit(&journal->book_index);
+    map_deinit(&journal->record_index);
     *journal = (struct journal){journal->intake};
 }
 
 size_t journal_bytes(const struct journal *journal)
 {
-    size_t slots = journal->names.capacity + journal->label_texts.capacity +
+    size_t slots = journal->names.capacity + journal->label_keys.capacity +
+                   journal->label_values.capacity + journal->label_steps.capacity +
                    journal->label_sets.capacity + journal->process_names.capacity +
-                   journal->thread_index.capacity + journal->book_index.capacity;
+                   journal->thread_index.capacity + journal->record_index.capacity;
     return slots * sizeof(struct map_slot) +
            journal->threads.capacity * sizeof(struct thread_facts);
 }
@@ -60,25 +65,13 @@ static bool has_room(const struct journal *journal)
     return journal->intake->store->room == ROOM_PLENTY;
 }
 
-static uint32_t look_up(struct journal *journal, uint32_t record, pid_t id)
-{
-    const struct books *books = journal->intake->books;
-    for (; journal->indexed_records < books->processes.count; journal->indexed_records++)
-        map_put(&journal->book_index,
-                map_key(PROFILE_NONE, books->processes.items[journal->indexed_records].pid),
-                journal->indexed_records);
-    for (; journal->indexed_accounts < books->accounts.count; journal->indexed_accounts++) {
-        const struct books_account *account = &books->accounts.items[journal->indexed_accounts];
-        map_put(&journal->book_index, map_key(account->process, account->tid),
-                journal->indexed_accounts);
-    }
-    return map_get(&journal->book_index, map_key(record, id));
-}
-
 uint32_t journal_record(struct journal *journal, pid_t pid, const char *name)
 {
     struct books *books = journal->intake->books;
-    uint32_t record = look_up(journal, PROFILE_NONE, pid);
+    for (; journal->indexed_records < books->processes.count; journal->indexed_records++)
+        map_put(&journal->record_index, books->processes.items[journal->indexed_records].pid,
+                journal->indexed_records);
+    uint32_t record = map_get(&journal->record_index, pid);
     if (record != MAP_ABSENT)
         return record;
     if (journal->intake->store->room == ROOM_NONE)
@@ -90,14 +83,18 @@ uint32_t journal_record(struct journal *journal, pid_t pid, const char *name)
     return record;
 }
 
-uint32_t journal_account(struct journal *journal, uint32_t record, pid_t tid)
+uint32_t journal_account(struct journal *journal, uint32_t record, pid_t tid, uint64_t alive_ns)
 {
     struct books *books = journal->intake->books;
-    uint32_t account = record == PROFILE_NONE ? MAP_ABSENT : look_up(journal, record, tid);
-    if (account != MAP_ABSENT || record == PROFILE_NONE)
-        return account;
-    return journal->intake->store->room == ROOM_NONE ? books_others(books, record)
-                                                     : books_reserve_account(books, record, tid);
+    uint32_t account =
+        record == PROFILE_NONE
+            ? record
+            : books_thread(books, record, tid, alive_ns, journal->intake->store->room == ROOM_NONE);
+    /* No engine may ever meet it. */
+    if (account != PROFILE_NONE && books->accounts.items[account].tid &&
+        !books->accounts.items[account].name)
+        books->accounts.items[account].name = books->processes.items[record].name;
+    return account;
 }
 
 /* MAP_ABSENT if the text is new, and there is no room. */
@@ -126,43 +123,40 @@ uint32_t journal_name(struct journal *journal, const char *text, size_t length)
     return string == MAP_ABSENT ? other(journal, TROUBLE_NAMES) : string;
 }
 
-/* `set` with one more label; `set` itself if there is no room. */
+/* `set` with one more label. Without room for new sets, only the known ones are found. */
 static uint32_t extend(struct journal *journal, uint32_t set, uint32_t key, uint32_t value)
 {
     struct profile *profile = profile_of(journal);
-    struct profile_label label = {set, key, value};
-    uint64_t hash = hash_bytes(&label, sizeof label);
-    uint32_t row = map_get(&journal->label_sets, hash);
-    if (row != MAP_ABSENT)
-        return row + 1;
-    if (journal->label_sets.count >= JOURNAL_LABEL_SETS || !has_room(journal) ||
-        ARRAY_PUSH(&profile->labels, label) < 0) {
-        journal->troubles[TROUBLE_LABELS]++;
-        return set;
-    }
-    map_put(&journal->label_sets, hash, profile->labels.count - 1);
-    return profile->labels.count;
+    size_t count = profile->labels.count;
+    uint64_t step =
+        hash_bytes(&(struct profile_label){set, key, value}, sizeof(struct profile_label));
+    uint32_t extended = map_get(&journal->label_steps, step);
+    if (extended == MAP_ABSENT && MAX(count, journal->label_steps.count) < JOURNAL_LABEL_SETS &&
+        has_room(journal) &&
+        (extended = labels_add(profile, &journal->label_sets, set, key, value)) != PROFILE_NONE)
+        map_put(&journal->label_steps, step, extended);
+    journal->troubles[TROUBLE_LABELS] += extended == PROFILE_NONE;
+    return extended == PROFILE_NONE ? set : extended;
 }
 
-uint32_t journal_labels(struct journal *journal, const struct profd_abi_text *const *labels,
-                        size_t count)
+uint32_t journal_labels(struct journal *journal, const struct profd_abi_text *labels,
+                        uint32_t depth, uint32_t count)
 {
-    uint32_t keys[PROFD_ABI_LABELS], set = 0;
-    for (size_t i = 0; i < count; i++)
-        keys[i] = intern(journal, &journal->label_texts, labels[i]->bytes,
-                         strnlen(labels[i]->bytes, labels[i]->length));
-    for (size_t i = 0; i < count; i++) {
-        bool hidden = false;
-        for (size_t j = i + 1; j < count; j++)
-            hidden |= keys[j] == keys[i];
-        journal->troubles[TROUBLE_LABELS] += keys[i] == MAP_ABSENT;
-        size_t start = strnlen(labels[i]->bytes, labels[i]->length) + 1;
-        if (hidden || keys[i] == MAP_ABSENT || !keys[i] || start > labels[i]->length)
+    uint32_t set = 0;
+    for (count = MIN(count, PROFD_ABI_LABELS); count; count--) {
+        const struct profd_abi_text *label = &labels[(depth - count) % PROFD_ABI_LABELS];
+        const char *text = label->bytes;
+        size_t length = MIN(label->length, PROFD_ABI_TEXT_BYTES),
+               key_length = strnlen(text, length);
+        if (!key_length || key_length == length)
             continue;
-        uint32_t value = intern(journal, &journal->label_texts, labels[i]->bytes + start,
-                                labels[i]->length - start);
-        set = extend(journal, set, keys[i],
-                     value == MAP_ABSENT ? other(journal, TROUBLE_LABELS) : value);
+        uint32_t key = intern(journal, &journal->label_keys, text, key_length);
+        uint32_t value =
+            intern(journal, &journal->label_values, text + key_length + 1, length - key_length - 1);
+        if (value == MAP_ABSENT || key == MAP_ABSENT)
+            value = other(journal, TROUBLE_LABELS);
+        if (key != MAP_ABSENT)
+            set = extend(journal, set, key, value);
     }
     return set;
 }

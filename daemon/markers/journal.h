@@ -9,7 +9,7 @@
 #define JOURNAL_OTHER "[other]" /* stands for the names and values that found no room */
 
 enum {
-    JOURNAL_TEXTS = 32768, /* marker names; and as many labels' keys and values */
+    JOURNAL_TEXTS = 32768, /* marker names; and as many keys, and values, of labels */
     JOURNAL_LABEL_SETS = 131072,
     JOURNAL_STALLS = 10, /* of each thread, outlast the ring */
 };
@@ -35,15 +35,13 @@ struct thread_facts {
 struct journal {
     struct intake *intake;
     uint64_t troubles[TROUBLE_COUNT];
-    struct map names, label_texts; /* strings, by the hash of their text */
-    struct map label_sets;
-    struct map process_names; /* strings, by record */
+    struct map names, label_keys, label_values; /* strings, by the hash of their text */
+    struct map label_sets, label_steps;         /* the second: sets, by a set and one more label */
+    struct map process_names;                   /* strings, by record */
     ARRAY(struct thread_facts) threads;
     struct map thread_index;
-    /* The newest record of each pid, and account of each record and tid, among the first so many.
-     */
-    struct map book_index;
-    size_t indexed_records, indexed_accounts;
+    struct map record_index; /* the newest record of each pid, among the first so many */
+    size_t indexed_records;
 };
 
 void journal_deinit(struct journal *journal);
@@ -51,13 +49,13 @@ size_t journal_bytes(const struct journal *journal);
 
 /* Each finds or adds an entry of the books; PROFILE_NONE when memory is short. */
 uint32_t journal_record(struct journal *journal, pid_t pid, const char *name);
-uint32_t journal_account(struct journal *journal, uint32_t record, pid_t tid);
+uint32_t journal_account(struct journal *journal, uint32_t record, pid_t tid, uint64_t alive_ns);
 
 /* A marker's name, as a string of the profile. */
 uint32_t journal_name(struct journal *journal, const char *text, size_t length);
-/* A set of labels, each a key, a NUL and a value. Of two with one key, the later counts. */
-uint32_t journal_labels(struct journal *journal, const struct profd_abi_text *const *labels,
-                        size_t count);
+/* The set of labels that a thread keeps as in profd_abi_thread. */
+uint32_t journal_labels(struct journal *journal, const struct profd_abi_text *labels,
+                        uint32_t depth, uint32_t count);
 
 /* Its times are CLOCK_MONOTONIC here. False if it was over before the recording began. */
 bool journal_place(const struct journal *journal, struct profile_marker *marker);

@@ -198,6 +198,7 @@ void markers_drain(struct markers *markers, bool thorough)
             source_look(source, now_ns);
         size_t bytes = source_read(source, intake_of(markers)->drain_ns);
         markers->read_bytes = MAX(markers->read_bytes, bytes);
+        markers->busy_ns = bytes || source->has_loop ? now_ns : markers->busy_ns;
         if (!thorough)
             continue;
         record_name(markers, source);
@@ -205,8 +206,6 @@ void markers_drain(struct markers *markers, bool thorough)
             if (*track)
                 track_settle(*track);
     }
-    if (markers->read_bytes)
-        markers->busy_ns = now_ns;
     sweep(markers, false);
 }
 
@@ -228,7 +227,9 @@ int markers_create(struct intake *intake, struct roster *roster, struct tracer *
         hall_destroy(hall);
         return -ENOMEM;
     }
-    *markers = (struct markers){{{intake}, &roster->context, tracer, hall, wide}, roster};
+    *markers = (struct markers){
+        {{intake}, {intake}, &roster->context, .tracer = tracer, .hall = hall, .wide = wide},
+        roster};
     *result = markers;
     return 0;
 }
@@ -252,6 +253,7 @@ void markers_close(struct markers *markers)
     sweep(markers, true);
     ARRAY_FREE(&markers->sources);
     ARRAY_FREE(&markers->candidates);
+    live_walker_deinit(&markers->context.walker);
 }
 
 void markers_destroy(struct markers *markers)
@@ -268,16 +270,28 @@ bool markers_want_times(struct markers *markers, pid_t pid, int64_t *clock_offse
     return source && source->offered;
 }
 
-uint32_t markers_labels(struct markers *markers, pid_t pid, pid_t tid, uint64_t time_ns)
+/* The source that tells of a process's labels at that time, or NULL. */
+static struct source *source_at(struct markers *markers, pid_t pid, uint64_t time_ns)
 {
     catch_up(markers);
     struct source *source = find_source(markers, pid);
     if (!source || (source->ended_ns && time_ns > source->ended_ns))
-        return 0;
-    if (source->offered && !source->channel.seat && source->looked_ns < time_ns)
+        return NULL;
+    if (source->offered && !source->channel.seat && source->looked_ns + NS_PER_MS < time_ns)
         source_look(source, clock_now_ns()); /* it may be showing a memfd by now */
-    struct track *track = source_track(source, tid, time_ns);
-    return track ? track_labels(track, time_ns) : 0;
+    return source;
+}
+
+uint32_t markers_labels(struct markers *markers, pid_t pid, pid_t tid, uint64_t time_ns)
+{
+    struct source *source = source_at(markers, pid, time_ns);
+    return source ? source_labels(source, tid, time_ns) : 0;
+}
+
+uint32_t markers_present_labels(struct markers *markers, pid_t pid, pid_t tid)
+{
+    struct source *source = source_at(markers, pid, clock_now_ns());
+    return source ? source_present_labels(source, tid) : 0;
 }
 
 void markers_depart(struct markers *markers, pid_t pid, uint64_t time_ns,
@@ -304,7 +318,7 @@ void markers_see(struct markers *markers, uint32_t account, uint64_t time_ns, ui
     const struct source *source = find_source(markers, books->processes.items[thread->process].pid);
     struct track *track = source ? source_find_track(source, thread->tid) : NULL;
     if (track && track->loop)
-        stalls_see(&track->stalls, (struct sighting){time_ns, weight_ns, node});
+        stalls_see(&track->stalls, (struct stall_sighting){time_ns, weight_ns, node});
 }
 
 void markers_add(struct markers *markers, const char *name)

@@ -30,6 +30,9 @@ void markers_close(struct markers *markers);
 bool markers_want_times(struct markers *markers, pid_t pid, int64_t *clock_offset_ns);
 /* The set of labels that a thread had at that instant. */
 uint32_t markers_labels(struct markers *markers, pid_t pid, pid_t tid, uint64_t time_ns);
+/* The set that a blocked thread has now. It takes in no events, so it may be called at any time,
+ * but it may use the intake's stack. */
+uint32_t markers_present_labels(struct markers *markers, pid_t pid, pid_t tid);
 /* A process exits or calls exec. Its last backtraces are of `space`, which may be NULL. */
 void markers_depart(struct markers *markers, pid_t pid, uint64_t time_ns,
                     struct address_space *space);

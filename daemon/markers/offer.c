@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <stddef.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "common/base/cleanup.h"
 #include "daemon/markers/source.h"
 #include "daemon/target/seccomp.h"
 
@@ -17,33 +17,6 @@ static bool refuse(struct source *source, const char *reason, const char *detail
                          source->owner.command, reason, detail);
     source->refused = true;
     return false;
-}
-
-/* Any thread may be the one that makes the system calls. Returns the highest mode, or -1. */
-static int check_filters(struct source *source)
-{
-    pid_list tids = {0};
-    struct procfs_status judged = {0};
-    int mode = procfs_threads(source->image.dir, &tids) < 0 ? -1 : 0;
-    ARRAY_EACH (tid, &tids) {
-        AUTO_CLOSE int dir = procfs_open_thread(source->image.dir, *tid);
-        struct procfs_status status;
-        if (mode < 0 || dir < 0 || procfs_status(dir, &status) < 0 || !status.seccomp ||
-            (judged.seccomp && status.seccomp_filters == judged.seccomp_filters))
-            continue;
-        struct seccomp_verdict verdict =
-            seccomp_try(&status, source->context->processes->owner.pid);
-        const char *call = seccomp_forbidden_call(verdict);
-        if (!seccomp_allows(verdict))
-            refuse(source,
-                   call ? "its seccomp filter forbids "
-                        : "it has a seccomp filter that profd cannot check",
-                   call ?: "");
-        mode = seccomp_allows(verdict) ? (int)status.seccomp : -1;
-        judged = status;
-    }
-    ARRAY_FREE(&tids);
-    return mode;
 }
 
 static bool holds_here(const struct source *source, const struct profd_abi_process *state)
@@ -78,7 +51,13 @@ bool offer_make(struct source *source, const struct profd_abi_process *state, ui
     int result = context->hall ? 0 : hall_create(&context->hall);
     if (result < 0)
         return refuse(source, "profd cannot share memory: ", strerror(-result));
-    int mode = check_filters(source);
+    int mode = filters_check(&source->filters, &source->image, context->tracer);
+    const char *call = seccomp_forbidden_marker_call(source->filters.verdict);
+    if (mode == -EPERM)
+        return refuse(source,
+                      call ? "its seccomp filter forbids "
+                           : "it has a seccomp filter, which only root can check",
+                      call ?: "");
     if (mode < 0)
         return false;
     struct profd_abi_offer offer = context->hall->offer;

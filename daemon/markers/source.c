@@ -13,7 +13,9 @@
 
 static void open_image(struct source_context *context, struct process *image, pid_t pid)
 {
-    *image = (struct process){.context = context->processes,
+    context->viewing = *context->processes;
+    context->viewing.closed = true;
+    *image = (struct process){.context = &context->viewing,
                               .pid = pid,
                               .dir = procfs_open(pid),
                               .memory = -1,
@@ -162,6 +164,7 @@ void source_destroy(struct source *source)
         free(TAKE(*track));
     }
     close_channel(source);
+    filters_deinit(&source->filters, source->context->tracer);
     close_image(&source->image);
     ARRAY_FREE(&source->tracks);
     map_deinit(&source->track_index);
@@ -214,10 +217,14 @@ static bool has_unread(const struct source *source, const struct track *track)
     return ring && __atomic_load_n(&ring->head, __ATOMIC_ACQUIRE) != track->tail;
 }
 
-/* Both libcs keep a semaphore's value in its first word. */
-static bool is_in_use(const struct source *source, const struct profd_abi_thread *thread)
+/* False if it is vacant. Both libcs keep a semaphore's value in its first word. */
+static bool read_record(const struct source *source, uint64_t chunk, uint32_t index,
+                        struct profd_abi_thread *thread)
 {
     uint32_t vacant;
+    if (!process_peek(&source->image, chunk + index % PROFD_ABI_CHUNK_THREADS * sizeof *thread,
+                      thread, sizeof *thread))
+        return false;
     memcpy(&vacant, &thread->vacant, sizeof vacant);
     return !vacant && thread->pid == source->inner_pid && thread->tid > 0;
 }
@@ -232,12 +239,10 @@ static void read_records(struct source *source, const struct profd_abi_process *
         source->owner.name = state->name;
     for (uint32_t i = 0; i < MIN(state->thread_count, PROFD_ABI_THREADS); i++) {
         struct track *track = i < source->tracks.count ? source->tracks.items[i] : NULL;
-        uint64_t address = (uintptr_t)state->chunks[i / PROFD_ABI_CHUNK_THREADS] +
-                           i % PROFD_ABI_CHUNK_THREADS * sizeof(struct profd_abi_thread);
+        uint64_t chunk = (uintptr_t)state->chunks[i / PROFD_ABI_CHUNK_THREADS];
         struct profd_abi_thread thread;
         if (!(track && track->heard ? track->labels_lost : all) ||
-            !process_peek(&source->image, address, &thread, sizeof thread) ||
-            !is_in_use(source, &thread) || !(track = track_at(source, i)))
+            !read_record(source, chunk, i, &thread) || !(track = track_at(source, i)))
             continue;
         channel_grow(&source->channel);
         if (thread.in_call || has_unread(source, track))
@@ -296,6 +301,30 @@ void source_look(struct source *source, uint64_t now_ns)
     read_records(source, &state, now_ns);
 }
 
+/* A stall off the CPU draws no samples. */
+static void glimpse_stall(struct source *source, struct track *track)
+{
+    struct intake *intake = source->context->journal.intake;
+    uint64_t now_ns = clock_now_ns();
+    if (track->loop != (PROFD_ABI_BUSY | PROFD_ABI_TELLS_IDLE) || source->image.memory < 0 ||
+        now_ns < track->turn_ns + PROFD_ABI_STALL_NS / 2)
+        return;
+    uint64_t weight_ns = now_ns - MAX(track->turn_ns, track->glimpsed_ns);
+    track->glimpsed_ns = now_ns;
+    AUTO_CLOSE int dir = procfs_open_thread(source->image.dir, track->tid);
+    struct procfs_syscall before, after;
+    if (dir < 0 || procfs_syscall(dir, &before) < 0 || before.running || !before.sp)
+        return;
+    struct registers registers = live_stack_registers(before.sp, before.pc);
+    live_stack_walk(&source->context->walker, &source->image, &registers);
+    uint32_t node, account = track_account(track);
+    if (intake->stack->cut != LOSS_ROWS_LATE && procfs_syscall(dir, &after) == 0 &&
+        !after.running && after.sp == before.sp && after.pc == before.pc &&
+        account != PROFILE_NONE &&
+        store_locate(intake->store, account, source->image.space, intake->stack, NULL, &node) >= 0)
+        stalls_see(&track->stalls, (struct stall_sighting){now_ns, weight_ns, node});
+}
+
 size_t source_read(struct source *source, uint64_t until_ns)
 {
     size_t most_bytes = 0;
@@ -308,6 +337,9 @@ size_t source_read(struct source *source, uint64_t until_ns)
         pid_t tid = track->tid;
         if (ring)
             track_read(track, ring, until_ns);
+        if (!source->ended_ns && track->loop)
+            glimpse_stall(source, track);
+        source->has_loop |= track->loop != 0;
         if (track->has_ended && track->tid == tid)
             track_end(track);
         else if (!source->context->journal.intake->waiting.count)
@@ -332,11 +364,10 @@ void source_let_go(struct source *source, uint64_t time_ns)
     close_channel(source);
 }
 
-struct track *source_track(struct source *source, pid_t tid, uint64_t time_ns)
+/* Also that of a new thread, whose first event is yet to be read. */
+static struct track *locate_track(struct source *source, pid_t tid)
 {
     struct track *track = source_find_track(source, tid);
-    /* A new thread's first event says which ring is its. Reading any further could pass a sample
-     * of another thread that is yet to come. */
     if (!track)
         channel_grow(&source->channel);
     for (uint32_t i = 0; !track && i < source->channel.ring_count; i++) {
@@ -347,8 +378,34 @@ struct track *source_track(struct source *source, pid_t tid, uint64_t time_ns)
             outer_tid(source, inner_tid) == tid)
             track = each;
     }
+    return track;
+}
+
+/* Only its own ring is read: reading another could pass a sample that is yet to come. */
+uint32_t source_labels(struct source *source, pid_t tid, uint64_t time_ns)
+{
+    struct track *track = locate_track(source, tid);
     struct profd_abi_ring *ring = track ? channel_ring(&source->channel, track->index) : NULL;
     if (ring)
         track_read(track, ring, time_ns);
-    return track && track->tid == tid ? track : NULL;
+    return track && track->tid == tid ? track_labels(track, time_ns) : 0;
+}
+
+uint32_t source_present_labels(struct source *source, pid_t tid)
+{
+    struct track *track = locate_track(source, tid);
+    if (!track)
+        return 0;
+    if (!has_unread(source, track) && !track->labels_lost)
+        return track_labels(track, track->labelled_ns);
+    uint64_t chunk;
+    struct profd_abi_thread thread;
+    return process_peek(&source->image,
+                        source->state + offsetof(struct profd_abi_process, chunks) +
+                            track->index / PROFD_ABI_CHUNK_THREADS * sizeof chunk,
+                        &chunk, sizeof chunk) &&
+                   read_record(source, chunk, track->index, &thread)
+               ? journal_labels(&source->context->journal, thread.labels, thread.label_depth,
+                                thread.label_count)
+               : 0;
 }

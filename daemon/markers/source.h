@@ -3,13 +3,17 @@
 #pragma once
 
 #include "daemon/markers/channel.h"
+#include "daemon/markers/filters.h"
 #include "daemon/markers/hall.h"
 #include "daemon/markers/track.h"
+#include "daemon/wall/live_stack.h"
 
 /* What the sources of a recording share. */
 struct source_context {
     struct journal journal;
-    struct process_context *processes;
+    struct live_walker walker;
+    const struct process_context *processes;
+    struct process_context viewing; /* the same, but closed: the sources' views charge nothing */
     struct tracer *tracer;
     struct hall *hall; /* NULL until it is needed, or if it cannot be made */
     bool wide;         /* the recording is of a cgroup or the machine */
@@ -21,12 +25,13 @@ struct source {
     struct process image; /* its own view of the program, whichever engine samples it */
     uint64_t state;       /* the address of its profd_abi_process */
     pid_t inner_pid;
+    struct filters filters;
     struct channel channel;
     uint32_t seat_plus_1; /* in the hall */
     uint64_t joined_ns, seat_troubles[PROFD_ABI_TROUBLES];
     ARRAY(struct track *) tracks; /* by ring; any may be NULL */
     struct map track_index;       /* by tid */
-    bool offered, wants_records, refused;
+    bool offered, wants_records, refused, has_loop;
     uint64_t looked_ns, refreshed_ns;
     uint64_t ended_ns; /* when it was found to be gone, or let go of; otherwise 0 */
 };
@@ -48,8 +53,9 @@ size_t source_read(struct source *source, uint64_t until_ns);
 /* Takes in the rest, and turns the program's calls off. */
 void source_let_go(struct source *source, uint64_t time_ns);
 
-/* A thread's track, with its events up to that time taken in; or NULL. */
-struct track *source_track(struct source *source, pid_t tid, uint64_t time_ns);
+/* As markers_labels and markers_present_labels. */
+uint32_t source_labels(struct source *source, pid_t tid, uint64_t time_ns);
+uint32_t source_present_labels(struct source *source, pid_t tid);
 
 static inline struct track *source_find_track(const struct source *source, pid_t tid)
 {

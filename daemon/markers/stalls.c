@@ -18,9 +18,9 @@ void stalls_deinit(struct stalls *stalls)
     ARRAY_FREE(&stalls->sightings);
 }
 
-void stalls_see(struct stalls *stalls, struct sighting sighting)
+void stalls_see(struct stalls *stalls, struct stall_sighting sighting)
 {
-    struct sighting *items = stalls->sightings.items;
+    struct stall_sighting *items = stalls->sightings.items;
     if (stalls->sightings.count == MAX_SIGHTINGS) {
         stalls->sightings.count /= 2;
         for (size_t i = 0; i < stalls->sightings.count; i++) {
@@ -49,14 +49,14 @@ void stalls_forget(struct stalls *stalls, uint64_t before_ns)
 }
 
 struct run {
-    const struct sighting *first, *end;
+    const struct stall_sighting *first, *end;
     uint64_t weight_ns;
 };
 
 static struct run heaviest_run(struct run all)
 {
     struct run best = {all.first, all.first}, run = best;
-    for (const struct sighting *next = all.first; next < all.end; next++) {
+    for (const struct stall_sighting *next = all.first; next < all.end; next++) {
         if (next > run.first &&
             next->time_ns - next[-1].time_ns > RUN_SPACING * next->weight_ns + RUN_SLACK_NS)
             run = (struct run){next};
@@ -71,7 +71,7 @@ static uint32_t commonest_node(struct run run)
 {
     struct map weights_us = {0};
     uint32_t best = PROFILE_NONE, best_us = 0;
-    for (const struct sighting *each = run.first; each < run.end; each++) {
+    for (const struct stall_sighting *each = run.first; each < run.end; each++) {
         uint32_t known_us = map_get(&weights_us, each->node);
         if (known_us == MAP_ABSENT && map_put(&weights_us, each->node, known_us = 0) < 0)
             break;

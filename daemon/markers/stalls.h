@@ -10,7 +10,7 @@ struct gap {
     bool may_be_idle;
 };
 
-struct sighting {
+struct stall_sighting {
     uint64_t time_ns, weight_ns;
     uint32_t node;
 };
@@ -18,12 +18,12 @@ struct sighting {
 /* Zeroed when empty. */
 struct stalls {
     ARRAY(struct gap) gaps; /* that have ended, and wait for their last samples */
-    ARRAY(struct sighting) sightings;
+    ARRAY(struct stall_sighting) sightings;
 };
 
 void stalls_deinit(struct stalls *stalls);
 
-void stalls_see(struct stalls *stalls, struct sighting sighting);
+void stalls_see(struct stalls *stalls, struct stall_sighting sighting);
 void stalls_forget(struct stalls *stalls, uint64_t before_ns);
 
 /* Whether a gap holds a stall. If so, sets its time, duration, node and kind. */

@@ -36,7 +36,8 @@ uint32_t track_account(struct track *track)
     const struct track_owner *owner = track->owner;
     if (!track->account_plus_1) {
         uint32_t record = journal_record(owner->journal, owner->pid, owner->command);
-        track->account_plus_1 = journal_account(owner->journal, record, track->tid) + 1;
+        track->account_plus_1 =
+            journal_account(owner->journal, record, track->tid, track->alive_ns) + 1;
     }
     return track->account_plus_1 - 1;
 }
@@ -210,11 +211,11 @@ static void begin_nested(struct track *track, struct open_interval open)
     ARRAY_PUSH(&track->nested, open);
 }
 
-/* One of that name which is still open has ended, or was an instant if it is opened again. */
+/* One with that key which is still open has ended, or was an instant if it is opened again. */
 static void take_loose(struct track *track, struct open_interval event, bool opens)
 {
     size_t i = 0;
-    while (i < track->loose.count && track->loose.items[i].name != event.name)
+    while (i < track->loose.count && track->loose.items[i].depth != event.depth)
         i++;
     if (opens && i == PROFD_ABI_DEPTH)
         i = 0;
@@ -422,13 +423,10 @@ uint32_t track_labels(struct track *track, uint64_t time_ns)
         journal_of(track)->troubles[TROUBLE_UNLABELLED] += track->labels_lost || track->label_count;
         return 0;
     }
-    if (!track->label_set_plus_1) {
-        const struct profd_abi_text *labels[PROFD_ABI_LABELS];
-        for (uint32_t i = 0; i < track->label_count; i++)
-            labels[i] =
-                &track->labels[(track->label_depth - track->label_count + i) % PROFD_ABI_LABELS];
-        track->label_set_plus_1 = journal_labels(journal_of(track), labels, track->label_count) + 1;
-    }
+    if (!track->label_set_plus_1)
+        track->label_set_plus_1 = journal_labels(journal_of(track), track->labels,
+                                                 track->label_depth, track->label_count) +
+                                  1;
     return track->label_set_plus_1 - 1;
 }
 

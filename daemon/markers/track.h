@@ -26,7 +26,8 @@ struct track_owner {
 
 struct open_interval {
     uint64_t time_ns;
-    uint32_t name, depth;
+    uint32_t name;
+    uint32_t depth; /* of a loose one: its key */
 };
 
 /* Start it zeroed, but for the first two fields. */
@@ -51,7 +52,7 @@ struct track {
     uint64_t labelled_ns; /* since when they hold */
     bool labels_lost;
     uint32_t loop; /* as in the ring */
-    uint64_t turn_ns;
+    uint64_t turn_ns, glimpsed_ns;
     uint64_t stall_free_ns; /* no gap that is yet to be read begins before this */
     struct stalls stalls;
 };

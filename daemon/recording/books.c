@@ -12,7 +12,6 @@ void books_deinit(struct books *books)
     ARRAY_FREE(&books->claims);
     map_deinit(&books->claim_index);
     map_deinit(&books->thread_index);
-    map_deinit(&books->reserved);
     books->sampled_ns = 0;
 }
 
@@ -33,11 +32,6 @@ uint32_t books_add_process(struct books *books, pid_t pid, pid_t parent_pid)
 
 uint32_t books_add_account(struct books *books, uint32_t process, pid_t tid)
 {
-    uint32_t reserved = map_get(&books->reserved, map_key(process, tid));
-    if (reserved != MAP_ABSENT) {
-        map_remove(&books->reserved, map_key(process, tid));
-        return reserved;
-    }
     struct books_account account = {.process = process, .tid = tid};
     if (ARRAY_PUSH(&books->accounts, account) < 0)
         return PROFILE_NONE;
@@ -79,16 +73,6 @@ uint32_t books_next_live(const struct books *books, size_t *cursor)
             return *cursor - 1;
     }
     return PROFILE_NONE;
-}
-
-uint32_t books_reserve_account(struct books *books, uint32_t process, pid_t tid)
-{
-    uint32_t account = books_add_account(books, process, tid);
-    if (account != PROFILE_NONE) {
-        books->accounts.items[account].name = books->processes.items[process].name;
-        map_put(&books->reserved, map_key(process, tid), account);
-    }
-    return account;
 }
 
 uint32_t books_others(struct books *books, uint32_t process)

@@ -72,7 +72,6 @@ struct books {
     ARRAY(struct books_account) accounts;
     ARRAY(struct books_claim) claims;
     struct map claim_index, thread_index;
-    struct map reserved; /* accounts that books_add_account has yet to give out */
     uint64_t sampled_ns;
     uint64_t credit_ns; /* by which earlier windows' stacks have exceeded their CPU time */
 };
@@ -83,8 +82,6 @@ size_t books_bytes(const struct books *books);
 /* Each returns an index, or PROFILE_NONE when memory is short. */
 uint32_t books_add_process(struct books *books, pid_t pid, pid_t parent_pid);
 uint32_t books_add_account(struct books *books, uint32_t process, pid_t tid);
-/* For a thread that no engine has met. Should one do so later, it gets this account. */
-uint32_t books_reserve_account(struct books *books, uint32_t process, pid_t tid);
 uint32_t books_others(struct books *books, uint32_t process);
 
 /* The account of a thread that was alive at `alive_ns`, or PROFILE_NONE if it has none. */

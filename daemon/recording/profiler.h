@@ -100,6 +100,10 @@ int profiler_detach(struct profiler *profiler, uint32_t target, struct error *er
  * being sampled goes on in a new recording. */
 int profiler_reset(struct profiler *profiler, uint32_t target, struct error *error);
 
+/* Adds a marker to the running recording. */
+int profiler_mark(struct profiler *profiler, uint32_t target, const char *name,
+                  struct error *error);
+
 int profiler_list(struct profiler *profiler, struct profiler_listing *listing, struct error *error);
 void profiler_listing_deinit(struct profiler_listing *listing);
 

@@ -4,21 +4,29 @@
 #include <string.h>
 
 #include "common/base/array.h"
+#include "common/protocol/mark.h"
 #include "common/protocol/wire.h"
 
 static const char *const command_names[] = {
-    [REQUEST_ATTACH] = "attach",       [REQUEST_START] = "start",
-    [REQUEST_STOP] = "stop",           [REQUEST_DETACH] = "detach",
-    [REQUEST_RESET] = "reset",         [REQUEST_STATUS] = "status",
-    [REQUEST_LIST] = "list",           [REQUEST_DUMP] = "dump",
-    [REQUEST_SUBSCRIBE] = "subscribe", [REQUEST_HISTORY] = "history",
-    [REQUEST_SHUTDOWN] = "shutdown",   NULL,
+    [REQUEST_ATTACH] = "attach",
+    [REQUEST_START] = "start",
+    [REQUEST_STOP] = "stop",
+    [REQUEST_DETACH] = "detach",
+    [REQUEST_RESET] = "reset",
+    [REQUEST_STATUS] = "status",
+    [REQUEST_LIST] = "list",
+    [REQUEST_DUMP] = "dump",
+    [REQUEST_SUBSCRIBE] = "subscribe",
+    [REQUEST_HISTORY] = "history",
+    [REQUEST_MARK] = "mark",
+    [REQUEST_SHUTDOWN] = "shutdown",
+    NULL,
 };
 
 /* Sets of commands. */
 #define ONLY(command) (1U << REQUEST_##command)
 #define SAMPLERS (ONLY(ATTACH) | ONLY(START))
-#define CONTROLS (ONLY(START) | ONLY(STOP) | ONLY(DETACH) | ONLY(RESET))
+#define CONTROLS (ONLY(START) | ONLY(STOP) | ONLY(DETACH) | ONLY(RESET) | ONLY(MARK))
 #define READERS (ONLY(DUMP) | ONLY(SUBSCRIBE))
 
 /* 0 turns off what an attach has turned on. */
@@ -52,6 +60,7 @@ static const struct field {
     {"all", ONLY(ATTACH), JSON_TRUE, option_flag, AT(scope_choices.all)},
     {"recording", READERS, JSON_STRING, option_text, AT(recording)},
     {"service", ONLY(DUMP), JSON_STRING, option_text, AT(service)},
+    {"name", ONLY(MARK), JSON_STRING, mark_parse_name, AT(name)},
     {"interval_ms", ONLY(SUBSCRIBE), JSON_INTEGER, parse_interval, AT(interval_ms)},
     {"engine", SAMPLERS, JSON_STRING, sampling_parse_engine, AT(sampling.engine)},
     {"signal", SAMPLERS, JSON_STRING, sampling_parse_signal, AT(sampling.signal)},
@@ -127,6 +136,8 @@ int request_parse(struct request *request, const uint8_t *bytes, size_t count, s
         scope_resolve(&request->scope_choices, request->pid, &request->scope, error) < 0)
         return error_set(error, -EINVAL, "an \"attach\" request needs a \"pid\" or a scope: %s",
                          error->message);
+    if (command == REQUEST_MARK && !request->name)
+        return error_set(error, -EINVAL, "a \"mark\" request needs a \"name\"");
     if (request->all && request->pid)
         return error_set(error, -EINVAL, "a request has either \"pid\" or \"all\", not both");
     return 0;

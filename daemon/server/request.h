@@ -22,6 +22,7 @@ enum request_command {
     REQUEST_DUMP,
     REQUEST_SUBSCRIBE,
     REQUEST_HISTORY,
+    REQUEST_MARK,
     REQUEST_SHUTDOWN,
 };
 
@@ -30,7 +31,7 @@ struct request {
     enum request_command command;
     pid_t pid;
     bool all, paused;
-    const char *recording, *service;
+    const char *recording, *service, *name;
     uint32_t interval_ms;
     struct sampling_choices sampling;
     struct scope_choices scope_choices;

@@ -89,6 +89,8 @@ static int control_one(struct context *context, const struct target_info *target
         return profiler_start(profiler, target->id, &sampling, choices->title, &context->error);
     case REQUEST_STOP:
         return profiler_stop(profiler, target->id, &context->error);
+    case REQUEST_MARK:
+        return profiler_mark(profiler, target->id, context->request->name, &context->error);
     case REQUEST_DETACH:
         return profiler_detach(profiler, target->id, &context->error);
     default:
@@ -113,6 +115,7 @@ static int control(struct context *context)
     ARRAY_EACH (target, &context->listing.targets) {
         bool applies = catalog_shows(&context->catalog, target) &&
                        (target_is_attached(target) || request->command == REQUEST_RESET);
+        applies &= request->command != REQUEST_MARK || target->state == TARGET_SAMPLING;
         if (request->all ? applies : target == chosen) {
             ids[count++] = target->id;
             result = control_one(context, target) ?: result;

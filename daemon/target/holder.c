@@ -146,7 +146,8 @@ static bool detach(struct tracee *tracee, long signal)
 static bool let_go(struct tracee *tracee)
 {
     tracee->held = false;
-    tracee->mending = gettid() == getpid() && stop_begin_mending(tracee->tid, &tracee->history, &tracee->rest);
+    tracee->mending =
+        gettid() == getpid() && stop_begin_mending(tracee->tid, &tracee->history, &tracee->rest);
     if (!tracee->mending)
         stop_release(tracee->tid, &tracee->history);
     return !tracee->mending && detach(tracee, 0);
@@ -209,6 +210,7 @@ static bool serve(struct holder *holder, struct tracee *tracee)
     if (!stop_read(tracee->tid, &tracee->history, at_call, signal, &stop))
         return false;
     stop.filters = holder->reads_filters ? seccomp_read(tracee->tid) : (struct seccomp_verdict){0};
+    stop.marker_filters = stop.filters.known ? seccomp_read_markers(tracee->tid) : stop.filters;
     tracee->held = !signal && !tracee->reported && holder->socket >= 0;
     report(holder, tracee, tracee->held ? 0 : -EAGAIN, &stop);
     return !tracee->held && (signal ? detach(tracee, signal) : let_go(tracee));

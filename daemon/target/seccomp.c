@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -19,6 +20,7 @@
 #include "daemon/target/seccomp_program.h"
 
 #define CALL(name) #name, SYS_##name
+#define FIRST 1
 #define THIRD 4
 #define FOURTH 8
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
@@ -64,6 +66,36 @@ static const struct seccomp_call calls[] = {
     {CALL(restart_syscall)},
 };
 
+/* Every call that profd.h makes because profd has attached. */
+static const struct seccomp_call marker_calls[] = {
+    {CALL(mmap), THIRD | FOURTH, {0, 0, PROT_READ | PROT_WRITE, MAP_SHARED, -1}},
+    {CALL(mremap), FOURTH, {1, 0, 0, MREMAP_MAYMOVE}},
+    {CALL(mremap), FOURTH, {1, 0, 0, MREMAP_MAYMOVE | MREMAP_FIXED}},
+    {CALL(munmap)},
+    {CALL(munlock)},
+    {CALL(madvise), THIRD, {0, 0, MADV_DONTFORK}},
+    {CALL(madvise), THIRD, {0, 0, MADV_DONTDUMP}},
+    {CALL(readlinkat), 0, {-1}},
+    {CALL(openat), THIRD, {-1, 0, O_RDWR | O_CLOEXEC}},
+    {CALL(memfd_create)},
+    {CALL(ftruncate), 0, {-1}},
+    {CALL(lseek), 0, {-1}},
+    {CALL(close), 0, {-1}},
+    {CALL(prlimit64), FIRST | THIRD, {0, RLIMIT_FSIZE}},
+    {CALL(prctl), FIRST, {PR_GET_SECCOMP}},
+    {CALL(prctl), FIRST, {PR_GET_NAME}},
+    {CALL(getpid)},
+    {CALL(rt_sigprocmask)},
+};
+
+struct call_list {
+    const struct seccomp_call *calls;
+    size_t count;
+};
+
+static const struct call_list agent_list = {calls, LENGTH(calls)};
+static const struct call_list marker_list = {marker_calls, LENGTH(marker_calls)};
+
 static int status_of(pid_t pid, struct procfs_status *status)
 {
     AUTO_CLOSE int dir = procfs_open(pid);
@@ -106,7 +138,7 @@ static bool has_filters_of(pid_t origin, pid_t pid, uint32_t filters)
 }
 
 /* The filters that a child of ours has may kill it, so it notes each call beforehand. */
-static struct seccomp_verdict try_calls(void)
+static struct seccomp_verdict try_calls(const struct call_list *list)
 {
     volatile struct seccomp_verdict *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -116,9 +148,10 @@ static struct seccomp_verdict try_calls(void)
     if (child == 0) {
         prctl(PR_SET_DUMPABLE, 0); /* no core file */
         shared->known = true;
-        for (const struct seccomp_call *call = calls; call < calls + LENGTH(calls); call++) {
+        for (const struct seccomp_call *call = list->calls; call < list->calls + list->count;
+             call++) {
             const long *words = call->arguments;
-            shared->forbidden = (uint8_t)(call - calls + 1);
+            shared->forbidden = (uint8_t)(call - list->calls + 1);
             if (call->number != SYS_rt_sigreturn &&
                 syscall(call->number, words[0], words[1], words[2], words[3], words[4], words[5]) <
                     0 &&
@@ -135,7 +168,8 @@ static struct seccomp_verdict try_calls(void)
     return verdict;
 }
 
-struct seccomp_verdict seccomp_try(const struct procfs_status *thread, pid_t requester)
+static struct seccomp_verdict try_list(const struct call_list *list,
+                                       const struct procfs_status *thread, pid_t requester)
 {
     uint32_t filters = thread->seccomp_filters;
     struct procfs_status own;
@@ -146,9 +180,19 @@ struct seccomp_verdict seccomp_try(const struct procfs_status *thread, pid_t req
     pid_t origin = filter_origin(thread->tgid, filters);
     if (!has_filters_of(origin, getpid(), filters) && !has_filters_of(origin, requester, filters))
         return (struct seccomp_verdict){0};
-    struct seccomp_verdict verdict = try_calls();
+    struct seccomp_verdict verdict = try_calls(list);
     verdict.known &= !verdict.forbidden || own.seccomp_filters == filters;
     return verdict;
+}
+
+struct seccomp_verdict seccomp_try(const struct procfs_status *thread, pid_t requester)
+{
+    return try_list(&agent_list, thread, requester);
+}
+
+struct seccomp_verdict seccomp_try_markers(const struct procfs_status *thread, pid_t requester)
+{
+    return try_list(&marker_list, thread, requester);
 }
 
 bool seccomp_can_read(void)
@@ -156,7 +200,7 @@ bool seccomp_can_read(void)
     return prctl(PR_GET_SECCOMP) == SECCOMP_MODE_DISABLED && access_has_capability(CAP_SYS_ADMIN);
 }
 
-struct seccomp_verdict seccomp_read(pid_t tid)
+static struct seccomp_verdict read_list(const struct call_list *list, pid_t tid)
 {
     struct sock_filter code[BPF_MAXINSNS];
     struct __ptrace_syscall_info call;
@@ -166,10 +210,25 @@ struct seccomp_verdict seccomp_read(pid_t tid)
             return (struct seccomp_verdict){.known = index && errno == ENOENT};
         if (ptrace(PTRACE_GET_SYSCALL_INFO, tid, sizeof call, &call) < 0)
             return (struct seccomp_verdict){0};
-        for (size_t i = 0; i < LENGTH(calls); i++)
-            if (!seccomp_program_allows(code, (size_t)count, call.arch, &calls[i]))
+        for (size_t i = 0; i < list->count; i++)
+            if (!seccomp_program_allows(code, (size_t)count, call.arch, &list->calls[i]))
                 return (struct seccomp_verdict){true, (uint8_t)(i + 1)};
     }
+}
+
+struct seccomp_verdict seccomp_read(pid_t tid)
+{
+    return read_list(&agent_list, tid);
+}
+
+struct seccomp_verdict seccomp_read_markers(pid_t tid)
+{
+    return read_list(&marker_list, tid);
+}
+
+const char *seccomp_forbidden_marker_call(struct seccomp_verdict verdict)
+{
+    return verdict.known && verdict.forbidden ? marker_calls[verdict.forbidden - 1].name : NULL;
 }
 
 const char *seccomp_forbidden_call(struct seccomp_verdict verdict)

@@ -24,3 +24,8 @@ static inline bool seccomp_allows(struct seccomp_verdict verdict)
 
 /* The name of a system call that the verdict forbids, or NULL. */
 const char *seccomp_forbidden_call(struct seccomp_verdict verdict);
+
+/* The same three for the calls of profd.h, which needs no agent. */
+struct seccomp_verdict seccomp_try_markers(const struct procfs_status *thread, pid_t requester);
+struct seccomp_verdict seccomp_read_markers(pid_t tid);
+const char *seccomp_forbidden_marker_call(struct seccomp_verdict verdict);

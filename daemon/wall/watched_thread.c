@@ -6,6 +6,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/hash.h"
+#include "daemon/markers/markers.h"
 #include "daemon/wall/watched.h"
 
 #define HOT_NS (100 * NS_PER_MS)
@@ -173,6 +174,8 @@ static enum sighting observe(struct look *look, struct sheet_reading *reading,
         watched_account(look->watcher, thread)->wait_loss = LOSS_DENIED;
     if (result < 0 || look->call.running)
         return SEEN_RUNNING;
+    place->labels = markers_present_labels(look->watcher->intake->markers,
+                                           look->watched->process.pid, thread->tid);
     enum loss loss = look->call.sp ? walk(look) : LOSS_NONE;
     struct sheet_reading after;
     bool undisturbed = read_figures(look, &after) == 0 && after.arrivals == reading->arrivals;

@@ -1,10 +1,12 @@
 /* Uses profd.h. The first argument says how; each mode is described at its function. */
-#include <sys/epoll.h>
 #include <sys/time.h>
 #include <ucontext.h>
 
 #include "include/profd.h"
 #include "tests/workloads/workload.h"
+#ifdef __GLIBC__
+#include "tests/workloads/seccomp.h"
+#endif
 
 #define WORK(name)                                                                                 \
     FRAME static void name(int64_t cpu_ns)                                                         \
@@ -38,9 +40,24 @@ static void *descend_in_thread(void *unused)
     return unused;
 }
 
-static void descend_in_coroutine(void)
+static void descend_a_little(void)
 {
     descend(3);
+}
+
+static void descend_in_coroutine(void)
+{
+#ifdef __GLIBC__
+    static char stack[1 << 16];
+    ucontext_t outer, inner;
+    CHECK(getcontext(&inner) == 0);
+    inner.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    inner.uc_link = &outer;
+    makecontext(&inner, descend_a_little, 0);
+    CHECK(swapcontext(&outer, &inner) == 0);
+#else
+    descend_a_little();
+#endif
 }
 
 /* One of each kind. */
@@ -61,13 +78,7 @@ static void story(void)
     profd_end();
     descend(100);
     join_thread(start_thread(descend_in_thread, NULL));
-    static char stack[1 << 16];
-    ucontext_t outer, inner;
-    CHECK(getcontext(&inner) == 0);
-    inner.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
-    inner.uc_link = &outer;
-    makecontext(&inner, descend_in_coroutine, 0);
-    CHECK(swapcontext(&outer, &inner) == 0);
+    descend_in_coroutine();
     profd_begin("never ended");
     errno = EDOM;
     profd_mark("last");
@@ -216,6 +227,12 @@ int main(int argc, char **argv)
         profd_mark("brief");
         return 0;
     }
+#ifdef __GLIBC__
+    const char *forbidden = getenv("FORBIDDEN");
+    if (forbidden)
+        install_filter(&(int){strcmp(forbidden, "mount") ? SYS_readlinkat : SYS_mount}, 1,
+                       SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
+#endif
     if (in_mode(argv, "labels")) {
         labels();
     } else if (in_mode(argv, "loop")) {
