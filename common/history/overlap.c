@@ -1,9 +1,9 @@
 #include "common/history/overlap.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "common/base/cleanup.h"
-#include "common/profile/filter_steps.h"
 
 /* 1 if the process is this window's to count, 0 if not, or -ENOMEM. */
 static int claim(struct overlap *overlap, uint32_t service, const struct profile *window,
@@ -23,21 +23,39 @@ static int claim(struct overlap *overlap, uint32_t service, const struct profile
     return 1;
 }
 
+/* The heap stays: its hooks serve one recording at a time. */
+static void remove_time(struct profile *window, const bool *shared)
+{
+    const struct profile_node *nodes = window->nodes.items;
+    size_t timed = window->samples.count;
+    ARRAY_KEEP(sample, &window->samples, !shared[nodes[sample->node].thread]);
+    ARRAY_KEEP(portion, &window->portions, !shared[nodes[portion->node].thread]);
+    ARRAY_KEEP(wait, &window->waits, !shared[nodes[wait->node].thread]);
+    ARRAY_KEEP(loss, &window->losses, !shared[loss->thread]);
+    ARRAY_EACH (node, &window->nodes)
+        node->self_ns = shared[node->thread] ? 0 : node->self_ns;
+    for (size_t i = 0; i < window->threads.count; i++)
+        window->threads.items[i].kernel_ns *= !shared[i];
+    window->recording.sample_count -=
+        MIN(window->recording.sample_count, timed - window->samples.count);
+}
+
 int overlap_remove(struct overlap *overlap, uint32_t service, struct profile *window)
 {
-    AUTO_FREE uint32_t *places = calloc(window->threads.count + 1, sizeof *places);
-    if (!places)
+    AUTO_FREE bool *shared = calloc(window->threads.count + 1, sizeof *shared);
+    if (!shared)
         return -ENOMEM;
-    bool shared = false;
+    bool any = false;
     for (size_t i = 0; i < window->threads.count; i++) {
         int32_t pid = window->processes.items[window->threads.items[i].process].pid;
         int ours = pid ? claim(overlap, service, window, pid) : 1;
         if (ours < 0)
             return ours;
-        places[i] = ours ? 0 : PROFILE_NONE;
-        shared |= !ours;
+        any |= shared[i] = !ours;
     }
-    return shared ? filter_drop_threads(window, places) : 0;
+    if (any)
+        remove_time(window, shared);
+    return 0;
 }
 
 void overlap_deinit(struct overlap *overlap)

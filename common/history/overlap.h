@@ -13,7 +13,7 @@ struct overlap {
     }) claims;
 };
 
-/* Takes out the processes that another service has for most of this window's time. Windows come in
- * the order of their starts. 0 or -ENOMEM. */
+/* Takes out the time of processes that another service has for most of this window's time. Windows
+ * come in the order of their starts. 0 or -ENOMEM. */
 int overlap_remove(struct overlap *overlap, uint32_t service, struct profile *window);
 void overlap_deinit(struct overlap *overlap);

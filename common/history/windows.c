@@ -90,7 +90,7 @@ int windows_scan(struct windows *windows, const char *directory, const char *ser
     AUTO(close_folder) DIR *top = opendir(directory);
     if (!top && errno == EACCES)
         return error_set(error, -EACCES,
-                         "the history in %s is private to its owner; read it as that user",
+                         "the history in %s is private to its owner; read it as that user (sudo)",
                          directory);
     if (!top)
         return error_system(error, -errno, "cannot open the history in %s", directory);
@@ -113,13 +113,10 @@ void windows_deinit(struct windows *windows)
 static int compare_times(const void *left, const void *right)
 {
     const struct window *a = left, *b = right;
-    if (a->start_unix_ns != b->start_unix_ns)
-        return a->start_unix_ns < b->start_unix_ns ? -1 : 1;
-    return (a->sequence > b->sequence) - (a->sequence < b->sequence);
+    return ORDER(a->start_unix_ns, b->start_unix_ns) ?: ORDER(a->sequence, b->sequence);
 }
 
 void windows_sort_by_time(struct windows *windows)
 {
-    if (windows->list.count)
-        qsort(windows->list.items, windows->list.count, sizeof(struct window), compare_times);
+    ARRAY_SORT(&windows->list, compare_times);
 }

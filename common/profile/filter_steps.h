@@ -12,8 +12,5 @@ int filter_time(struct time_range range, struct profile *profile);
 int filter_labels(const struct patterns *patterns, struct profile *profile, struct error *error);
 int filter_functions(const struct filter *filter, struct profile *profile, struct error *error);
 
-/* Drops each thread whose place is PROFILE_NONE, and gives the others their new ones. */
-int filter_drop_threads(struct profile *profile, uint32_t *places);
-
 /* Hangs labelled time from a frame for each label. */
 int filter_show_labels(struct profile *profile);

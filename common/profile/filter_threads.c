@@ -74,10 +74,14 @@ static int drop_nodes(struct profile *profile, const uint32_t *thread_places)
     return 0;
 }
 
-int filter_drop_threads(struct profile *profile, uint32_t *places)
+int filter_threads(const struct filter *filter, struct profile *profile, struct error *error)
 {
+    AUTO_FREE uint32_t *places = calloc(profile->threads.count + 1, sizeof *places);
+    int result = !places ? -ENOMEM
+                         : strike_threads(profile, &filter->processes, true, places, error)
+                               ?: strike_threads(profile, &filter->threads, false, places, error);
     uint64_t all_ns = ledger_sampled_ns(profile);
-    int result = drop_nodes(profile, places);
+    result = result ?: drop_nodes(profile, places);
     if (result < 0)
         return result;
     uint32_t kept = 0;
@@ -90,13 +94,4 @@ int filter_drop_threads(struct profile *profile, uint32_t *places)
     if (all_ns)
         *count = (uint64_t)((__uint128_t)*count * MIN(ledger_sampled_ns(profile), all_ns) / all_ns);
     return drop_empty_processes(profile);
-}
-
-int filter_threads(const struct filter *filter, struct profile *profile, struct error *error)
-{
-    AUTO_FREE uint32_t *places = calloc(profile->threads.count + 1, sizeof *places);
-    int result = !places ? -ENOMEM
-                         : strike_threads(profile, &filter->processes, true, places, error)
-                               ?: strike_threads(profile, &filter->threads, false, places, error);
-    return result ?: filter_drop_threads(profile, places);
 }

@@ -163,6 +163,7 @@ void tally_cut(struct tally *tally, struct cut *cut)
         }
         site->misses_frees |= site_of(&old, block->row.node)->misses_frees;
         block->row.node = node;
+        block->row.age_ns += cut->elapsed_ns - MIN(cut->elapsed_ns, block->row.time_ns);
         block->row.time_ns = cut_time(cut, block->row.time_ns);
     }
 }

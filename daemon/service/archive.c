@@ -42,7 +42,7 @@ static int claim_directory(struct archive *archive, struct error *error)
 static int compare_sequences(const void *left, const void *right)
 {
     const struct window *a = left, *b = right;
-    return (a->sequence > b->sequence) - (a->sequence < b->sequence);
+    return ORDER(a->sequence, b->sequence);
 }
 
 static int hold(struct archive *archive, struct window window, uint64_t age_ns)
@@ -58,8 +58,7 @@ static int take_stock(struct archive *archive, struct error *error)
 {
     struct windows *found = &archive->names;
     int result = windows_scan(found, archive->path, NULL, true, error);
-    if (found->list.count)
-        qsort(found->list.items, found->list.count, sizeof(struct window), compare_sequences);
+    ARRAY_SORT(&found->list, compare_sequences);
     uint64_t now_ns = clock_read_ns(CLOCK_REALTIME);
     ARRAY_EACH (window, &found->list)
         if (result == 0 && hold(archive, *window, now_ns - MIN(now_ns, window_end_ns(window))) < 0)

@@ -12,6 +12,7 @@
 /* By then a child is known to its parent's recording, and a daemon has left its launcher. */
 #define NEWBORN_NS (250 * NS_PER_MS)
 #define MAX_NEW_PIDS 500
+#define MAX_DEPTH 64
 #define DELETED " (deleted)"
 
 struct program {
@@ -37,6 +38,18 @@ static bool runs(pid_t pid, const struct program *program)
            (deleted || status.st_ino == program->status.st_ino);
 }
 
+static bool has_such_ancestor(pid_t parent, const struct program *program)
+{
+    for (int depth = 0; parent > 0 && depth < MAX_DEPTH; depth++) {
+        if (runs(parent, program))
+            return true;
+        AUTO_CLOSE int dir = procfs_open(parent);
+        struct procfs_stat stat;
+        parent = dir >= 0 && procfs_stat(dir, &stat) == 0 ? stat.parent : 0;
+    }
+    return false;
+}
+
 static bool qualifies(struct finder *finder, pid_t pid, const struct program *program, bool topmost)
 {
     if (!runs(pid, program) || pid == getpid())
@@ -45,7 +58,7 @@ static bool qualifies(struct finder *finder, pid_t pid, const struct program *pr
     struct procfs_status status;
     struct procfs_stat stat;
     if (dir < 0 || procfs_status(dir, &status) < 0 || status.tgid != pid ||
-        procfs_stat(dir, &stat) < 0 || (topmost && runs(stat.parent, program)))
+        procfs_stat(dir, &stat) < 0 || (topmost && has_such_ancestor(stat.parent, program)))
         return false;
     bool newborn = clock_read_ns(CLOCK_BOOTTIME) - stat.start_ns < NEWBORN_NS;
     finder->saw_newborn |= newborn;

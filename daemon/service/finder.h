@@ -14,7 +14,8 @@ struct finder {
 };
 
 /* Replaces the list's contents with such processes, perhaps not with all that were found before.
- * Left out are one that has only just started and, with `topmost`, a child of another. A process
- * also counts if its file has since been replaced, as by an upgrade. 0 or a negative errno. */
+ * Left out are one that has only just started and, with `topmost`, a descendant of another. A
+ * process also counts if its file has since been replaced, as by an upgrade. 0 or a negative errno.
+ */
 int finder_look(struct finder *finder, const char *executable, bool topmost, bool thorough,
                 pid_list *pids);

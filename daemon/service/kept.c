@@ -12,7 +12,8 @@
 /* Looks are frequent just after a change, when a restart is likely, and then ever rarer. */
 #define MIN_LOOK_NS (50 * NS_PER_MS)
 #define MAX_LOOK_NS (2 * NS_PER_S)
-#define MAX_UNIT_LOOK_NS (5 * NS_PER_S) /* it takes a walk through all cgroups */
+#define MAX_UNIT_LOOK_NS (5 * NS_PER_S)  /* it takes a walk through all cgroups */
+#define MAX_BUSY_LOOK_NS (10 * NS_PER_S) /* for a further process */
 #define LOOK_SHARE 8
 #define WAITING_SEARCH_NS (10 * NS_PER_S)
 #define BUSY_SEARCH_NS (60 * NS_PER_S)
@@ -102,6 +103,16 @@ static int attach_processes(struct kept *kept, uint64_t now_ns, struct error *er
     return result;
 }
 
+static uint64_t pause_ns(const struct kept *kept)
+{
+    if (kept->finder.saw_newborn && !count_sampled(kept))
+        return 2 * MIN_LOOK_NS;
+    uint64_t most_ns = count_sampled(kept)                   ? MAX_BUSY_LOOK_NS
+                       : kept->plan.scope.kind == SCOPE_UNIT ? MAX_UNIT_LOOK_NS
+                                                             : MAX_LOOK_NS;
+    return MIN(MAX((clock_now_ns() - kept->changed_ns) / LOOK_SHARE, MIN_LOOK_NS), most_ns);
+}
+
 void kept_look(struct kept *kept)
 {
     uint64_t now_ns = clock_now_ns();
@@ -120,13 +131,9 @@ void kept_look(struct kept *kept)
     /* An attempt that fails may have disturbed the target, or loaded programs into the kernel. */
     bool refused = result < 0 && result != -ENOENT;
     kept->refusal_ns = refused ? MIN(2 * kept->refusal_ns + NS_PER_S, MAX_REFUSAL_NS) : 0;
-    now_ns = clock_now_ns();
-    uint64_t quiet_ns =
-        kept->finder.saw_newborn ? 2 * MIN_LOOK_NS : (now_ns - kept->changed_ns) / LOOK_SHARE;
-    uint64_t pause_ns =
-        MIN(MAX(quiet_ns, MIN_LOOK_NS), kind == SCOPE_UNIT ? MAX_UNIT_LOOK_NS : MAX_LOOK_NS);
-    kept->next_look_ns =
-        kind != SCOPE_PROCESS && result == 0 ? UINT64_MAX : now_ns + (kept->refusal_ns ?: pause_ns);
+    kept->next_look_ns = kind != SCOPE_PROCESS && result == 0
+                             ? UINT64_MAX
+                             : clock_now_ns() + (kept->refusal_ns ?: pause_ns(kept));
 }
 
 static void end_instance(struct kept *kept, struct instance *instance)
@@ -155,7 +162,7 @@ static int compare_starts(const void *left, const void *right)
 {
     uint64_t a = ((const struct profile *)left)->recording.start_unix_ns;
     uint64_t b = ((const struct profile *)right)->recording.start_unix_ns;
-    return (a > b) - (a < b);
+    return ORDER(a, b);
 }
 
 static int join(open_windows *parts, struct profile *profile, struct error *error)
@@ -164,7 +171,7 @@ static int join(open_windows *parts, struct profile *profile, struct error *erro
         *profile = parts->items[--parts->count];
         return 0;
     }
-    qsort(parts->items, parts->count, sizeof *parts->items, compare_starts);
+    ARRAY_SORT(parts, compare_starts);
     AUTO(merger_deinit) struct merger merger = {.consecutive = true, .keeps_live = true};
     int result = 0;
     ARRAY_EACH (part, parts)

@@ -116,6 +116,9 @@ static int finish_service(void *opaque, struct error *error)
     defaults.rate_hz = SETTINGS_DEFAULT_HZ;
     defaults.children = settings->executable;
     plan->sampling = sampling_resolve(defaults, &settings->sampling);
+    if (plan->sampling.heap_interval_bytes && !settings->executable)
+        return error_set(error, -EINVAL,
+                         "heap puts hooks into processes, so it goes only with executable");
     if (plan->sampling.engine == ENGINE_SIGNAL && (!settings->executable || plan->sampling.kernel))
         return error_set(error, -EINVAL, "%s needs BPF, so the engine cannot be signal",
                          settings->executable ? "kernel" : "all but an executable");

@@ -11,7 +11,6 @@ import os
 import shutil
 import subprocess
 import time
-from pathlib import Path
 
 import msgpack
 
@@ -48,7 +47,7 @@ def cpu_seconds(pid):
 
 def start_daemon(sandbox, program, engine, window_s):
     history = History(sandbox)
-    history.configure({"app": f"executable = {program}\nengine = {engine}"}, window=f"{window_s}s")
+    history.configure({"app": f"executable = {program}\nengine = {engine}"}, window=f"{window_s:.9f}s")
     history.start()
     return history
 
@@ -85,14 +84,15 @@ def report_on_day(bench, name, file):
 
 
 def run(bench):
-    window_s = max(round(60 * bench.scale), 1)
+    # Windows end at multiples of their length, so a length within microseconds of the wanted one
+    # makes the first end soon.
+    first_end_s = time.time() + 3 + 15 * bench.scale
+    window_s = first_end_s / round(first_end_s / (60 * bench.scale))
     with Sandbox() as first, Sandbox() as second:
         cases = {"sqlite3": (first, start_sqlite3(first), "signal"),
                  "python3": (second, start_python3(second), "bpf" if os.geteuid() == 0 else "auto")}
-        # Windows end on the minute, so the first is made a third of one.
-        time.sleep((window_s * 2 / 3 - time.time()) % window_s)
         histories = {name: start_daemon(*case, window_s) for name, case in cases.items()}
-        time.sleep(-time.time() % window_s + window_s / 20)
+        time.sleep(first_end_s + 3 - time.time())
         before_s = {name: cpu_seconds(each.daemon.pid) for name, each in histories.items()}
         time.sleep(window_s)
         for name, history in histories.items():
@@ -101,7 +101,6 @@ def run(bench):
             bench.figure(f"{label}, the daemon's CPU", 100 * share, "% of a core", 0.1)
             bench.figure(f"{label}, its peak memory",
                          procfs.size_bytes(history.daemon.pid, "VmHWM") / MB, "MB", 50)
-        files = {name: shutil.copy(history.files("app")[1], bench.sandbox.directory)
-                 for name, history in histories.items()}
-    for name, file in files.items():
-        report_on_day(bench, name, Path(file))
+            shutil.copy(history.files("app")[1], bench.sandbox.directory / f"{name}.gz")
+    for name in cases:
+        report_on_day(bench, name, bench.sandbox.directory / f"{name}.gz")

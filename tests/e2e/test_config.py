@@ -42,6 +42,7 @@ def test_a_bad_file_is_refused_with_its_line(sandbox):
             ("[service a]\n\n[history]", 1, "exactly one of"),
             ("[service a]\nunit = a\nall = yes", 1, "exactly one of"),
             ("[service a]\nunit = a\nengine = signal", 1, "needs BPF"),
+            ("[service a]\nunit = a\nheap = yes", 1, "only with executable"),
             ("[service a]\nunit = a\n[service a]", 3, "on line 1 already"),
             ("[service a]\nunit = a\nunit = b", 3, "on line 2 already"),
             ("[service a]\nunit = a b", 2, "not the name of a unit"),
