@@ -13,6 +13,8 @@
  * this many usual ones has seen a long system call. */
 #define LONG_SAMPLE 12
 
+#define PREFETCH_DISTANCE 8
+
 struct placed {
     uint64_t time_ns;
     const struct timeline_event *event;
@@ -84,9 +86,10 @@ static void place_trials(struct burst_sequence *sequence, const struct tracks *t
         if (order == BURST_TOGETHER)
             position += idle_size(reached_ns + event->weight, event->time_ns, usual_weight);
         reached_ns = event->time_ns;
-        sequence->trials[i] = (struct trial){position, size, lane};
+        sequence->trials[i] = (struct trial){position, size, lane, event->state == STATE_BLOCKED};
         sequence->lanes[lane].all = sequence->lanes[lane].busy += size;
         sequence->busy += size;
+        sequence->running += event->state == STATE_RUNNING ? size : 0;
         position += size;
     }
     if (order == BURST_TOGETHER)
@@ -95,13 +98,13 @@ static void place_trials(struct burst_sequence *sequence, const struct tracks *t
 }
 
 /* Counts each function's hits in `places`, or with `hits` stores them there. */
-static void visit_hits(const struct burst_sequence *sequence, const struct call_node *nodes,
-                       const uint32_t *nearest, size_t *places, uint32_t *hits)
+static void visit_hits(const struct burst_sequence *sequence, const uint32_t *const *lists,
+                       size_t *places, uint32_t *hits)
 {
     for (uint32_t i = 0; i < sequence->count; i++) {
-        uint32_t node = nearest[sequence->events[i]->node];
-        for (int left = STACK_FEATURES_MAX; node && left--; node = nearest[nodes[node].parent]) {
-            size_t place = places[nodes[node].function]++;
+        __builtin_prefetch(lists[i + PREFETCH_DISTANCE]);
+        for (const uint32_t *function = lists[i]; *function != PROFILE_NONE; function++) {
+            size_t place = places[*function]++;
             if (hits)
                 hits[place] = i;
         }
@@ -109,17 +112,22 @@ static void visit_hits(const struct burst_sequence *sequence, const struct call_
 }
 
 static int list_hits(struct burst_sequence *sequence, const struct call_tree *tree,
-                     const uint32_t *nearest)
+                     const struct stack_features *features)
 {
+    AUTO_FREE const uint32_t **lists = calloc(sequence->count + PREFETCH_DISTANCE, sizeof *lists);
     size_t count = tree->profile->functions.count, *starts = calloc(count + 2, sizeof *starts);
-    if (!(sequence->hit_starts = starts))
+    sequence->hit_starts = starts;
+    if (!starts || !lists)
         return -ENOMEM;
-    visit_hits(sequence, tree->nodes.items, nearest, starts + 2, NULL);
+    for (uint32_t i = 0; i < sequence->count; i++)
+        lists[i] = &features->lists.items[features->starts[sequence->events[i]->node]];
+    visit_hits(sequence, lists, starts + 2, NULL);
     for (size_t i = 2; i < count + 2; i++)
         starts[i] += starts[i - 1];
-    if (!(sequence->hits = malloc((starts[count + 1] + 1) * sizeof *sequence->hits)))
+    sequence->hits = malloc((starts[count + 1] + 1) * sizeof *sequence->hits);
+    if (!sequence->hits)
         return -ENOMEM;
-    visit_hits(sequence, tree->nodes.items, nearest, starts + 1, sequence->hits);
+    visit_hits(sequence, lists, starts + 1, sequence->hits);
     return 0;
 }
 
@@ -140,7 +148,7 @@ int burst_sequence_init(struct burst_sequence *sequence, const struct tracks *tr
         sort_by_time(sequence->events, sequence->count, profile->recording.duration_ns) < 0)
         return -ENOMEM;
     place_trials(sequence, tracks, order, usual_weight);
-    return list_hits(sequence, &tracks->tree, features->nearest);
+    return list_hits(sequence, &tracks->tree, features);
 }
 
 void burst_sequence_deinit(struct burst_sequence *sequence)

@@ -16,9 +16,9 @@ struct burst_sequence {
     struct trial *trials;
     struct lane *lanes;
     uint32_t count;
-    double busy;
-    uint32_t *hits;     /* trials, function by function */
-    size_t *hit_starts; /* for each function, and the end */
+    double busy, running; /* the sizes of all trials, and of those that are samples */
+    uint32_t *hits;       /* trials, function by function */
+    size_t *hit_starts;   /* for each function, and the end */
 };
 
 /* 0 or -ENOMEM; deinitialize in either case. */

@@ -101,7 +101,10 @@ static int gather(struct finder *finder, enum burst_order order)
                             (uint32_t)(starts[i + 1] - starts[i]), sequence->count);
     }
     struct episode_search search = {
-        sequence->trials, sequence->lanes, sequence->busy,
+        sequence->trials,
+        sequence->lanes,
+        sequence->busy,
+        sequence->running,
         (double)(tracks->window.until_ns - tracks->window.since_ns) / NS_PER_S,
         episodes_threshold((double)BURST_ORDERS * sequence->count, functions)};
     int result = 0;
@@ -215,7 +218,7 @@ int bursts_init(struct bursts *bursts, const struct tracks *tracks)
         .node_weights = calloc(tracks->tree.nodes.count, sizeof *finder.node_weights),
     };
     if (!finder.claims || !finder.thread_weights || !finder.node_weights ||
-        stack_features_init(&finder.features, &tracks->tree, BURST_MIN_NS) < 0 ||
+        stack_features_init(&finder.features, tracks, BURST_MIN_NS) < 0 ||
         gather(&finder, BURST_BY_THREAD) < 0 || gather(&finder, BURST_TOGETHER) < 0)
         return -ENOMEM;
     ARRAY_SORT(&finder.candidates, compare_candidates);

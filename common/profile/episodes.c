@@ -22,9 +22,11 @@ static const struct alternative {
     double share, max_usual_share;
 } alternatives[] = {{0.95, MAX_USUAL_SHARE}, {0.5, RARE_SHARE}, {0.125, RARE_SHARE / 10}};
 
+#define TESTS LENGTH(alternatives)
+
 double episodes_threshold(double trials, double functions)
 {
-    size_t tests = LENGTH(alternatives);
+    size_t tests = TESTS;
     return LEAST_TAIL * log((trials + 1) * (functions + 1) * (double)tests / FALSE_ALARMS);
 }
 
@@ -126,31 +128,66 @@ static void keep_outstanding(struct episode_search *search, size_t from, double 
 }
 
 /* Idle time counts only for what fills the busy time, which has no other mix to stand out from. */
-static double usual_share(const struct lane *lane, double size, double overall_share)
+static double usual_share(const struct lane *lane, double size, double overall)
 {
-    double share = MAX(size / lane->busy, overall_share);
+    double share = MAX(size / lane->busy, overall);
     return share > MAX_USUAL_SHARE ? share * lane->busy / lane->all : share;
+}
+
+/* Waiting, too, counts only for what fills the running time. */
+static double overall_share(const struct episode_search *search, const uint32_t *hits,
+                            uint32_t count)
+{
+    double sizes[2] = {0};
+    for (uint32_t i = 0; i < count; i++)
+        sizes[search->trials[hits[i]].blocked] += search->trials[hits[i]].size;
+    double running_share = sizes[0] > 0 ? sizes[0] / search->running : 0;
+    return MAX((sizes[0] + sizes[1]) / search->busy,
+               running_share > MAX_USUAL_SHARE ? 0 : running_share);
+}
+
+/* Bounds the score under every alternative and in every lane at once, which settles most functions.
+ * `least_share` is at most their usual one. */
+static bool may_stand_out(const struct episode_search *search, const uint32_t *hits, uint32_t count,
+                          double least_share)
+{
+    double gains[TESTS], losses[TESTS], sums[TESTS] = {0}, reached = 0, best = 0;
+    for (size_t test = 0; test < TESTS; test++) {
+        const struct alternative *it = &alternatives[test];
+        gains[test] = least_share <= it->max_usual_share ? log(it->share / least_share) : 0;
+        losses[test] = log((1 - it->share) / (1 - it->max_usual_share));
+    }
+    for (uint32_t i = 0; i < count && best < search->threshold; i++) {
+        const struct trial *trial = &search->trials[hits[i]];
+        for (size_t test = 0; test < TESTS; test++) {
+            double left = sums[test] + (trial->position - reached) * losses[test];
+            sums[test] = MAX(left, 0) + trial->size * gains[test];
+            best = MAX(best, sums[test]);
+        }
+        reached = trial->position + trial->size;
+    }
+    return best >= search->threshold;
 }
 
 int episodes_find(struct episode_search *search, const uint32_t *hits, uint32_t count)
 {
-    const struct trial *trials = search->trials;
-    double all = 0;
-    for (uint32_t i = 0; i < count; i++)
-        all += trials[hits[i]].size;
     search->found.count = 0;
-    for (const struct alternative *test = alternatives; test < alternatives + LENGTH(alternatives);
-         test++) {
+    if (!count)
+        return 0;
+    const struct trial *trials = search->trials;
+    double overall = overall_share(search, hits, count);
+    if (!may_stand_out(search, hits, count,
+                       usual_share(&search->lanes[trials[*hits].lane], 0, overall)))
+        return 0;
+    for (const struct alternative *test = alternatives; test < alternatives + TESTS; test++) {
         size_t from = search->found.count;
         double whole = 0;
         for (uint32_t first = 0, end = 0; first < count; first = end) {
             uint32_t lane = trials[hits[first]].lane;
             double size = 0;
-            if (trials[hits[count - 1]].lane == lane && !first)
-                end = count, size = all;
             for (; end < count && trials[hits[end]].lane == lane; end++)
                 size += trials[hits[end]].size;
-            double share = usual_share(&search->lanes[lane], size, all / search->busy);
+            double share = usual_share(&search->lanes[lane], size, overall);
             whole += search->lanes[lane].all;
             if (share <= test->max_usual_share &&
                 scan_lane(search, hits, first, end, share, test->share) < 0)

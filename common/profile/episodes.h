@@ -15,9 +15,10 @@
 #include "common/base/array.h"
 
 struct trial {
-    double position; /* the sizes of all before it, and of the idle gaps */
-    float size;      /* 1 for an ordinary sample */
-    uint32_t lane;   /* the trials of a lane are adjacent */
+    double position;    /* the sizes of all before it, and of the idle gaps */
+    float size;         /* 1 for an ordinary sample */
+    uint32_t lane : 31; /* the trials of a lane are adjacent */
+    uint32_t blocked : 1;
 };
 
 struct lane {
@@ -35,6 +36,7 @@ struct episode_search {
     const struct trial *trials;
     const struct lane *lanes;
     double busy;      /* of all lanes */
+    double running;   /* the part of that which is not blocked */
     double seconds;   /* that they cover */
     double threshold; /* see episodes_threshold */
     ARRAY(struct episode) found;

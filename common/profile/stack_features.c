@@ -5,9 +5,15 @@
 #include "common/base/cleanup.h"
 #include "common/profile/metric.h"
 
-/* Points each outermost call of a function at itself, and adds its weight to the function's. */
+/* The nearest call that counts, from a node outwards. */
+struct link {
+    uint32_t function; /* PROFILE_NONE if there is none */
+    uint32_t outer;    /* its caller's node */
+};
+
+/* Marks each outermost call of a function, and adds its weight to the function's. */
 static int mark_outermost(struct stack_features *features, const struct call_tree *tree,
-                          uint64_t *weights)
+                          struct link *links, uint64_t *weights)
 {
     AUTO_FREE uint32_t *open = calloc(tree->profile->functions.count + 1, sizeof *open);
     if (!open)
@@ -20,7 +26,7 @@ static int mark_outermost(struct stack_features *features, const struct call_tre
             open[nodes[last].function]--;
         if (open[node->function]++)
             continue;
-        features->nearest[walk.node] = walk.node;
+        links[walk.node].outer = walk.node;
         features->depths[node->function] = walk.depth;
         weights[node->function] += node->total;
     }
@@ -38,27 +44,48 @@ static bool tells_apart(const struct call_tree *tree, uint32_t index, const uint
            child->total != weights[node->function] || child->total != weights[child->function];
 }
 
-int stack_features_init(struct stack_features *features, const struct call_tree *tree,
+static int add_list(struct stack_features *features, const struct link *links, uint32_t node)
+{
+    if (ARRAY_RESERVE(&features->lists, features->lists.count + STACK_FEATURES_MAX + 1) < 0)
+        return -ENOMEM;
+    features->starts[node] = features->lists.count;
+    struct link link = links[node];
+    for (int left = STACK_FEATURES_MAX; link.function != PROFILE_NONE && left--;
+         link = links[link.outer])
+        features->lists.items[features->lists.count++] = link.function;
+    features->lists.items[features->lists.count++] = PROFILE_NONE;
+    return 0;
+}
+
+int stack_features_init(struct stack_features *features, const struct tracks *tracks,
                         uint64_t min_weight)
 {
+    const struct call_tree *tree = &tracks->tree;
     size_t function_count = tree->profile->functions.count + 1;
-    features->nearest = calloc(tree->nodes.count, sizeof *features->nearest);
-    features->depths = calloc(function_count, sizeof *features->depths);
+    *features = (struct stack_features){.starts = calloc(tree->nodes.count, sizeof(size_t)),
+                                        .depths = calloc(function_count, sizeof(uint32_t))};
+    AUTO_FREE struct link *links = calloc(tree->nodes.count, sizeof *links);
     AUTO_FREE uint64_t *weights = calloc(function_count, sizeof *weights);
-    if (!features->nearest || !features->depths || !weights ||
-        mark_outermost(features, tree, weights) < 0)
+    if (!features->starts || !features->depths || !links || !weights ||
+        mark_outermost(features, tree, links, weights) < 0)
         return -ENOMEM;
+    ARRAY_EACH (event, &tracks->timeline.events)
+        features->starts[event->node] |= event->time_ns != TIMELINE_UNTIMED;
+    links[0].function = PROFILE_NONE;
     for (uint32_t i = 1; i < tree->nodes.count; i++) {
         const struct call_node *node = &tree->nodes.items[i];
-        if (!features->nearest[i] || weights[node->function] < min_weight ||
-            !tells_apart(tree, i, weights))
-            features->nearest[i] = features->nearest[node->parent];
+        bool counts = links[i].outer && weights[node->function] >= min_weight &&
+                      tells_apart(tree, i, weights);
+        links[i] = counts ? (struct link){node->function, node->parent} : links[node->parent];
+        if (features->starts[i] && add_list(features, links, i) < 0)
+            return -ENOMEM;
     }
     return 0;
 }
 
 void stack_features_deinit(struct stack_features *features)
 {
-    free(TAKE(features->nearest));
+    ARRAY_FREE(&features->lists);
+    free(TAKE(features->starts));
     free(TAKE(features->depths));
 }

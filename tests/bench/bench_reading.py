@@ -97,8 +97,8 @@ def measure_timeline(bench, samples):
     view_s = cost(sandbox, profctl, "report", "large.msgpack", "--view", "timeline")[0]
     bench.ratio(f"{samples:,} samples, timeline: CPU", view_s, "pprof -top", go_s, "s", 1 / 2)
     for name in "gecko", "speedscope", "html":
-        bench.figure(f"{samples:,} samples, to {name}",
-                     cost(sandbox, profctl, "convert", "large.msgpack", "-o", f"large.{name}")[0], "s")
+        export_s = cost(sandbox, profctl, "convert", "large.msgpack", "-o", f"large.{name}")[0]
+        bench.figure(f"{samples:,} samples, to {name}", export_s, "s")
     return view_s
 
 

@@ -229,7 +229,8 @@ def test_tracks_show_states_markers_and_memory(page, loop):
 
 def test_tracks_narrow_the_graph_as_profctl_does(page, loop):
     start, y = place_on_tracks(page, 0, 2.5)
-    page.point("#track-canvas", start, y).click_and_hold().move_by_offset(300, 0).release().perform()
+    page.point("#track-canvas", start, y).click_and_hold().move_by_offset(
+        300, 0).release().perform()
     since, until = page.driver.execute_script("return app.choice.range")
     assert since == pytest.approx(2.5e6, abs=2e4) and 5e6 < until < 6e6
     span = "--since", f"+{since:.0f}us", "--until", f"+{until:.0f}us"

@@ -95,7 +95,7 @@ def test_the_summary_is_silent_about_a_steady_run(sandbox):
 def test_the_threads_view_has_states_and_lives(sandbox, loop):
     for metric in "wall", "cpu":
         text = sandbox.profctl("report", loop, "--view", "threads", "--metric", metric).stdout
-        assert re.search(r"75.0% +25.0% +0.0% .* worker  from 03:43:22.000 until 03:43:26.000", text)
+        assert re.search(r"75.0% +25.0% +0.0% .* worker  from 03:43:22.000 until 03:43:26.0", text)
         assert re.search(r"27.4% +0.0% +72.6% .* loop\n", text)
 
 
