@@ -3,9 +3,10 @@
 #include "cli/commands.h"
 
 static const struct command *const commands[] = {
-    &start_command, &stop_command,    &mark_command,     &status_command, &list_command,
-    &reset_command, &detach_command,  &shutdown_command, &dump_command,   &report_command,
-    &top_command,   &convert_command, &merge_command,    &diff_command,   NULL,
+    &start_command,   &stop_command,   &mark_command,   &status_command,
+    &list_command,    &reset_command,  &detach_command, &shutdown_command,
+    &dump_command,    &report_command, &top_command,    &stacks_command,
+    &convert_command, &merge_command,  &diff_command,   NULL,
 };
 
 static const struct program profctl = {

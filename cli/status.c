@@ -52,6 +52,8 @@ static int print_recording(const struct screen *screen, const json_t *recording)
     screen_field(screen, "Engine", "%s at %.0f Hz%s%s", reply_text(recording, "engine"),
                  NS_PER_S / (double)(reply_number(recording, "period_ns") ?: 1),
                  *reason ? ": " : "", reason);
+    if (strcmp(reply_text(recording, "mode"), "wall") == 0)
+        screen_field(screen, "Mode", "wall: time off the CPU is recorded too");
     screen_field(screen, "Samples",
                  "%" PRIu64 ", from %" PRIu64 " thread%s in %" PRIu64 " process%s", samples,
                  threads, plural(threads, "s"), processes, plural(processes, "es"));
@@ -100,6 +102,18 @@ static int print_history(const struct screen *screen, const json_t *history)
     return result;
 }
 
+static void print_cost(const struct screen *screen, const json_t *daemon)
+{
+    double cpu_ns = (double)reply_number(daemon, "cpu_ns");
+    double uptime_ns = (double)reply_number(daemon, "uptime_ns");
+    if (uptime_ns > 0)
+        screen_field(screen, "Cost", "%s of CPU time in %s (%s of a core); %s resident, at most %s",
+                     amount_time(cpu_ns).text, amount_time(uptime_ns).text,
+                     amount_share(cpu_ns, uptime_ns).text,
+                     amount_bytes((double)reply_number(daemon, "rss_bytes")).text,
+                     amount_bytes((double)reply_number(daemon, "peak_rss_bytes")).text);
+}
+
 static int print(const json_t *reply)
 {
     struct screen screen = screen_of(stdout);
@@ -108,6 +122,7 @@ static int print(const json_t *reply)
     screen_field(&screen, "Daemon", "profd %s, pid %" PRIu64 ", on %s",
                  reply_text(daemon, "version"), reply_number(daemon, "pid"),
                  reply_text(daemon, "socket"));
+    print_cost(&screen, daemon);
     const json_t *history = json_object_get(reply, "history");
     if (!json_array_size(targets) && !json_array_size(json_object_get(history, "services")))
         screen_field(&screen, "Targets", "none; `profd attach PID` attaches one");

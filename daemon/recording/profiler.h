@@ -122,5 +122,10 @@ bool profiler_covers(struct profiler *profiler, uint32_t target, pid_t pid);
 /* Returns once the collector has done a round. */
 void profiler_ping(struct profiler *profiler);
 
+/* Every thread's present stack, named, as common/view/stacks.h describes it. Free the profile also
+ * after a failure. */
+int profiler_stacks(struct profiler *profiler, uint32_t target, struct profile *profile,
+                    struct error *error);
+
 /* An eventfd that is written whenever a recording ends because its processes have exited. */
 int profiler_exit_fd(const struct profiler *profiler);

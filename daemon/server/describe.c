@@ -1,8 +1,13 @@
 #include "daemon/server/describe.h"
 
+#include <sys/resource.h>
+
 #include "common/base/cleanup.h"
+#include "common/base/clock.h"
+#include "common/base/version.h"
 #include "common/protocol/wire.h"
 #include "common/view/ledger_lines.h"
+#include "daemon/target/procfs.h"
 
 static const char *const state_names[] = {
     [TARGET_SAMPLING] = "sampling",
@@ -37,12 +42,13 @@ json_t *describe_recording(const struct target_info *target, const struct record
     if (ledger_init(&ledger, profile, recording->sampled_ns) < 0)
         return NULL;
     /* clang-format off */
-    json_auto_t *map = json_pack("{ss ss si so sb ss ss sI sI sI sI sI sI sI so}",
+    json_auto_t *map = json_pack("{ss ss si so sb ss ss ss sI sI sI sI sI sI sI so}",
         "uid", recording->uid,
         "title", profile_text(profile, head->title),
         "pid", target->pid,
         "name", wire_text(target_name(target)),
         "running", head->running,
+        "mode", head->mode == MODE_WALL ? "wall" : "cpu",
         "engine", profile_text(profile, head->engine),
         "engine_reason", profile_text(profile, head->engine_reason),
         "start_unix_ns", (json_int_t)head->start_unix_ns,
@@ -63,4 +69,26 @@ json_t *describe_target(const struct catalog *catalog, const struct target_info 
     return json_pack("{si so ss sI so}", "pid", target->pid, "name", wire_text(target_name(target)),
                      "state", state_names[target->state], "owner", (json_int_t)target->owner,
                      "recording", newest ? describe_recording(target, newest) : json_null());
+}
+
+json_t *describe_daemon(const char *socket_path)
+{
+    AUTO_CLOSE int dir = procfs_open(getpid());
+    struct procfs_stat stat = {0};
+    struct rusage usage = {0};
+    procfs_stat(dir, &stat);
+    getrusage(RUSAGE_SELF, &usage);
+    /* Its children are its own helpers. */
+    uint64_t cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) + stat.reaped_children_ns;
+    json_int_t rss_bytes = (json_int_t)procfs_rss_bytes(dir), peak_bytes = usage.ru_maxrss * 1024;
+    /* clang-format off */
+    return json_pack("{si ss so sI sI sI sI}",
+        "pid", getpid(),
+        "version", PROFD_VERSION,
+        "socket", wire_text(socket_path),
+        "uptime_ns", (json_int_t)(clock_read_ns(CLOCK_BOOTTIME) - stat.start_ns),
+        "cpu_ns", (json_int_t)cpu_ns,
+        "rss_bytes", rss_bytes,
+        "peak_rss_bytes", peak_bytes > rss_bytes ? peak_bytes : rss_bytes);
+    /* clang-format on */
 }

@@ -8,3 +8,6 @@ json_t *describe_recording(const struct target_info *target,
 
 /* With its newest recording. */
 json_t *describe_target(const struct catalog *catalog, const struct target_info *target);
+
+/* This process, and what it has cost so far. */
+json_t *describe_daemon(const char *socket_path);

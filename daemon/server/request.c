@@ -8,19 +8,13 @@
 #include "common/protocol/wire.h"
 
 static const char *const command_names[] = {
-    [REQUEST_ATTACH] = "attach",
-    [REQUEST_START] = "start",
-    [REQUEST_STOP] = "stop",
-    [REQUEST_DETACH] = "detach",
-    [REQUEST_RESET] = "reset",
-    [REQUEST_STATUS] = "status",
-    [REQUEST_LIST] = "list",
-    [REQUEST_DUMP] = "dump",
-    [REQUEST_SUBSCRIBE] = "subscribe",
-    [REQUEST_HISTORY] = "history",
-    [REQUEST_MARK] = "mark",
-    [REQUEST_SHUTDOWN] = "shutdown",
-    NULL,
+    [REQUEST_ATTACH] = "attach",       [REQUEST_START] = "start",
+    [REQUEST_STOP] = "stop",           [REQUEST_DETACH] = "detach",
+    [REQUEST_RESET] = "reset",         [REQUEST_STATUS] = "status",
+    [REQUEST_LIST] = "list",           [REQUEST_DUMP] = "dump",
+    [REQUEST_SUBSCRIBE] = "subscribe", [REQUEST_HISTORY] = "history",
+    [REQUEST_STACKS] = "stacks",       [REQUEST_MARK] = "mark",
+    [REQUEST_SHUTDOWN] = "shutdown",   NULL,
 };
 
 /* Sets of commands. */

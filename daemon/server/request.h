@@ -22,6 +22,7 @@ enum request_command {
     REQUEST_DUMP,
     REQUEST_SUBSCRIBE,
     REQUEST_HISTORY,
+    REQUEST_STACKS,
     REQUEST_MARK,
     REQUEST_SHUTDOWN,
 };
@@ -45,5 +46,6 @@ void request_deinit(struct request *request);
 
 static inline bool request_wants_snapshot(const struct request *request)
 {
-    return request->command == REQUEST_DUMP || request->command == REQUEST_SUBSCRIBE;
+    return request->command == REQUEST_DUMP || request->command == REQUEST_SUBSCRIBE ||
+           request->command == REQUEST_STACKS;
 }

@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "common/base/cleanup.h"
-#include "common/base/version.h"
 #include "common/profile/snapshot.h"
 #include "common/protocol/wire.h"
 #include "daemon/server/describe.h"
@@ -152,9 +151,8 @@ static int reply_history(struct context *context, const struct profiler_listing 
 
 static int status(struct context *context)
 {
-    json_t *daemon = json_pack("{si ss so}", "pid", getpid(), "version", PROFD_VERSION, "socket",
-                               wire_text(context->service->socket_path));
-    int result = reply_set(context, "daemon", daemon) ?: check_pid(context);
+    int result = reply_set(context, "daemon", describe_daemon(context->service->socket_path))
+                     ?: check_pid(context);
     result = result ?: reply_set(context, "targets", json_array());
     ARRAY_EACH (target, &context->listing.targets)
         if (result == 0 && is_selected(context, target))
@@ -218,6 +216,19 @@ static int open_window(struct context *context)
     return result ?: reply_set(context, "bytes", json_integer((json_int_t)snapshot->size));
 }
 
+static int stacks(struct context *context)
+{
+    const struct target_info *target;
+    AUTO(profile_deinit) struct profile profile = {0};
+    msgpack_sbuffer *snapshot = &context->call->snapshot;
+    int result =
+        catalog_choose_target(&context->catalog, context->request, &target, &context->error)
+            ?: profiler_stacks(context->service->profiler, target->id, &profile, &context->error);
+    if (result == 0 && snapshot_encode(&profile, msgpack_sbuffer_write, snapshot) < 0)
+        return out_of_memory(context);
+    return result ?: reply_set(context, "bytes", json_integer((json_int_t)snapshot->size));
+}
+
 static int dispatch(struct context *context)
 {
     switch (context->request->command) {
@@ -227,6 +238,8 @@ static int dispatch(struct context *context)
         return refresh(context) ?: status(context) ?: context->request->pid ? 0 : reply_history(context, &context->listing);
     case REQUEST_HISTORY:
         return reply_history(context, NULL);
+    case REQUEST_STACKS:
+        return refresh(context) ?: stacks(context);
     case REQUEST_LIST:
         return refresh(context) ?: list(context);
     case REQUEST_DUMP:

@@ -1,8 +1,11 @@
 #include "daemon/wall/live_stack.h"
 
+#include <stdio.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "common/abi/pages.h"
+#include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "common/base/hash.h"
 
@@ -175,4 +178,26 @@ void live_stack_walk(struct live_walker *walker, struct process *process,
     process->reread_ns = epoch;
     if (process_refresh(process))
         walk_once(&walk);
+}
+
+/* The file has lines of the form "[<0>] do_nanosleep+0x6e/0x160", leaf first. */
+void live_stack_add_kernel_frames(struct live_walker *walker, const struct process *process,
+                                  pid_t tid)
+{
+    AUTO(procfs_text_deinit) struct procfs_text text = {0};
+    char path[40];
+    snprintf(path, sizeof path, "task/%d/stack", tid);
+    if (procfs_read(process->dir, path, &text) < 0)
+        return;
+    uint32_t *end = walker->kernel_frames + LIVE_KERNEL_FRAMES, *first = end;
+    char *rest = text.items;
+    for (char *line; first > walker->kernel_frames && (line = strsep(&rest, "\n"));) {
+        char *name = strchr(line, ' '), *offset = name ? strchr(name, '+') : NULL;
+        if (!offset)
+            continue;
+        *offset = '\0';
+        *--first = profile_intern_label(&walker->intake->store->profile, name + 1, FUNCTION_KERNEL);
+    }
+    walker->intake->stack->inner_frames = first;
+    walker->intake->stack->inner_count = end - first;
 }

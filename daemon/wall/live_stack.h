@@ -10,11 +10,14 @@
 #include "common/symbols/frame_depth.h"
 #include "daemon/recording/intake.h"
 
+#define LIVE_KERNEL_FRAMES 64
+
 /* Set `intake`, and zero the rest. */
 struct live_walker {
     struct intake *intake;
     ARRAY(struct frame_depth) depths;
     struct map depth_index;
+    uint32_t kernel_frames[LIVE_KERNEL_FRAMES];
 };
 
 void live_walker_deinit(struct live_walker *walker);
@@ -26,3 +29,6 @@ struct registers live_stack_registers(uint64_t sp, uint64_t pc);
  * out of date. A cut of LOSS_ROWS_LATE is cured by asking again later. */
 void live_stack_walk(struct live_walker *walker, struct process *process,
                      const struct registers *registers);
+/* After that, for a blocked thread. It takes CAP_SYS_ADMIN; without, no frames are added. */
+void live_stack_add_kernel_frames(struct live_walker *walker, const struct process *process,
+                                  pid_t tid);

@@ -39,7 +39,6 @@ struct watcher {
     struct intake *intake;
     struct process_context shared;
     struct live_walker walker;
-    struct procfs_text text;
     int descriptor_limit; /* of those that are kept open */
 
     size_t followed; /* of the books' processes */
@@ -62,6 +61,11 @@ static inline struct books_account *watched_account(const struct watcher *watche
                                                     const struct watched_thread *thread)
 {
     return &watcher->intake->books->accounts.items[thread->account];
+}
+
+static inline bool watched_thread_is_hot(const struct watched_thread *thread)
+{
+    return thread->lacks_stack || thread->hot_until_ns > thread->sheet.looked_ns;
 }
 
 /* watched_process.c */

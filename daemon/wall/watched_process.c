@@ -85,11 +85,6 @@ static void add_thread(struct watcher *watcher, struct watched_process *watched,
     watched->threads.items[watched->threads.count++] = TAKE(thread);
 }
 
-static bool is_hot(const struct watched_thread *thread)
-{
-    return thread->lacks_stack || thread->hot_until_ns > thread->sheet.looked_ns;
-}
-
 static void end_thread(struct watcher *watcher, struct watched_process *watched,
                        struct watched_thread *thread)
 {
@@ -136,7 +131,7 @@ bool watched_process_look(struct watcher *watcher, struct watched_process *watch
             remove_thread(&watched->threads, thread);
             end_thread(watcher, watched, thread);
             watched->owes_sweep = true;
-        } else if (is_hot(thread)) {
+        } else if (watched_thread_is_hot(thread)) {
             watched->hot.items[count++] = thread;
         } else {
             cleanup_close(&thread->syscall);
@@ -157,13 +152,13 @@ static bool look_at_others(struct watcher *watcher, struct watched_process *watc
     size_t count = first, before = watched->threads.count;
     for (size_t i = first; i < before; i++) {
         struct watched_thread *thread = watched->threads.items[i];
-        if (!is_hot(thread)) {
+        if (!watched_thread_is_hot(thread)) {
             time_sheet_hold(&thread->sheet, thread->begun ? watched->quiet_ns : 0);
             if (!watched_thread_look(watcher, watched, thread)) {
                 end_thread(watcher, watched, thread);
                 continue;
             }
-            if (is_hot(thread))
+            if (watched_thread_is_hot(thread))
                 watched->hot.items[watched->hot.count++] = thread;
         }
         watched->threads.items[count++] = thread;

@@ -1,7 +1,5 @@
 /* One look at one thread. */
 #include <errno.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "common/base/cleanup.h"
@@ -11,7 +9,6 @@
 
 #define HOT_NS (100 * NS_PER_MS)
 enum {
-    KERNEL_FRAMES = 64,
     SURE_NODES_KEPT = 1 << 16
 };
 
@@ -20,7 +17,6 @@ struct look {
     struct watched_process *watched;
     struct watched_thread *thread;
     struct procfs_syscall call;
-    uint32_t kernel_frames[KERNEL_FRAMES];
 };
 
 void watched_thread_destroy(struct watched_thread *thread)
@@ -69,28 +65,6 @@ void watched_thread_check_switches(const struct watched_process *watched,
         time_sheet_never_blocked(&thread->sheet);
 }
 
-/* Lines of the form "[<0>] do_nanosleep+0x6e/0x160", leaf first. */
-static void add_kernel_frames(struct look *look, struct stack *stack)
-{
-    struct procfs_text *text = &look->watcher->text;
-    char path[40];
-    snprintf(path, sizeof path, "task/%d/stack", look->thread->tid);
-    if (procfs_read(look->watched->process.dir, path, text) < 0)
-        return;
-    uint32_t *end = look->kernel_frames + KERNEL_FRAMES, *first = end;
-    char *rest = text->items;
-    for (char *line; first > look->kernel_frames && (line = strsep(&rest, "\n"));) {
-        char *name = strchr(line, ' '), *offset = name ? strchr(name, '+') : NULL;
-        if (!offset)
-            continue;
-        *offset = '\0';
-        *--first =
-            profile_intern_label(&look->watcher->intake->store->profile, name + 1, FUNCTION_KERNEL);
-    }
-    stack->inner_frames = first;
-    stack->inner_count = end - first;
-}
-
 /* Fills the intake's stack, or returns why it cannot. */
 static enum loss walk(struct look *look)
 {
@@ -107,7 +81,7 @@ static enum loss walk(struct look *look)
         if (stack->cut != LOSS_NONE && !watched_process_verify(look->watched))
             continue;
         if (watcher->context->sampling.kernel)
-            add_kernel_frames(look, stack);
+            live_stack_add_kernel_frames(&watcher->walker, process, look->thread->tid);
         return LOSS_NONE;
     }
     return process->refused ?: LOSS_CODE_REPLACED;

@@ -60,7 +60,6 @@ void watcher_destroy(struct watcher *watcher)
     ARRAY_FREE(&watcher->by_account);
     ARRAY_FREE(&watcher->ended);
     map_deinit(&watcher->sure_nodes);
-    procfs_text_deinit(&watcher->text);
     live_walker_deinit(&watcher->walker);
     free(watcher);
 }
@@ -240,7 +239,11 @@ void watcher_cut(struct watcher *watcher, struct cut *cut)
             struct sheet_place *wait = time_sheet_wait(&thread->sheet);
             thread->account = cut_account(cut, thread->account);
             thread->memo.entries.count = 0;
-            thread->hot_until_ns = thread->hot_until_ns > thread->sheet.looked_ns;
+            bool hot = watched_thread_is_hot(thread);
+            thread->hot_until_ns = hot;
+            thread->lacks_stack |= wait && wait->labels; /* they are the old window's */
+            if (thread->lacks_stack && !hot)
+                watched->hot.items[watched->hot.count++] = thread;
             time_sheet_restart(&thread->sheet, (struct sheet_place){wait ? cut_node(cut, wait->node)
                                                                          : PROFILE_NONE});
             if (thread->account < watcher->by_account.count)

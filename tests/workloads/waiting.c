@@ -1,0 +1,313 @@
+/* Threads that wait, for wall mode. The first argument says how; each mode is described at its
+ * function. Every wait fails the run if it is interrupted or ends early. */
+#include <alloca.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#include "include/profd.h"
+#include "tests/workloads/workload.h"
+
+static bool finished;
+static int never[2]; /* a pipe that stays empty */
+
+static bool goes_on(void)
+{
+    return !__atomic_load_n(&finished, __ATOMIC_RELAXED);
+}
+
+__attribute__((always_inline)) static inline void nap(int64_t ns)
+{
+    int64_t end_ns = now_ns(CLOCK_MONOTONIC) + ns;
+    CHECK(nanosleep(&(struct timespec){ns / SECOND_NS, ns % SECOND_NS}, NULL) == 0);
+    CHECK(now_ns(CLOCK_MONOTONIC) >= end_ns);
+}
+
+__attribute__((always_inline)) static inline void block(void)
+{
+    char byte;
+    CHECK(read(never[0], &byte, 1) == 0);
+}
+
+static void run_until_finish(void *(*run)(void *), long count)
+{
+    static pthread_t threads[64];
+    for (long i = 0; i < count; i++)
+        threads[i] = start_thread(run, (void *)i);
+    say("ready");
+    await_finish();
+    __atomic_store_n(&finished, true, __ATOMIC_RELAXED);
+    for (long i = 0; i < count; i++)
+        join_thread(threads[i]);
+}
+
+FRAME static void compute(int64_t cpu_ns)
+{
+    burn(cpu_ns);
+}
+
+FRAME static void await_events(int epoll, int ms)
+{
+    struct epoll_event event;
+    int64_t end_ns = now_ns(CLOCK_MONOTONIC) + ms * MILLISECOND_NS;
+    CHECK(epoll_wait(epoll, &event, 1, ms) == 0);
+    CHECK(now_ns(CLOCK_MONOTONIC) >= end_ns);
+}
+
+/* quarter: computes for 10 ms, and waits for 30 in a call that any signal or stop would end. */
+static void *quarter(void *unused)
+{
+    name_thread("quarter");
+    for (int epoll = epoll_create1(0); goes_on();) {
+        compute(10 * MILLISECOND_NS);
+        await_events(epoll, 30);
+    }
+    return unused;
+}
+
+/* The two have frames of one size, so their stacks differ neither in sp nor in pc. */
+#define TIMED_NAP(name)                                                                            \
+    FRAME static int64_t name(int64_t ns)                                                          \
+    {                                                                                              \
+        int64_t start_ns = now_ns(CLOCK_MONOTONIC);                                                \
+        nap(ns);                                                                                   \
+        return now_ns(CLOCK_MONOTONIC) - start_ns;                                                 \
+    }
+TIMED_NAP(brief_wait)
+TIMED_NAP(long_wait)
+
+/* mixed: spends about as long in waits of 0.1 ms as in waits of 15 ms, and reports both sums. */
+static void *mixed(void *unused)
+{
+    name_thread("mixed");
+    int64_t brief_ns = 0, long_ns = 0;
+    while (goes_on()) {
+        for (int i = 0; i < 100; i++) {
+            brief_ns += brief_wait(MILLISECOND_NS / 10);
+            spin(20000);
+        }
+        long_ns += long_wait(15 * MILLISECOND_NS);
+    }
+    report("brief_ns", brief_ns);
+    report("long_ns", long_ns);
+    return unused;
+}
+
+/* rivals: three threads that never wait, on one CPU. */
+static void *rival(void *unused)
+{
+    name_thread("rival");
+    while (goes_on())
+        spin(1000000);
+    return unused;
+}
+
+static void keep_to_one_cpu(void)
+{
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    CPU_SET(sched_getcpu(), &cpus);
+    CHECK(sched_setaffinity(0, sizeof cpus, &cpus) == 0);
+}
+
+FRAME static void fixed_frame(void)
+{
+    volatile char room[300];
+    room[0] = 0;
+    block();
+    CHECK(!room[0]);
+}
+
+FRAME static void leave_old_frames(int depth) // NOLINT(misc-no-recursion)
+{
+    if (depth)
+        leave_old_frames(depth - 1);
+    NO_TAIL_CALL();
+}
+
+/* Its frame lies over return addresses that lead to the root, but are not its own. */
+FRAME static void varying_frame(size_t bytes)
+{
+    leave_old_frames(20);
+    volatile char *room = alloca(bytes);
+    room[0] = 0;
+    block();
+    CHECK(!room[0]);
+}
+
+FRAME static void recurse(int depth) // NOLINT(misc-no-recursion)
+{
+    if (depth)
+        recurse(depth - 1);
+    else
+        fixed_frame();
+    NO_TAIL_CALL();
+}
+
+static void block_in_handler(int signal)
+{
+    (void)signal;
+    fixed_frame();
+    NO_TAIL_CALL();
+}
+
+FRAME static void raise_on_other_stack(void)
+{
+    static char stack[1 << 16];
+    CHECK(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL) == 0);
+    struct sigaction action = {.sa_handler = block_in_handler, .sa_flags = SA_ONSTACK};
+    CHECK(sigaction(SIGUSR1, &action, NULL) == 0 && raise(SIGUSR1) == 0);
+}
+
+/* shapes: threads that stay blocked, each in a kind of frame, and named for it. */
+FRAME static void *take_shape(void *index)
+{
+    static const char *const names[] = {"direct",         "pointer", "alloca",
+                                        "alloca-pointer", "deep",    "handler"};
+    void (*volatile fixed)(void) = fixed_frame;
+    void (*volatile varying)(size_t) = varying_frame;
+    name_thread(names[(long)index]);
+    switch ((long)index) {
+    case 0:
+        fixed_frame();
+        break;
+    case 1:
+        fixed();
+        break;
+    case 2:
+        varying_frame(1000);
+        break;
+    case 3:
+        varying(1000);
+        break;
+    case 4:
+        recurse(3000);
+        break;
+    default:
+        raise_on_other_stack();
+    }
+    NO_TAIL_CALL();
+    return NULL;
+}
+
+FRAME static void *visit(void *unused)
+{
+    name_thread("newcomer");
+    report("start_ns", now_ns(CLOCK_REALTIME));
+    long_wait(100 * MILLISECOND_NS);
+    compute(50 * MILLISECOND_NS);
+    name_thread("visitor");
+    long_wait(100 * MILLISECOND_NS);
+    report("exit_ns", now_ns(CLOCK_REALTIME));
+    return unused;
+}
+
+FRAME static void *stay_idle(void *unused)
+{
+    block();
+    return unused;
+}
+
+/* guests: at each step a thread lives for 250 ms, one that sleeps is renamed, and a child naps. */
+static void guests(void)
+{
+    pthread_t sleeper = start_thread(stay_idle, NULL);
+    say("ready");
+    while (await_step()) {
+        join_thread(start_thread(visit, NULL));
+        CHECK(pthread_setname_np(sleeper, "renamed") == 0);
+        pid_t child = fork();
+        if (!child)
+            _exit(execlp("sleep", "sleep", "0.3", NULL));
+        expect_success(child);
+        say("done");
+    }
+}
+
+/* turns: an event loop, whose turn at each step has a label and waits for 200 ms. */
+static void turns(void)
+{
+    say("ready");
+    for (profd_idle(); await_step(); say("done")) {
+        profd_heartbeat();
+        profd_label_push("job", "slow");
+        long_wait(200 * MILLISECOND_NS);
+        profd_label_pop();
+        profd_idle();
+    }
+}
+
+FRAME static void *wake_now_and_then(void *period_ms)
+{
+    nap(random() % (long)period_ms * MILLISECOND_NS);
+    for (;;)
+        long_wait((long)period_ms * MILLISECOND_NS);
+    return NULL;
+}
+
+/* pool IDLE BUSY [WAKE_MS]: idle threads, which may each wake so often, beside busy ones. */
+static void pool(long idle, long busy, long wake_ms)
+{
+    pthread_attr_t small;
+    CHECK(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, 128 << 10) == 0);
+    for (long i = 0; i < idle; i++)
+        CHECK(pthread_create(&(pthread_t){0}, &small, wake_ms ? wake_now_and_then : stay_idle,
+                             (void *)wake_ms) == 0);
+    run_until_finish(quarter, busy);
+}
+
+/* memory MB: takes that much at its first step, and shares it with a child at its second. At every
+ * step after those, it maps memory for a while and reports the longest that this took. */
+static void memory(size_t bytes)
+{
+    say("ready");
+    CHECK(await_step());
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+    CHECK(mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1,
+               0) != MAP_FAILED);
+    say("done");
+    for (int step = 2; await_step(); step++) {
+        if (step == 2 && !fork()) {
+            close(never[1]);
+            block();
+            _exit(0);
+        }
+        int64_t longest_ns = 0, last_ns = now_ns(CLOCK_MONOTONIC);
+        for (int64_t end_ns = last_ns + (step > 2) * 2 * SECOND_NS; last_ns < end_ns;) {
+            CHECK(munmap(mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1) == 0);
+            int64_t took_ns = now_ns(CLOCK_MONOTONIC) - last_ns;
+            longest_ns = took_ns > longest_ns ? took_ns : longest_ns;
+            last_ns += took_ns;
+        }
+        report("longest_ns", longest_ns);
+        say("done");
+    }
+}
+
+int main(int argc, char **argv)
+{
+    CHECK(pipe(never) == 0);
+    if (in_mode(argv, "quarter")) {
+        run_until_finish(quarter, 1);
+    } else if (in_mode(argv, "mixed")) {
+        run_until_finish(mixed, 1);
+    } else if (in_mode(argv, "rivals")) {
+        keep_to_one_cpu();
+        run_until_finish(rival, 3);
+    } else if (in_mode(argv, "shapes")) {
+        for (long i = 0; i < 6; i++)
+            start_thread(take_shape, (void *)i);
+        run_until_finish(NULL, 0);
+    } else if (in_mode(argv, "guests")) {
+        guests();
+    } else if (in_mode(argv, "turns")) {
+        turns();
+    } else if (in_mode(argv, "memory")) {
+        memory(number_argument(argc, argv, 2, 64) << 20);
+    } else {
+        CHECK(in_mode(argv, "pool"));
+        pool(number_argument(argc, argv, 2, 0), number_argument(argc, argv, 3, 0),
+             number_argument(argc, argv, 4, 0));
+    }
+    return succeed();
+}
