@@ -57,10 +57,18 @@ int module_open_memory(const void *image, size_t bytes, const char *path, struct
     return result < 0 ? result : create(&file, path, module, error);
 }
 
+static void finish_filler(struct module *module, bool wanted)
+{
+    struct module_filler *filler = TAKE(module->filler);
+    if (filler)
+        filler->finish(filler, wanted);
+}
+
 void module_destroy(struct module *module)
 {
     if (!module)
         return;
+    finish_filler(module, false);
     ARRAY_EACH (names, &module->names)
         name_cache_deinit(&names->cache);
     ARRAY_FREE(&module->names);
@@ -76,6 +84,11 @@ void module_destroy(struct module *module)
 void module_set_root(struct module *module, int root)
 {
     module->root = root;
+}
+
+void module_set_filler(struct module *module, struct module_filler *filler)
+{
+    module->filler = filler;
 }
 
 const char *module_path(const struct module *module)
@@ -162,6 +175,7 @@ void module_load_rows(struct module *module)
 
     pthread_mutex_lock(&module->rows_lock);
     if (!module->rows) {
+        finish_filler(module, true);
         if (!elf_file_is_rewritten(&module->file))
             unwind_data_init(&module->unwind, &module->file, &module->dynamic);
         module->rows = module->unwind.table ?: &empty.table;

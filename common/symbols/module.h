@@ -25,6 +25,15 @@ void module_destroy(struct module *module);
  * looked for there too. Call it at most once, before the module is shared. */
 void module_set_root(struct module *module, int root);
 
+/* For a file whose code and unwind data have yet to be written. */
+struct module_filler {
+    /* Called once, and frees the filler: before the rows are built, or else, with `wanted` false,
+     * when the module is destroyed. It leaves the file's size and time as they were. */
+    void (*finish)(struct module_filler *filler, bool wanted);
+};
+/* Call it at most once, before the module is shared. */
+void module_set_filler(struct module *module, struct module_filler *filler);
+
 /* The length of a mapping's path without the " (deleted)" that the kernel may have added. */
 size_t module_path_bytes(const char *path);
 

@@ -23,6 +23,7 @@ struct module {
     struct elf_dynamic dynamic;
 
     pthread_mutex_t rows_lock;
+    struct module_filler *filler;
     _Atomic(const struct unwind_table *) rows; /* once set, `unwind` is read-only */
     struct unwind_data unwind;
 

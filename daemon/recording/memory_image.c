@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #include "common/base/cleanup.h"
 #include "daemon/target/procfs.h"
@@ -13,15 +14,19 @@
 #define MAX_IMAGE_BYTES (256 << 20)
 #define MAX_SEGMENTS 64
 #define MAX_DYNAMIC_ENTRIES 256
+#define TABLE_SLACK_BYTES (64 << 10)
 
 struct rebuild {
+    struct module_filler filler;
     int memory, copy;
-    uint64_t bias, bytes_left;
+    uint64_t start, bias;
+    Elf64_Ehdr header;
+    Elf64_Phdr segments[MAX_SEGMENTS];
 };
 
-static bool peek(const struct rebuild *rebuild, uint64_t address, void *buffer, size_t bytes)
+static const Elf64_Phdr *end_of_segments(const struct rebuild *rebuild)
 {
-    return pread(rebuild->memory, buffer, bytes, (off_t)address) == (ssize_t)bytes;
+    return rebuild->segments + rebuild->header.e_phnum;
 }
 
 static bool put(const struct rebuild *rebuild, uint64_t offset, const void *buffer, size_t bytes)
@@ -46,59 +51,152 @@ static uint64_t find_header(int dir, const struct maps_entry *entry)
     return header;
 }
 
-static bool copy_segment(struct rebuild *rebuild, const Elf64_Phdr *segment)
+/* Writable data says nothing of the code, and is the process's own business. */
+static bool is_wanted(const Elf64_Phdr *segment)
+{
+    return segment->p_type == PT_LOAD && !(segment->p_flags & PF_W);
+}
+
+/* Copies what the segments have between two of the file's addresses. */
+static bool copy_range(const struct rebuild *rebuild, uint64_t low, uint64_t high)
 {
     char buffer[65536];
-    if (segment->p_filesz > rebuild->bytes_left)
-        return false;
-    rebuild->bytes_left -= segment->p_filesz;
-    for (uint64_t done = 0; done < segment->p_filesz; done += sizeof buffer) {
-        size_t bytes = MIN(sizeof buffer, segment->p_filesz - done);
-        if (!peek(rebuild, rebuild->bias + segment->p_vaddr + done, buffer, bytes) ||
-            !put(rebuild, segment->p_offset + done, buffer, bytes))
-            return false;
+    for (const Elf64_Phdr *segment = rebuild->segments; segment < end_of_segments(rebuild);
+         segment++) {
+        uint64_t end = is_wanted(segment) ? MIN(high, segment->p_vaddr + segment->p_filesz) : 0;
+        for (uint64_t at = MAX(low, segment->p_vaddr), bytes; at < end; at += bytes) {
+            bytes = MIN(sizeof buffer, end - at);
+            if (!procfs_peek(rebuild->memory, rebuild->bias + at, buffer, bytes) ||
+                !put(rebuild, segment->p_offset + (at - segment->p_vaddr), buffer, bytes))
+                return false;
+        }
     }
     return true;
 }
 
-/* glibc has added the bias to the addresses in it. */
+/* The section, to whose addresses glibc has added the bias, and the tables of symbols. Linkers put
+ * those side by side, and none but the names has a stated size. */
 static bool copy_dynamic(const struct rebuild *rebuild, const Elf64_Phdr *segment)
 {
     Elf64_Dyn entries[MAX_DYNAMIC_ENTRIES];
     size_t count = MIN(segment->p_filesz / sizeof *entries, LENGTH(entries));
-    if (!peek(rebuild, rebuild->bias + segment->p_vaddr, entries, count * sizeof *entries))
+    if (!procfs_peek(rebuild->memory, rebuild->bias + segment->p_vaddr, entries,
+                     count * sizeof *entries))
         return false;
-    for (size_t i = 0; i < count; i++)
-        if (entries[i].d_un.d_ptr >= rebuild->bias)
-            entries[i].d_un.d_ptr -= rebuild->bias;
-    return put(rebuild, segment->p_offset, entries, count * sizeof *entries);
+    uint64_t first = UINT64_MAX, last = 0, name_bytes = 0;
+    for (Elf64_Dyn *entry = entries; entry < entries + count; entry++) {
+        if (entry->d_un.d_ptr >= rebuild->bias)
+            entry->d_un.d_ptr -= rebuild->bias;
+        if (entry->d_tag == DT_STRSZ)
+            name_bytes = entry->d_un.d_val;
+        if (entry->d_tag == DT_HASH || entry->d_tag == DT_GNU_HASH || entry->d_tag == DT_SYMTAB ||
+            entry->d_tag == DT_STRTAB) {
+            first = MIN(first, entry->d_un.d_ptr);
+            last = MAX(last, entry->d_un.d_ptr);
+        }
+    }
+    return copy_range(rebuild, first, last + name_bytes + TABLE_SLACK_BYTES) &&
+           put(rebuild, segment->p_offset, entries, count * sizeof *entries);
 }
 
-int memory_image_create(int dir, const struct maps_entry *entry)
+static bool put_headers(const struct rebuild *rebuild)
 {
-    AUTO_CLOSE int memory = openat(dir, "mem", O_RDONLY | O_CLOEXEC);
-    AUTO_CLOSE int copy = memfd_create("profd-image", MFD_CLOEXEC);
-    struct rebuild rebuild = {memory, copy, .bytes_left = MAX_IMAGE_BYTES};
-    uint64_t start = find_header(dir, entry);
-    Elf64_Ehdr header;
-    Elf64_Phdr segments[MAX_SEGMENTS];
-    if (!peek(&rebuild, start, &header, sizeof header) ||
-        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_phnum > MAX_SEGMENTS ||
-        !peek(&rebuild, start + header.e_phoff, segments, header.e_phnum * sizeof *segments))
-        return -ENOEXEC;
-
-    bool whole = true, first = true;
-    for (const Elf64_Phdr *segment = segments; segment < segments + header.e_phnum; segment++) {
-        if (segment->p_type != PT_LOAD)
-            continue;
-        if (first)
-            rebuild.bias = start - (segment->p_vaddr - segment->p_offset);
-        first = false;
-        /* Writable data says nothing of the code, and is the process's own business. */
-        whole = whole && (segment->p_flags & PF_W || copy_segment(&rebuild, segment));
-    }
-    for (const Elf64_Phdr *segment = segments; segment < segments + header.e_phnum; segment++)
-        whole = whole && (segment->p_type != PT_DYNAMIC || copy_dynamic(&rebuild, segment));
+    Elf64_Ehdr header = rebuild->header;
     header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
-    return whole && put(&rebuild, 0, &header, sizeof header) ? take_fd(&copy) : -EIO;
+    return put(rebuild, header.e_phoff, rebuild->segments, header.e_phnum * sizeof(Elf64_Phdr)) &&
+           put(rebuild, 0, &header, sizeof header);
+}
+
+static bool read_headers(struct rebuild *rebuild)
+{
+    Elf64_Ehdr *header = &rebuild->header;
+    return procfs_peek(rebuild->memory, rebuild->start, header, sizeof *header) &&
+           memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 && header->e_phnum <= MAX_SEGMENTS &&
+           procfs_peek(rebuild->memory, rebuild->start + header->e_phoff, rebuild->segments,
+                       header->e_phnum * sizeof(Elf64_Phdr));
+}
+
+/* Sets the bias, and gives the copy its final size. */
+static bool lay_out(struct rebuild *rebuild)
+{
+    uint64_t bytes_left = MAX_IMAGE_BYTES, end = 0;
+    bool first = true;
+    for (const Elf64_Phdr *segment = rebuild->segments; segment < end_of_segments(rebuild);
+         segment++) {
+        if (segment->p_type == PT_LOAD && first)
+            rebuild->bias = rebuild->start - (segment->p_vaddr - segment->p_offset);
+        first &= segment->p_type != PT_LOAD;
+        if (!is_wanted(segment))
+            continue;
+        if (segment->p_filesz > bytes_left || segment->p_offset >= MAX_IMAGE_BYTES)
+            return false;
+        bytes_left -= segment->p_filesz;
+        end = MAX(end, segment->p_offset + segment->p_filesz);
+    }
+    return ftruncate(rebuild->copy, (off_t)end) == 0;
+}
+
+/* What opening a module reads. */
+static bool copy_outline(const struct rebuild *rebuild)
+{
+    bool whole = true, has_dynamic = false;
+    for (const Elf64_Phdr *segment = rebuild->segments; segment < end_of_segments(rebuild);
+         segment++) {
+        if (segment->p_type == PT_NOTE)
+            whole =
+                whole && copy_range(rebuild, segment->p_vaddr,
+                                    segment->p_vaddr + MIN(segment->p_filesz, TABLE_SLACK_BYTES));
+        if (segment->p_type == PT_DYNAMIC && !has_dynamic)
+            whole = whole && copy_dynamic(rebuild, segment);
+        has_dynamic |= segment->p_type == PT_DYNAMIC;
+    }
+    return whole && put_headers(rebuild);
+}
+
+/* If the process has ended meanwhile, the outline still gives names. If it has put another library
+ * in this one's place, nothing of the copy can be trusted. */
+static void copy_rest(const struct rebuild *rebuild)
+{
+    struct stat before;
+    if (fstat(rebuild->copy, &before) < 0)
+        return;
+    copy_range(rebuild, 0, UINT64_MAX);
+    struct rebuild now = *rebuild;
+    if (read_headers(&now) && memcmp(now.segments, rebuild->segments, sizeof now.segments) != 0) {
+        (void)!ftruncate(rebuild->copy, 0);
+        return;
+    }
+
+    put_headers(rebuild); /* they differ from those in memory */
+    futimens(rebuild->copy, (struct timespec[]){before.st_atim, before.st_mtim});
+}
+
+static void finish(struct module_filler *filler, bool wanted)
+{
+    struct rebuild *rebuild = (struct rebuild *)filler;
+    if (wanted)
+        copy_rest(rebuild);
+    cleanup_close(&rebuild->memory);
+    cleanup_close(&rebuild->copy);
+    free(rebuild);
+}
+
+int memory_image_open(int dir, const struct maps_entry *entry, struct module **module)
+{
+    struct rebuild *rebuild = malloc(sizeof *rebuild);
+    if (!rebuild)
+        return -ENOMEM;
+    *rebuild = (struct rebuild){{finish},
+                                openat(dir, "mem", O_RDONLY | O_CLOEXEC),
+                                memfd_create("profd-image", MFD_CLOEXEC),
+                                find_header(dir, entry)};
+    int fd = read_headers(rebuild) && lay_out(rebuild) && copy_outline(rebuild)
+                 ? fcntl(rebuild->copy, F_DUPFD_CLOEXEC, 0)
+                 : -1;
+    int result = fd < 0 ? -ENOEXEC : module_open(fd, entry->path, module, NULL);
+    if (result == 0)
+        module_set_filler(*module, &rebuild->filler);
+    else
+        finish(&rebuild->filler, false);
+    return result;
 }

@@ -3,8 +3,10 @@
  * included; unwind data, exported names and the build id remain. */
 #pragma once
 
+#include "common/symbols/module.h"
 #include "daemon/target/maps.h"
 
-/* A descriptor of the copy, or a negative errno. `entry` is one of the file's mappings in the
- * process in `dir`. */
-int memory_image_create(int dir, const struct maps_entry *entry);
+/* `entry` is one of the file's mappings in the process in `dir`. Only the headers and the dynamic
+ * symbols are copied here, and the rest when the module's rows are loaded: have that done soon,
+ * while the process still has it. 0 or a negative errno. */
+int memory_image_open(int dir, const struct maps_entry *entry, struct module **module);

@@ -3,10 +3,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <limits.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
@@ -16,6 +13,7 @@
 #include "common/base/clock.h"
 #include "common/symbols/safe_open.h"
 #include "daemon/recording/memory_image.h"
+#include "daemon/target/mapped_file.h"
 
 struct module_cache {
     ARRAY(struct image *) images;
@@ -86,31 +84,6 @@ void module_cache_destroy(struct module_cache *cache)
     free(cache);
 }
 
-/* The target chooses what these names lead to, so nothing is opened for reading until it is
- * known to be the regular file that is mapped. Only map_files needs a capability. */
-static int locate_file(int dir, const struct maps_entry *entry, struct stat *status)
-{
-    char mapped[64], rooted[PATH_MAX + 8];
-    snprintf(mapped, sizeof mapped, "map_files/%" PRIx64 "-%" PRIx64, entry->start, entry->end);
-    snprintf(rooted, sizeof rooted, "root%s", entry->path);
-    const char *names[] = {mapped, rooted, "exe", entry->path};
-    for (size_t i = 0; i < LENGTH(names); i++) {
-        AUTO_CLOSE int fd = openat(dir, names[i], O_PATH | O_CLOEXEC);
-        if (fd < 0 || fstat(fd, status) < 0 || !S_ISREG(status->st_mode) ||
-            status->st_ino != entry->inode)
-            continue;
-        /* Overlay file systems and btrfs show another device in maps than in stat. But a path and
-         * an inode number can be arranged, so such a file must be no secret from the process. */
-        struct stat process;
-        bool may_read = status->st_mode & S_IROTH ||
-                        (fstat(dir, &process) == 0 && process.st_uid == status->st_uid);
-        if (status->st_dev == entry->device ||
-            (names[i] == rooted ? may_read : names[i] != entry->path))
-            return take_fd(&fd);
-    }
-    return -ENOENT;
-}
-
 static bool is_our_root(const struct stat *status)
 {
     struct stat ours;
@@ -150,7 +123,7 @@ static void open_vdso(struct image *image)
 struct image *module_cache_get(struct module_cache *cache, int dir, const struct maps_entry *entry)
 {
     struct stat status;
-    AUTO_CLOSE int located = entry->inode ? locate_file(dir, entry, &status) : -1;
+    AUTO_CLOSE int located = entry->inode ? mapped_file_locate(dir, entry, NULL, &status) : -1;
     struct image_identity identity = {.device = entry->device, .inode = entry->inode};
     if (located >= 0)
         identity =
@@ -168,13 +141,16 @@ struct image *module_cache_get(struct module_cache *cache, int dir, const struct
     if (!image)
         return NULL;
     image->identity = identity;
-    if (entry->inode) {
-        int fd = from_memory ? memory_image_create(dir, entry) : safe_reopen(located);
-        if (fd >= 0 && module_open(fd, image->path, &image->module, NULL) == 0)
-            module_set_root(image->module, take_fd(&root));
-    } else {
+    if (!entry->inode) {
         open_vdso(image);
+        return image_hold(image);
     }
+    int fd = from_memory ? -1 : safe_reopen(located);
+    if (from_memory ? memory_image_open(dir, entry, &image->module) == 0
+                    : fd >= 0 && module_open(fd, image->path, &image->module, NULL) == 0)
+        module_set_root(image->module, take_fd(&root));
+    if (from_memory)
+        module_cache_request_rows(cache, image);
     return image_hold(image);
 }
 

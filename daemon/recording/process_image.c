@@ -56,7 +56,7 @@ bool process_image_stands(const struct process *process)
 
 bool process_peek(const struct process *process, uint64_t address, void *bytes, size_t count)
 {
-    return pread(process->memory, bytes, count, (off_t)address) == (ssize_t)count;
+    return procfs_peek(process->memory, address, bytes, count);
 }
 
 void process_poke_byte(const struct process *process, uint64_t address, uint8_t byte)

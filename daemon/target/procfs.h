@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
+#include <unistd.h>
 
 #include "common/base/array.h"
 
@@ -96,6 +97,12 @@ pid_t procfs_last_pid(void);
 
 /* The value of an entry of the auxiliary vector, or 0. */
 uint64_t procfs_auxv(int dir, uint64_t type);
+
+/* Reads all of `count` bytes from a process's open `mem` file. */
+static inline bool procfs_peek(int memory, uint64_t address, void *bytes, size_t count)
+{
+    return pread(memory, bytes, count, (off_t)address) == (ssize_t)count;
+}
 
 static inline uint64_t signal_bit(int signal)
 {

@@ -12,6 +12,7 @@
 #include <sys/xattr.h>
 
 #include "common/base/cleanup.h"
+#include "daemon/target/procfs.h"
 
 enum {
     TRANSFER_MAX_BYTES = 0x7ffff000
@@ -101,11 +102,6 @@ static bool moves_all(int dir, int fd, bool writes, uint64_t flags)
     return flags & MSG_WAITALL && is_stream_socket(dir, fd);
 }
 
-static bool peek(int memory, uint64_t address, void *bytes, size_t count)
-{
-    return pread(memory, bytes, count, (off_t)address) == (ssize_t)count;
-}
-
 bool transfer_rest(int dir, int memory, uint64_t call[5], uint64_t moved, void *scratch,
                    uint64_t scratch_address, size_t room_bytes)
 {
@@ -125,13 +121,13 @@ bool transfer_rest(int dir, int memory, uint64_t call[5], uint64_t moved, void *
     }
     if (is_socket_call)
         flags = (uint32_t)call[is_message ? 3 : 4];
-    if (is_message && !peek(memory, call[2], &message, sizeof message))
+    if (is_message && !procfs_peek(memory, call[2], &message, sizeof message))
         return false;
     size_t count = 1;
     if (is_message || number == SYS_writev || number == SYS_readv) {
         count = message.msg_iovlen;
         if (count > IOV_MAX ||
-            !peek(memory, (uintptr_t)message.msg_iov, vectors, count * sizeof *vectors))
+            !procfs_peek(memory, (uintptr_t)message.msg_iov, vectors, count * sizeof *vectors))
             return false;
     } else if (is_socket_call || writes || number == SYS_read) {
         vectors[0] = (struct iovec){(void *)call[2], call[3]};

@@ -1,14 +1,11 @@
 /* The code that each process of a census has mapped, as of the event being read. */
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
-#include <sys/stat.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "daemon/engine/bpf/census.h"
+#include "daemon/target/mapped_file.h"
 
 #define READING_INTERVAL_NS NS_PER_S
 enum {
@@ -87,29 +84,17 @@ static bool is_newer(const struct mapping *mapping, uint64_t mapped_ns)
            now_unix_ns - modified_unix_ns < clock_now_ns() - mapped_ns;
 }
 
-static bool leads_to(int dir, const char *path, const struct image *image, struct stat *status)
-{
-    return fstatat(dir, path, status, 0) == 0 && status->st_dev == image->identity.device &&
-           status->st_ino == image->identity.inode;
-}
-
-/* A file is found by its path and its inode number, since overlays and btrfs report another device
- * than stat does. A user can arrange both, and so lead profd to a file that is not the user's to
- * read. */
+/* Whether a user may have led profd to a file that is not that user's to read. */
 static bool may_be_planted(const struct census *census, int dir, const struct mapping *mapping,
                            const struct maps_entry *entry)
 {
     const struct image *image = mapping->image;
     if (!is_restricted(census) || !entry->inode || image->identity.device == entry->device)
         return false;
-    char path[PATH_MAX + 8];
     struct stat status;
-    snprintf(path, sizeof path, "map_files/%" PRIx64 "-%" PRIx64, entry->start, entry->end);
-    if (leads_to(dir, path, image, &status))
-        return false;
-    snprintf(path, sizeof path, "root%s", entry->path);
-    return !leads_to(dir, path, image, &status) ||
-           !(status.st_mode & S_IROTH || status.st_uid == census->context->owner.uid);
+    AUTO_CLOSE int fd = mapped_file_locate(dir, entry, &census->context->owner.uid, &status);
+    return fd < 0 || status.st_dev != image->identity.device ||
+           status.st_ino != image->identity.inode;
 }
 
 /* The files that name generated code are those of the process's present user, and a set-uid exec
