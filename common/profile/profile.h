@@ -55,6 +55,8 @@ struct profile_recording {
     uint64_t heap_interval_bytes; /* mean between sampled allocations; 0 without --heap */
     uint64_t heap_doubtful_bytes; /* of the live ones, how many may have been freed unseen */
 
+    uint64_t start_monotonic_ns; /* in the daemon's copy, for naming; in no snapshot */
+
     /* The daemon leaves these zero. */
     enum profile_unit unit;
     uint32_t metric;             /* string: what another tool measured, such as "inuse_space" */

@@ -11,6 +11,7 @@
 #define MAX_WRITES_PER_RECORD 64 /* on average; more is not a runtime's doing */
 
 #define DUMP_MAGIC 0x4a695444
+#define DUMP_FLAG_CYCLES 1 /* its times are the processor's counter */
 #define DUMP_HEADER_BYTES 40
 #define DUMP_PREFIX_BYTES 16
 #define DUMP_LOAD_BYTES 40 /* of a load record, between its prefix and its name */
@@ -21,13 +22,15 @@ enum dump_record {
 };
 
 struct search {
-    query_list *queries;
+    const query_list *queries;
+    jit_finding *found;
+    void *context;
     size_t writes_left;
 };
 
-static struct search search_start(query_list *queries)
+static struct search search_start(const query_list *queries, jit_finding *found, void *context)
 {
-    return (struct search){queries, MAX_WRITES_PER_RECORD * queries->count};
+    return (struct search){queries, found, context, MAX_WRITES_PER_RECORD * queries->count};
 }
 
 static bool covers_any(const struct search *search, uint64_t start, uint64_t bytes)
@@ -36,29 +39,26 @@ static bool covers_any(const struct search *search, uint64_t start, uint64_t byt
     return first < search->queries->count && search->queries->items[first].address - start < bytes;
 }
 
-static int name_range(struct search *search, uint64_t start, uint64_t bytes, const char *name)
+static int name_range(struct search *search, uint64_t start, uint64_t bytes,
+                      struct jit_record record)
 {
-    query_list *queries = search->queries;
+    const query_list *queries = search->queries;
+    int result = 0;
     search->writes_left += MAX_WRITES_PER_RECORD;
     for (size_t i = query_list_from(queries, start);
-         i < queries->count && queries->items[i].address - start < bytes; i++) {
-        char *copy = strdup(name);
-        if (!copy || !search->writes_left--) {
-            free(copy);
-            return search->writes_left == SIZE_MAX ? -EBADMSG : -ENOMEM;
-        }
-        free(queries->items[i].symbol);
-        queries->items[i].symbol = copy;
-    }
-    return 0;
+         result == 0 && i < queries->count && queries->items[i].address - start < bytes; i++)
+        result = search->writes_left--
+                     ? search->found(search->context, queries->items[i].address, &record)
+                     : -EBADMSG;
+    return result;
 }
 
 /* Reads a whole line, cut to fit. False at the end, also within a line. */
-static bool read_line(FILE *stream, char *line, size_t size, int64_t *budget)
+static bool read_line(FILE *stream, char *line, size_t size, int64_t *offset)
 {
     size_t length = 0;
-    for (int byte; (byte = getc_unlocked(stream)) != '\n';) {
-        if (byte == EOF || byte == '\0' || --*budget < 0)
+    for (int byte; ++*offset, (byte = getc_unlocked(stream)) != '\n';) {
+        if (byte == EOF || byte == '\0' || *offset > MAX_FILE_BYTES)
             return false;
         if (length + 1 < size)
             line[length++] = (char)byte;
@@ -67,17 +67,16 @@ static bool read_line(FILE *stream, char *line, size_t size, int64_t *budget)
     return true;
 }
 
-int jit_search_perf_map(FILE *stream, query_list *queries)
+int jit_search_perf_map(FILE *stream, const query_list *queries, jit_finding *found, void *context)
 {
-    struct search search = search_start(queries);
+    struct search search = search_start(queries, found, context);
     char line[MAX_NAME_BYTES];
     int result = 0;
-    for (int64_t budget = MAX_FILE_BYTES;
-         result == 0 && read_line(stream, line, sizeof line, &budget);) {
+    for (int64_t offset = 0; result == 0 && read_line(stream, line, sizeof line, &offset);) {
         char *size_text, *name;
         uint64_t start = strtoull(line, &size_text, 16), bytes = strtoull(size_text, &name, 16);
         if (name != size_text && *name == ' ' && name[1])
-            result = name_range(&search, start, bytes, name + 1);
+            result = name_range(&search, start, bytes, (struct jit_record){name + 1, offset});
     }
     return result;
 }
@@ -104,14 +103,16 @@ static const char *read_name(struct dump *dump, int64_t offset)
     return cursor_string(&name);
 }
 
-int jit_search_dump(FILE *stream, query_list *queries)
+int jit_search_dump(FILE *stream, const query_list *queries, jit_finding *found, void *context)
 {
-    struct search search = search_start(queries);
+    struct search search = search_start(queries, found, context);
     struct dump dump = {stream};
     struct cursor header = read_at(&dump, 0, DUMP_HEADER_BYTES);
     uint32_t magic = cursor_u32(&header);
     cursor_u32(&header);
     int64_t offset = cursor_u32(&header);
+    cursor_take(&header, 20); /* machine, padding, pid, time */
+    bool counts_cycles = cursor_u64(&header) & DUMP_FLAG_CYCLES;
     if (magic != DUMP_MAGIC || offset < DUMP_HEADER_BYTES)
         return header.failed ? 0 : -EBADMSG;
 
@@ -121,7 +122,8 @@ int jit_search_dump(FILE *stream, query_list *queries)
         struct cursor record = read_at(&dump, offset, DUMP_PREFIX_BYTES + DUMP_LOAD_BYTES + 8);
         uint32_t type = cursor_u32(&record);
         bytes = cursor_u32(&record);
-        cursor_take(&record, type == DUMP_MOVE ? 32 : 24); /* time, ids, vma, the old address */
+        uint64_t time_ns = cursor_u64(&record);
+        cursor_take(&record, type == DUMP_MOVE ? 24 : 16); /* ids, vma, the old address */
         uint64_t start = cursor_u64(&record), size = cursor_u64(&record);
         uint64_t index = cursor_u64(&record);
         if (record.failed || bytes < DUMP_PREFIX_BYTES)
@@ -132,7 +134,9 @@ int jit_search_dump(FILE *stream, query_list *queries)
         const char *name =
             load != MAP_ABSENT && covers_any(&search, start, size) ? read_name(&dump, load) : NULL;
         if (name && *name)
-            result = name_range(&search, start, size, name);
+            result =
+                name_range(&search, start, size,
+                           (struct jit_record){name, offset + bytes, counts_cycles ? 0 : time_ns});
     }
     return result;
 }

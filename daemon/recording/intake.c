@@ -40,6 +40,8 @@ static void commit(struct intake *intake, uint32_t account, const struct address
 {
     struct profile_sample sample = {intake_time(intake, raw->time_ns), .periods = raw->periods,
                                     .labels = raw->labels};
+    if (space && space->generated)
+        jit_follow(space->generated->jit, intake->drain_ns);
     if (!intake->stack->count && !raw->inner_count && intake->stack->cut == LOSS_NONE)
         intake->stack->cut = LOSS_BAD_STACK;
     if (raw->request) {

@@ -4,16 +4,20 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <pthread.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "common/symbols/jit_search.h"
 #include "common/symbols/safe_open.h"
+#include "daemon/recording/file_growth.h"
+#include "daemon/recording/jit_history.h"
 #include "daemon/target/procfs.h"
 
 /* File times and a process's start are both coarse, and on different clocks. */
 #define CLOCK_SLACK_NS NS_PER_S
+#define SEEKING_INTERVAL_NS (100 * NS_PER_MS)
 
 enum {
     PERF_MAP,
@@ -41,15 +45,26 @@ struct jit {
     int dir, tmp; /* the process's directory in /proc, and its /tmp */
     uid_t uid;
     char *dump_path;
+    struct file_growth growths[FILE_KINDS];
+    uint64_t followed_ns, sought_ns;
 
     pthread_mutex_t names_lock;
     struct file_version versions[FILE_KINDS];
-    struct name_cache names;
+    bool damaged[FILE_KINDS];
+    uint64_t rewritten_ns; /* when a JVM wrote the perf map before the present one */
+    struct map searched;   /* addresses */
+    struct jit_history history;
 };
 
 static uint64_t modified_ns(const struct stat *status)
 {
     return status->st_mtim.tv_sec * NS_PER_S + status->st_mtim.tv_nsec;
+}
+
+static uint64_t monotonic_ns(uint64_t unix_ns)
+{
+    uint64_t now_unix_ns = clock_read_ns(CLOCK_REALTIME), now_ns = clock_now_ns();
+    return now_ns - MIN(now_ns, now_unix_ns - MIN(now_unix_ns, unix_ns));
 }
 
 static int locate_in_root(int dir, const char *path)
@@ -96,12 +111,15 @@ void jit_destroy(struct jit *jit)
 {
     if (!jit)
         return;
-    for (int kind = 0; kind < FILE_KINDS; kind++)
+    for (int kind = 0; kind < FILE_KINDS; kind++) {
         cleanup_close(&jit->state.files[kind]);
+        file_growth_deinit(&jit->growths[kind]);
+    }
     cleanup_close(&jit->dir);
     cleanup_close(&jit->tmp);
     free(jit->dump_path);
-    name_cache_deinit(&jit->names);
+    map_deinit(&jit->searched);
+    jit_history_deinit(&jit->history);
     free(jit);
 }
 
@@ -136,6 +154,15 @@ static int locate_perf_map(int tmp, pid_t pid)
     return openat(tmp, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 }
 
+static void observe_growth(struct jit *jit, uint64_t now_ns)
+{
+    struct stat status;
+    for (int kind = 0; kind < FILE_KINDS; kind++)
+        if (jit->state.files[kind] >= 0 && fstat(jit->state.files[kind], &status) == 0)
+            file_growth_observe(&jit->growths[kind], now_ns, status.st_size,
+                                monotonic_ns(modified_ns(&status)));
+}
+
 static void look(struct jit *jit)
 {
     if (jit->state.files[PERF_MAP] < 0) {
@@ -145,6 +172,7 @@ static void look(struct jit *jit)
     }
     if (jit->dump_path && jit->state.files[JITDUMP] < 0)
         adopt(jit, JITDUMP, locate_in_root(jit->dir, jit->dump_path));
+    observe_growth(jit, jit->sought_ns = clock_now_ns());
     struct procfs_stat stat;
     if (procfs_stat(jit->dir, &stat) < 0 || (stat.state == 'Z' && stat.threads <= 1)) {
         jit->state.end_unix_ns = clock_read_ns(CLOCK_REALTIME);
@@ -168,8 +196,34 @@ void jit_look(struct jit *jit)
     look_locked(jit);
 }
 
-/* Forgets the answers if a file has changed. One that was written after the process had ended is
- * now that of another with the same pid, and is left alone. */
+void jit_follow(struct jit *jit, uint64_t now_ns)
+{
+    if (jit->followed_ns == now_ns)
+        return;
+    jit->followed_ns = now_ns;
+    pthread_mutex_lock(&jit->lock);
+    if (jit->state.files[PERF_MAP] >= 0 || jit->state.files[JITDUMP] >= 0)
+        observe_growth(jit, clock_now_ns());
+    else if (!jit->state.end_unix_ns && now_ns > jit->sought_ns + SEEKING_INTERVAL_NS)
+        look(jit);
+    pthread_mutex_unlock(&jit->lock);
+}
+
+/* A JVM does not add to its perf map. It writes it anew, with the code that it has at that time. */
+static bool is_rewritten_whole(const struct jit_state *state, int kind)
+{
+    return kind == PERF_MAP && state->runtime == RUNTIME_JVM && state->files[JITDUMP] < 0;
+}
+
+static void forget(struct jit *jit)
+{
+    map_deinit(&jit->searched);
+    jit_history_deinit(&jit->history);
+    memset(jit->damaged, 0, sizeof jit->damaged);
+}
+
+/* Has the files searched again if one has changed. One that was written after the process had
+ * ended is now that of another with the same pid, and is left alone. */
 static void check_versions(struct jit *jit, struct jit_state *state)
 {
     for (int kind = 0; kind < FILE_KINDS; kind++) {
@@ -180,60 +234,90 @@ static void check_versions(struct jit *jit, struct jit_state *state)
             continue;
         }
         struct file_version version = {status.st_size, modified_ns(&status)};
-        if (memcmp(&version, &jit->versions[kind], sizeof version) != 0)
-            name_cache_deinit(&jit->names);
+        if (memcmp(&version, &jit->versions[kind], sizeof version) == 0)
+            continue;
+        if (is_rewritten_whole(state, kind)) {
+            jit->rewritten_ns = monotonic_ns(jit->versions[kind].modified_ns);
+            map_deinit(&jit->searched);
+        } else {
+            forget(jit);
+        }
         jit->versions[kind] = version;
     }
 }
 
-static int search_file(struct jit *jit, int kind, int file, query_list *queries)
+struct reading {
+    struct jit *jit;
+    bool rewritten_whole;
+    uint64_t now_ns;
+    struct file_growth growth;
+};
+
+static int take_record(void *context, uint64_t address, const struct jit_record *record)
 {
-    AUTO_CLOSE int fd = safe_reopen(file);
+    const struct reading *reading = context;
+    uint64_t since_ns = record->time_ns;
+    if (reading->rewritten_whole)
+        since_ns = reading->jit->rewritten_ns;
+    else if (!since_ns || since_ns > reading->now_ns) /* then it is of another clock */
+        since_ns = file_growth_time(&reading->growth, record->end_offset);
+    return jit_history_add(&reading->jit->history, address, record->name, since_ns);
+}
+
+static int search_file(struct jit *jit, const struct jit_state *state, int kind,
+                       const query_list *queries)
+{
+    AUTO_CLOSE int fd = safe_reopen(state->files[kind]);
     FILE *stream = fd < 0 ? NULL : fdopen(fd, "r");
     if (!stream)
         return fd < 0 ? 0 : -ENOMEM;
     take_fd(&fd);
-    int result =
-        kind == PERF_MAP ? jit_search_perf_map(stream, queries) : jit_search_dump(stream, queries);
+    struct reading reading = {jit, is_rewritten_whole(state, kind), clock_now_ns()};
+    pthread_mutex_lock(&jit->lock);
+    reading.growth.looked_ns = jit->growths[kind].looked_ns;
+    int result = ARRAY_COPY(&reading.growth.steps, &jit->growths[kind].steps);
+    pthread_mutex_unlock(&jit->lock);
+    if (result == 0)
+        result = (kind == PERF_MAP ? jit_search_perf_map : jit_search_dump)(stream, queries,
+                                                                            take_record, &reading);
     fclose(stream);
-    if (result != -EBADMSG)
-        return result;
-    name_cache_add_note(&jit->names, "The %s of process %d is damaged, so names may be missing.",
-                        kind == PERF_MAP ? "perf map" : "jitdump", jit->pid);
-    return 0;
-}
-
-/* `Map.size` out of `int Map.size()`, to be freed; NULL for other code. */
-static char *java_method(const char *symbol)
-{
-    const char *start = strchr(symbol, ' '), *end = strchr(symbol, '(');
-    return start && end && start + 1 < end ? strndup(start + 1, end - start - 1) : NULL;
+    file_growth_deinit(&reading.growth);
+    jit->damaged[kind] |= result == -EBADMSG;
+    return result == -EBADMSG ? 0 : result;
 }
 
 static int resolve(struct jit *jit, const struct jit_state *state, const struct profile *profile,
                    const frame_list *frames)
 {
     AUTO(query_list_deinit) query_list queries = {0};
-    size_t count;
     int result = 0;
     ARRAY_EACH (frame, frames) {
         uint64_t address = profile->frames.items[*frame].address;
-        if (!name_cache_find(&jit->names, address, &count) &&
-            ARRAY_PUSH(&queries, (struct query){address}) < 0)
+        if (map_get(&jit->searched, address) == MAP_ABSENT &&
+            (map_put(&jit->searched, address, 0) < 0 ||
+             ARRAY_PUSH(&queries, (struct query){address}) < 0))
             return -ENOMEM;
     }
     query_list_sort(&queries);
-    for (int kind = 0; kind < FILE_KINDS && queries.count && result == 0; kind++)
-        if (state->files[kind] >= 0)
-            result = search_file(jit, kind, state->files[kind], &queries);
-    ARRAY_EACH (query, &queries) {
-        AUTO_FREE char *method =
-            state->runtime == RUNTIME_JVM && query->symbol ? java_method(query->symbol) : NULL;
-        name_cache_add(&jit->names, (struct name_answer){.address = query->address,
-                                                         .symbol = query->symbol,
-                                                         .name = method ?: query->symbol});
+    /* A jitdump has exact times, so the perf map only fills its gaps. */
+    if (queries.count && state->files[JITDUMP] >= 0) {
+        result = search_file(jit, state, JITDUMP, &queries);
+        ARRAY_KEEP(query, &queries, !jit_history_has(&jit->history, query->address));
     }
-    return result ?: jit->names.failure;
+    if (result == 0 && queries.count && state->files[PERF_MAP] >= 0)
+        result = search_file(jit, state, PERF_MAP, &queries);
+    return result;
+}
+
+static int note_damage(const struct jit *jit, struct profile *profile)
+{
+    int result = 0;
+    for (int kind = 0; kind < FILE_KINDS && result == 0; kind++)
+        if (jit->damaged[kind])
+            result = profile_add_note(profile,
+                                      "The %s of process %d is damaged, so names may be missing.",
+                                      kind == PERF_MAP ? "perf map" : "jitdump", jit->pid);
+    return result;
 }
 
 int jit_name(struct jit *jit, struct profile *profile, uint32_t module)
@@ -248,9 +332,10 @@ int jit_name(struct jit *jit, struct profile *profile, uint32_t module)
     check_versions(jit, &state);
     result = result
                  ?: resolve(jit, &state, profile, &frames)
-                 ?: frame_naming_apply(profile, &frames, &jit->names);
+                 ?: jit_history_apply(&jit->history, state.runtime, profile, module)
+                 ?: note_damage(jit, profile);
     if (result < 0)
-        name_cache_deinit(&jit->names);
+        forget(jit);
     pthread_mutex_unlock(&jit->names_lock);
     ARRAY_FREE(&frames);
     struct jit_subject subject = {state.runtime, jit->pid, !state.end_unix_ns, state.refused,

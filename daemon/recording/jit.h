@@ -16,6 +16,9 @@ void jit_destroy(struct jit *jit);
 void jit_observe(struct jit *jit, const char *path);
 /* Looks for the files that it has not found yet. */
 void jit_look(struct jit *jit);
+/* Notes how far the files have grown, which dates their records. To be called before samples are
+ * stored; it does nothing if `now_ns` is as at the last call. */
+void jit_follow(struct jit *jit, uint64_t now_ns);
 
 /* Slow. Names the frames of the profile's `module`, and notes how to get what they lack. 0 or
  * -ENOMEM. */

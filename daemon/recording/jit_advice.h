@@ -3,15 +3,9 @@
 
 #include <sys/types.h>
 
-#include "common/profile/profile.h"
+#include "common/symbols/jit_label.h"
 
 #define JVM_FRAME_POINTER_FLAG "-XX:+PreserveFramePointer"
-
-enum jit_runtime {
-    RUNTIME_UNKNOWN,
-    RUNTIME_NODE,
-    RUNTIME_JVM,
-};
 
 struct jit_subject {
     enum jit_runtime runtime;

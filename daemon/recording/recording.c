@@ -308,6 +308,7 @@ int recording_copy(struct recording *recording, bool stacks, struct profile *cop
     struct profile outline = {.strings = profile->strings, .recording = profile->recording};
     outline.notes = profile->notes;
     int result = profile_copy(copy, stacks ? profile : &outline);
+    copy->recording.start_monotonic_ns = recording->intake.start_ns;
     if (result == 0)
         result = books_reconcile(&recording->books, copy,
                                  stacks ? recording->store.unsampled_frame : PROFILE_NONE);

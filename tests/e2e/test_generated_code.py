@@ -39,6 +39,42 @@ def test_names_outlast_the_process_and_its_files(box, perf_map, kind):
     assert stacks.through("main", "made up") > 0.7 * stacks.sampled, stacks
 
 
+@pytest.mark.parametrize("kind", ["map", "dump"])
+def test_code_at_one_address_keeps_the_name_of_its_time(box, perf_map, kind):
+    names = ["first", "second", "third"]
+    workload = box.workload("generated", kind, *names)
+    perf_map(workload.pid)
+    box.attach(workload)
+    for name in names:
+        workload.run_for(0.2)
+        if name != names[-1]:
+            workload.step("ready")
+    workload.finish()
+    stacks = box.folded()
+    assert all(stacks.through("main", name) > 0.15 * stacks.sampled for name in names), stacks
+
+
+@pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
+def test_node_functions_keep_their_names_when_their_code_is_collected(sandbox, perf_map, flag):
+    workload = sandbox.converse("node", flag, "--expose-gc", "--no-concurrent-recompilation",
+                                WORKLOAD_SOURCES / "generations.js")
+    path = perf_map(workload.pid)
+    sandbox.attach(workload)
+    workload.step("done")
+    count = workload.finish()["generations"]
+    if path.exists():
+        starts = re.findall(r"^(\w+) \w+ \w+:\*work", path.read_text(), re.M)
+        assert len(set(starts)) < len(starts), "node has reused no address"
+    stacks = sandbox.folded()
+    pairs = [(re.findall(r"\bwork(\d+) ", ";".join(stack)), stack) for stack in stacks.stacks]
+    seen = {numbers[-1] for numbers, _ in pairs if numbers}
+    assert len(seen) == count, stacks
+    # A generation is called by way of Array.map or Array.forEach, as its number is odd or even.
+    wrong = sum(stacks.stacks[stack] for numbers, stack in pairs if numbers
+                and int(numbers[-1]) % 2 != any("ArrayMap" in name for name in stack))
+    assert wrong < 0.02 * stacks.sampled, stacks
+
+
 @pytest.mark.parametrize("flaw", ["foreign", "stale", "symlink"])
 def test_a_perf_map_that_is_not_the_processs_own_is_ignored(privileged, perf_map, flaw):
     workload = privileged.workload("generated", "map", "planted")
@@ -78,7 +114,7 @@ def test_node_is_named_with_the_flags_that_the_advice_gives(sandbox, perf_map):
     workload = sandbox.converse("node", *flags.split(), script)
     perf_map(workload.pid)
     stacks = sandbox.profile(workload, 1)
-    assert share(stacks, r"digest .*records\.js") > 0.2, stacks
+    assert share(stacks, r"^digest records\.js:7$") > 0.2, stacks
     assert stacks.through(TRUNCATED) < 0.1 * stacks.sampled, stacks
     assert "lack names" not in sandbox.notes()
 

@@ -1,10 +1,18 @@
 /* Perf maps, jitdumps, the naming process's answers, and symbols: the first byte chooses which. */
 #include "common/symbols/demangle.h"
+#include "common/symbols/jit_label.h"
 #include "common/symbols/jit_search.h"
 #include "tests/fuzz/module_checks.h"
 #include "tests/unit/tiny_elf.h"
 
-static void search(int (*reader)(FILE *, query_list *), struct cursor head, struct cursor input)
+static int label(void *profile, uint64_t address, const struct jit_record *record)
+{
+    enum jit_runtime runtime = address % 2 ? RUNTIME_JVM : RUNTIME_NODE;
+    REQUIRE(*record->name && jit_label_function(profile, 0, runtime, record->name) != PROFILE_NONE);
+    return 0;
+}
+
+static void search(__typeof__(jit_search_dump) *reader, struct cursor head, struct cursor input)
 {
     tiny_bytes file = {0};
     tiny_append(&file, head.next, head.left);
@@ -13,7 +21,9 @@ static void search(int (*reader)(FILE *, query_list *), struct cursor head, stru
     for (uint64_t address = 0; address < 1000; address += 7)
         REQUIRE(ARRAY_PUSH(&queries, (struct query){address}) == 0);
     FILE *stream = fmemopen(file.items, file.count, "r");
-    REQUIRE(stream && reader(stream, &queries) != -ENOMEM);
+    struct profile profile = {0};
+    REQUIRE(stream && reader(stream, &queries, label, &profile) != -ENOMEM);
+    profile_deinit(&profile);
     fclose(stream);
     query_list_deinit(&queries);
     ARRAY_FREE(&file);

@@ -179,27 +179,33 @@ static void a_name_that_doubles_at_each_step_stays_mangled(void **state)
     assert_string_equal(full, symbol);
 }
 
-/* The names of the addresses 0x10, 0x20 and 0x30, with "-" for none. */
-static void assert_jit_names(int (*search)(FILE *, query_list *), struct cursor file,
+static int describe_record(void *text, uint64_t address, const struct jit_record *record)
+{
+    sprintf(strchr(text, 0), "%x %s at %d in %d|", (int)address, record->name, (int)record->time_ns,
+            (int)record->end_offset);
+    return 0;
+}
+
+/* The records for the addresses 0x10, 0x20 and 0x30. */
+static void assert_jit_names(__typeof__(jit_search_dump) *search, struct cursor file,
                              const char *expected)
 {
     AUTO(query_list_deinit) query_list queries = {0};
     for (uint64_t address = 0x10; address <= 0x30; address += 0x10)
         assert_int_equal(ARRAY_PUSH(&queries, (struct query){address}), 0);
     FILE *stream = fmemopen((void *)file.next, file.left, "r");
-    assert_int_equal(search(stream, &queries), 0);
+    char found[200] = "";
+    assert_int_equal(search(stream, &queries, describe_record, found), 0);
     fclose(stream);
-    char found[100] = "";
-    ARRAY_EACH (query, &queries)
-        snprintf(found + strlen(found), sizeof found - strlen(found), "%s|", query->symbol ?: "-");
     assert_string_equal(found, expected);
 }
 
-static void a_perf_map_names_ranges_and_the_last_whole_line_wins(void **state)
+static void a_perf_map_names_ranges_by_its_whole_lines(void **state)
 {
     (void)state;
     const char *map = "10 20 old\nnot a line\n0x20 0x1 void a b()\r\n\n30 10 half a li";
-    assert_jit_names(jit_search_perf_map, cursor_over(map, strlen(map)), "old|void a b()|-|");
+    assert_jit_names(jit_search_perf_map, cursor_over(map, strlen(map)),
+                     "10 old at 0 in 10|20 old at 0 in 10|20 void a b() at 0 in 42|");
 }
 
 static void a_jitdump_follows_code_that_moves(void **state)
@@ -208,12 +214,12 @@ static void a_jitdump_follows_code_that_moves(void **state)
     tiny_bytes dump = {0};
     tiny_append(&dump, (uint32_t[10]){0x4a695444, 1, 40}, 40);
     /* Type and size, time, ids, vma; then address, size and index, after the old one in a move. */
-    tiny_append(&dump, (uint64_t[]){UINT64_C(64) << 32, 0, 0, 0, 0x10, 4, 7}, 56);
+    tiny_append(&dump, (uint64_t[]){UINT64_C(64) << 32, 5, 0, 0, 0x10, 4, 7}, 56);
     tiny_append(&dump, "f\0......", 8);
     tiny_append(&dump, (uint64_t[]){UINT64_C(16) << 32 | 3, 0}, 16);
-    tiny_append(&dump, (uint64_t[]){UINT64_C(64) << 32 | 1, 0, 0, 0, 0x10, 0x2e, 4, 7}, 64);
+    tiny_append(&dump, (uint64_t[]){UINT64_C(64) << 32 | 1, 9, 0, 0, 0x10, 0x2e, 4, 7}, 64);
     tiny_append(&dump, (uint64_t[]){UINT64_C(64) << 32, 0, 0, 0, 0x20}, 40);
-    assert_jit_names(jit_search_dump, tiny_cursor(&dump), "f|-|f|");
+    assert_jit_names(jit_search_dump, tiny_cursor(&dump), "10 f at 5 in 104|30 f at 9 in 184|");
     ARRAY_FREE(&dump);
 }
 
@@ -226,7 +232,7 @@ int main(void)
         cmocka_unit_test(what_is_not_a_64_bit_elf_file_is_refused_with_the_reason),
         cmocka_unit_test(names_are_short_and_full_on_request),
         cmocka_unit_test(a_name_that_doubles_at_each_step_stays_mangled),
-        cmocka_unit_test(a_perf_map_names_ranges_and_the_last_whole_line_wins),
+        cmocka_unit_test(a_perf_map_names_ranges_by_its_whole_lines),
         cmocka_unit_test(a_jitdump_follows_code_that_moves),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
