@@ -85,16 +85,16 @@ static void read_rss(struct memory_gauge *gauge, uint64_t now_ns)
         keep(gauge, process, COUNTER_RSS, bytes, now_ns);
     }
     uint64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
-    gauge->next_rss_ns = now_ns + MAX(RSS_INTERVAL_NS, cost_ns * COST_SHARE);
+    gauge->next_rss_ns = now_ns + gauge->pace * MAX(RSS_INTERVAL_NS, cost_ns * COST_SHARE);
 }
 
-static bool is_due(const struct gauged_process *process, uint64_t now_ns)
+static bool is_due(const struct gauged_process *process, uint32_t pace, uint64_t now_ns)
 {
     uint64_t rss_bytes = process->bytes[COUNTER_RSS];
-    return rss_bytes && (!process->counted_ns ||
-                         now_ns - process->counted_ns >= (rss_bytes == process->counted_rss_bytes
-                                                              ? USS_STEADY_INTERVAL_NS
-                                                              : USS_INTERVAL_NS));
+    return rss_bytes && (!process->counted_ns || now_ns - process->counted_ns >=
+                                                     pace * (rss_bytes == process->counted_rss_bytes
+                                                                 ? USS_STEADY_INTERVAL_NS
+                                                                 : USS_INTERVAL_NS));
 }
 
 /* Moves the turn on to a process that is due. Returns whether there is one. */
@@ -102,7 +102,7 @@ static bool find_turn(struct memory_gauge *gauge, uint64_t now_ns)
 {
     for (size_t i = 0; i < gauge->processes.count; i++) {
         gauge->turn = (gauge->turn + 1) % gauge->processes.count;
-        if (is_due(&gauge->processes.items[gauge->turn], now_ns))
+        if (is_due(&gauge->processes.items[gauge->turn], gauge->pace, now_ns))
             return true;
     }
     return false;
@@ -137,7 +137,7 @@ static void count_uss(struct memory_gauge *gauge, uint64_t now_ns)
     keep(gauge, process, COUNTER_RSS, rss_bytes, now_ns);
     keep(gauge, process, COUNTER_USS, MIN(bytes, rss_bytes), now_ns);
     process->counted_ns = now_ns;
-    gauge->next_uss_ns = now_ns + gauge->count_cost_ns * COST_SHARE;
+    gauge->next_uss_ns = now_ns + gauge->count_cost_ns * COST_SHARE * gauge->pace;
     gauge->count_cost_ns = 0;
 }
 

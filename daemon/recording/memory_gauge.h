@@ -16,10 +16,11 @@ struct gauged_process {
     uint64_t counted_ns, counted_rss_bytes;
 };
 
-/* Set the first two fields, and zero the rest. */
+/* Set the first three fields, and zero the rest. */
 struct memory_gauge {
     struct intake *intake;
     const struct credentials *owner;
+    uint32_t pace;   /* multiplies the time between readings */
     size_t followed; /* of the books' processes */
     ARRAY(struct gauged_process) processes;
     uint64_t next_rss_ns, next_uss_ns;

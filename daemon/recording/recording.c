@@ -16,6 +16,10 @@
 #define MIN_TICK_NS (4 * NS_PER_MS)
 #define WARY_TICK_NS (20 * NS_PER_MS)
 #define MAX_TICK_NS (160 * NS_PER_MS) /* a ring holds this much of stacks 3,000 deep */
+#define RING_PERIODS 40               /* the same, at any rate */
+#define MAX_KEPT_TICK_NS (600 * NS_PER_MS)
+#define KEPT_SETTLED_NS (2 * NS_PER_S)
+#define KEPT_GAUGE_PACE 10
 #define QUIET_SHARE 32
 #define CLOSING_PATIENCE_NS (10 * NS_PER_S)
 
@@ -76,7 +80,9 @@ static int begin(struct recording *recording, const struct recording_services *s
         (struct engine_context){request->sampling, &recording->roster, &recording->intake,
                                 services->tracer,  request->scope,     request->from_birth};
     recording->next_tick_ns = recording->start_ns + MIN_TICK_NS;
-    recording->gauge = (struct memory_gauge){&recording->intake, &recording->roster.context.owner};
+    recording->gauge = (struct memory_gauge){&recording->intake, &recording->roster.context.owner,
+                                             request->kept ? KEPT_GAUGE_PACE : 1};
+    recording->kept = request->kept;
     if (request->sampling.wall &&
         watcher_create(&recording->engine_context, &recording->watcher) < 0)
         return error_system(error, -ENOMEM, "cannot begin a recording");
@@ -240,10 +246,14 @@ static uint64_t tick_interval_ns(const struct recording *recording, uint64_t now
     if (intake->waiting.count)
         return MIN_TICK_NS;
     uint64_t quiet_ns = now_ns - MIN(now_ns, recording->roster.changed_ns);
-    bool at_ease = recording->books.sampled_ns && intake->drained_bytes < RING_BYTES / 16;
+    bool settled = recording->kept && quiet_ns > KEPT_SETTLED_NS;
+    bool at_ease =
+        (recording->books.sampled_ns || settled) && intake->drained_bytes < RING_BYTES / 16;
     /* A child that only waits would show in no other way. */
     at_ease &= !(recording->watcher && recording->roster.context.children);
-    return MAX(MIN_TICK_NS, MIN(quiet_ns / QUIET_SHARE, at_ease ? MAX_TICK_NS : WARY_TICK_NS));
+    uint64_t ring_ns = RING_PERIODS * recording->roster.context.period_ns;
+    uint64_t longest_ns = settled ? MAX(MAX_TICK_NS, MIN(ring_ns, MAX_KEPT_TICK_NS)) : MAX_TICK_NS;
+    return MAX(MIN_TICK_NS, MIN(quiet_ns / QUIET_SHARE, at_ease ? longest_ns : WARY_TICK_NS));
 }
 
 static void tick(struct recording *recording, uint64_t now_ns)

@@ -18,6 +18,7 @@ struct recording {
     uint32_t target;
     enum recording_phase phase;
     bool outlived; /* it ended because its processes did */
+    bool kept;     /* it runs for months, so it saves on wake-ups and readings */
     struct store store;
     struct books books;
     struct heap *heap; /* NULL without --heap */
