@@ -8,6 +8,7 @@
 #ifndef __clang_analyzer__
 #define XXH_INLINE_ALL
 #endif
+#define XXH_FORCE_MEMORY_ACCESS 0 /* memcpy: its choice for aarch64 breaks the aliasing rules */
 #include <xxhash.h>
 
 static inline uint64_t hash_bytes(const void *bytes, size_t length)

@@ -10,7 +10,8 @@ SECTIONS
               heap_state = agent_start + AGENT_STATE_OFFSET + AGENT_STATE_BYTES - AGENT_HEAP_STATE_BYTES;
               agent_state = agent_start + AGENT_STATE_OFFSET; }
     ASSERT(. <= AGENT_CODE_BYTES, "the agent has outgrown its mapping")
-    .unwanted : { *(.data*) *(.bss*) *(.got*) *(.plt*) *(.iplt) *(.igot*) *(.rela*) }
+    .got (INFO) : { *(.got*) } /* a few words that the linker reserves; one in use has a relocation */
+    .unwanted : { *(.data*) *(.bss*) *(.plt*) *(.iplt) *(.igot*) *(.rela*) }
     ASSERT(SIZEOF(.unwanted) == 0, "the agent has a variable or a relocation")
     /DISCARD/ : { *(.eh_frame*) *(.note*) *(.comment) *(.dyn*) *(.hash) *(.gnu.hash) *(.interp) }
 }

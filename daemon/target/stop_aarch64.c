@@ -1,6 +1,6 @@
-/* The kernel of this architecture hides more from a tracer. Before a stop it forgets that the thread
- * was in a system call, and sets pc back to a call that is to be restarted, without saying how. And
- * a call's result takes the place of its first argument. */
+/* The kernel of this architecture hides more from a tracer. Before a stop it forgets that the
+ * thread was in a system call, and sets pc back to a call that is to be restarted, without saying
+ * how. And a call's result takes the place of its first argument. */
 #include "daemon/target/stop.h"
 
 #include <elf.h>
@@ -8,11 +8,13 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <time.h>
 
 #include "common/base/cleanup.h"
 #include "daemon/target/transfer.h"

@@ -9,41 +9,7 @@
 
 #include "tests/oracle/tracee.h"
 
-#define MAX_INSTRUCTION_BYTES 15
-#define DIRECT_CALL_BYTES 5
-#define SYSCALL_BYTES 2
 #define MAX_SHOWN 5
-
-struct call {
-    uint64_t slot, return_address;
-};
-
-typedef ARRAY(struct call) call_list;
-
-/* A call is known by its effect: it pushes the address after itself, and goes elsewhere. */
-static void follow(const struct tracee *tracee, const struct registers *before, call_list *calls)
-{
-    uint64_t sp = tracee->registers.value[REGISTER_SP], pushed;
-    while (calls->count && calls->items[calls->count - 1].slot < sp)
-        calls->count--;
-    if (sp + sizeof pushed != before->value[REGISTER_SP])
-        return;
-    REQUIRE(pread(tracee->memory, &pushed, sizeof pushed, (off_t)sp) == sizeof pushed);
-    uint64_t from = before->value[REGISTER_PC], pc = tracee->registers.value[REGISTER_PC];
-    /* musl's _start calls the function that comes right after it. */
-    bool elsewhere = pc < from || pc > pushed || (pc == pushed && pc - from == DIRECT_CALL_BYTES);
-    if (pushed - from - 1 < MAX_INSTRUCTION_BYTES && elsewhere)
-        REQUIRE(ARRAY_PUSH(calls, (struct call){sp, pushed}) == 0);
-}
-
-static bool was_system_call(const struct tracee *tracee, const struct registers *before)
-{
-    char code[SYSCALL_BYTES];
-    uint64_t from = before->value[REGISTER_PC];
-    return tracee->registers.value[REGISTER_PC] == from + SYSCALL_BYTES &&
-           pread(tracee->memory, code, sizeof code, (off_t)from) == sizeof code &&
-           memcmp(code, "\x0f\x05", sizeof code) == 0;
-}
 
 static pid_t start(char **command)
 {
@@ -100,8 +66,8 @@ int main(int argc, char **argv)
             break;
         REQUIRE(WSTOPSIG(status) == SIGTRAP);
         tracee_read_registers(tracee);
-        follow(tracee, &before, &calls);
-        if (was_system_call(tracee, &before))
+        tracee_follow(tracee, &before, &calls);
+        if (tracee_made_system_call(tracee, &before))
             tracee_read_maps(tracee);
     }
     printf("right=%ld cut=%ld wrong=%ld\n", right, cut, wrong);

@@ -1,21 +1,34 @@
 """Runs pytest in a QEMU guest that has systemd as its first process, and no network.
 
-The guest's root is in memory. It sees this machine's /usr and the checkout, both read-only.
+The guest's root is in memory. It sees the checkout and a /usr, both read-only: this machine's, or
+for the other architecture that of a sysroot.
 """
 
 import argparse
+import platform
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 from harness.sandbox import BUILD, PYTHON, ROOT
 
 WORK = BUILD / "vm"
 MODULES = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
 VERDICT = "pytest ended with"
-PATIENCE_S = 3600
+PATIENCE_S = 4 * 3600
+SLOWDOWN = 10  # of an emulated processor
+
+# Debian's name, the console, the emulated processor, and more options. QEMU's own algorithm for
+# pointer authentication is far faster than Arm's.
+MACHINES = {
+    "x86_64": ("amd64", "ttyS0", "max", []),
+    "aarch64": ("arm64", "ttyAMA0", "max,pauth-impdef=on", ["-machine", "virt,gic-version=max"]),
+}
+# What programs need of /etc.
+SETTINGS = ("alternatives", "java-*")
 
 INIT = """#!/busybox sh
 set -e
@@ -39,7 +52,7 @@ FailureAction=poweroff-immediate
 
 [Service]
 WorkingDirectory=/checkout
-Environment=PROFD_IN_GUEST=1 PROFD_BUILD={build} TEST_PATIENCE_S=300
+Environment=PROFD_IN_GUEST=1 TEST_SLOWDOWN={slowdown} PROFD_BUILD={build} TEST_PATIENCE_S=300
 Environment=PYTHONDONTWRITEBYTECODE=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
 ExecStart=/bin/sh /etc/tests.sh
 StandardOutput=tty
@@ -50,35 +63,24 @@ def output(*command, **options):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
-def default_package():
-    for name in ("linux-image-amd64", "linux-image-generic"):
-        depends = subprocess.run(["apt-cache", "depends", name], capture_output=True, text=True)
-        if match := re.search(r"Depends: (linux-image-\d\S+)", depends.stdout):
-            return match[1]
-    sys.exit("apt knows no kernel package; run `apt-get update`, or set VM_KERNEL")
-
-
-def unpack_kernel(package):
+def unpack_kernel(package, suite, debian_name):
     """The directory that holds the package's files."""
-    tree = WORK / package.rpartition("/")[2].removesuffix(".deb")
-    if tree.exists():
-        return tree
-    scratch = WORK / "download"
-    shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir(parents=True)
-    if not package.endswith(".deb"):
-        output("apt-get", "download", package, cwd=scratch)
-        package = next(scratch.glob("*.deb"))
-    output("dpkg-deb", "--extract", package, scratch / "tree")
-    (scratch / "tree").rename(tree)
-    shutil.rmtree(scratch)
+    tree = WORK / "-".join(filter(None, (Path(package).name.removesuffix(".deb"), suite)))
+    if Path(package).is_dir():
+        return Path(package)
+    if not any(tree.glob("boot/vmlinuz-*")):
+        WORK.mkdir(parents=True, exist_ok=True)
+        if package.endswith(".deb"):
+            output("dpkg-deb", "--extract", package, tree)
+        else:
+            output("env", f"SUITE={suite}", ROOT / "mk/sysroot", "--alone", debian_name, tree, package)
     return tree
 
 
 def copy_module(name, tree, folder, order):
     """Copies it after those that it needs. One that is built in has no file."""
     pattern = re.sub("[-_]", "[-_]", name)
-    path = next(tree.glob(f"**/{pattern}.ko*"), None)
+    path = next(tree.glob(f"**/modules/*/kernel/**/{pattern}.ko*"), None)
     if name in order or not path:
         return
     code = subprocess.run(["xz", "-dcf", path], check=True, stdout=subprocess.PIPE).stdout
@@ -88,20 +90,23 @@ def copy_module(name, tree, folder, order):
     order.append(name)
 
 
-def build_initramfs(tree, arguments):
+def build_initramfs(tree, system, command, slowdown):
     root = WORK / "initramfs"
     shutil.rmtree(root, ignore_errors=True)
     for folder in ("modules", "new", "etc/systemd/system"):
         (root / folder).mkdir(parents=True)
-    shutil.copy(shutil.which("busybox"), root)
+    shutil.copy(system / "bin/busybox", root)
+    for folder in (found for pattern in SETTINGS for found in system.glob(f"etc/{pattern}")):
+        shutil.copytree(folder, root / "etc" / folder.name, symlinks=True)
     order = []
     for name in MODULES:
         copy_module(name, tree, root / "modules", order)
-    command = shlex.join([PYTHON, "-m", "pytest", "-v", "--color=no", *arguments])
     files = {
         "init": INIT.format(modules=" ".join(order)),
-        "etc/systemd/system/tests.service": UNIT.format(build=BUILD.relative_to(ROOT)),
-        "etc/tests.sh": f'uname -r; ip link set lo up; {command}; echo "{VERDICT} $?"; sleep 1\n',
+        "etc/systemd/system/tests.service": UNIT.format(build=BUILD.relative_to(ROOT),
+                                                        slowdown=slowdown),
+        "etc/tests.sh": f'uname -mr; ip link set lo up; {command}; echo "{VERDICT} $?"; sleep 1\n',
+        "etc/hosts": "127.0.0.1 localhost\n",
         "etc/passwd": "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
         "etc/group": "root:x:0:\nnogroup:x:65534:\n",
         "etc/os-release": "ID=profd-guest\n",
@@ -116,16 +121,22 @@ def build_initramfs(tree, arguments):
     return WORK / "initramfs.cpio"
 
 
-def boot(tree, initramfs, accelerator):
-    """Shows the console. Returns pytest's exit status, or None."""
-    shares = [word for tag, path in (("usr", "/usr"), ("checkout", ROOT)) for word in (
-        "-virtfs", f"local,path={path},mount_tag={tag},security_model=none,readonly=on,"
-                   "multidevs=remap")]
+def boot(options, command, more_options=()):
+    """Runs a shell command in a new guest, and shows its console. Returns its status, or None."""
+    debian_name, console, cpu, machine = MACHINES[options.arch]
+    emulated = options.accel == "tcg"
+    tree = unpack_kernel(options.kernel or f"linux-image-{debian_name}", options.suite, debian_name)
+    initramfs = build_initramfs(tree, options.system, command, SLOWDOWN if emulated else 1)
+    shares = [word for tag, path in (("usr", options.system / "usr"), ("checkout", ROOT))
+              for word in ("-virtfs", f"local,path={path},mount_tag={tag},security_model=none,"
+                                      "readonly=on,multidevs=remap")]
     qemu = subprocess.Popen(
-        ["timeout", "--foreground", str(PATIENCE_S), "qemu-system-x86_64", "-accel", accelerator,
-         "-cpu", "max", "-smp", "2", "-m", "2G", "-nodefaults", "-display", "none", "-no-reboot",
-         "-serial", "stdio", "-kernel", next(tree.glob("boot/vmlinuz-*")), "-initrd", initramfs,
-         "-append", "console=ttyS0 quiet panic=-1 systemd.log_target=null", *shares],
+        ["timeout", "--foreground", str(PATIENCE_S), f"qemu-system-{options.arch}", *machine,
+         "-accel", options.accel, "-cpu", cpu if emulated else "host", "-smp", "2", "-m", "3G",
+         "-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
+         "-kernel", next(tree.glob("boot/vmlinuz-*")), "-initrd", initramfs,
+         "-append", f"console={console} quiet panic=-1 systemd.log_target=null", *shares,
+         *more_options],
         stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, errors="replace")
     status = None
     for line in qemu.stdout:
@@ -135,14 +146,21 @@ def boot(tree, initramfs, accelerator):
     return status
 
 
-def main():
+def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kernel", help="a package's name or file (the distribution's own)")
+    parser.add_argument("--arch", choices=MACHINES, default=platform.machine())
+    parser.add_argument("--system", type=Path, default=Path("/"), help="the sysroot, if any")
+    parser.add_argument("--kernel", help="a package's name, file or contents (Debian's stock one)")
+    parser.add_argument("--suite", default="", help="the Debian release that has the package")
     parser.add_argument("--accel", default="tcg", help="QEMU's accelerator: tcg, or kvm")
     parser.add_argument("arguments", nargs="+", help="for pytest")
-    options = parser.parse_args()
-    tree = unpack_kernel(options.kernel or default_package())
-    status = boot(tree, build_initramfs(tree, options.arguments), options.accel)
+    return parser.parse_args()
+
+
+def main():
+    options = parse_options()
+    status = boot(options, shlex.join([PYTHON, "-m", "pytest", "-v", "-ra", "--color=no",
+                                       "-p", "no:cacheprovider", *options.arguments]))
     return "the guest ended before its tests did" if status is None else status
 
 

@@ -1,5 +1,6 @@
 /* Spends equal time in assembly functions that cannot be unwound, each for another reason. */
 #include "tests/workloads/stacks.h"
+#include ARCH_HEADER(tests/workloads/bad_frames)
 
 #define ROUNDS 1000000
 
@@ -9,30 +10,6 @@ void false_frame_pointer(long rounds, uintptr_t value);
 void false_frame_size(long rounds, uintptr_t value);
 void frame_of_no_size(long rounds, uintptr_t value);
 void stack_ends_at_guard(long rounds, uintptr_t value);
-
-__asm__(".macro spinner name, register, rule:vararg\n"
-        "  .text\n"
-        "  .type \\name, @function\n"
-        "\\name:\n"
-        "  .ifnb \\rule\n"
-        "    .cfi_startproc\n"
-        "    \\rule\n"
-        "  .endif\n"
-        "  xchg %rsi, %\\register\n"
-        "1:dec %rdi\n"
-        "  jnz 1b\n"
-        "  xchg %rsi, %\\register\n"
-        "  ret\n"
-        "  .ifnb \\rule\n"
-        "    .cfi_endproc\n"
-        "  .endif\n"
-        "  .size \\name, . - \\name\n"
-        ".endm\n"
-        "spinner no_unwind_data, rbp\n"
-        "spinner false_frame_pointer, rbp, .cfi_def_cfa %rbp, 16\n"
-        "spinner false_frame_size, rbp, .cfi_def_cfa_offset 0x4000000\n"
-        "spinner frame_of_no_size, rbp, .cfi_def_cfa_offset 0\n"
-        "spinner stack_ends_at_guard, rsp, .cfi_def_cfa_offset 64\n");
 
 int main(void)
 {

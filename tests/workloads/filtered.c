@@ -6,9 +6,16 @@
 
 #include "tests/workloads/seccomp.h"
 
+/* What poll() calls. */
+#ifdef SYS_poll
+#define SYS_POLL SYS_poll
+#else
+#define SYS_POLL SYS_ppoll
+#endif
+
 static void allow_only_own_calls(void)
 {
-    static const int calls[] = {SYS_read,         SYS_write,          SYS_poll,
+    static const int calls[] = {SYS_read,         SYS_write,          SYS_POLL,
                                 SYS_lseek,        SYS_fstat,          SYS_newfstatat,
                                 SYS_brk,          SYS_getrandom,      SYS_exit_group,
                                 SYS_rt_sigreturn, SYS_restart_syscall};

@@ -3,13 +3,12 @@
  * its working directory. In that case the code is in shared memory, as some runtimes have it.
  * At each step the code takes the next NAME, as if other code had been put in its place. Like V8,
  * it holds a jitdump's later records back until it ends. */
+#include <elf.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 
 #include "tests/workloads/workload.h"
-
-/* push %rbp; mov %rsp, %rbp; 1: dec %rdi; jnz 1b; pop %rbp; ret */
-static const char CODE[] = "\x55\x48\x89\xe5\x48\xff\xcf\x75\xfb\x5d\xc3";
+#include ARCH_HEADER(tests/workloads/generated)
 
 static int create(const char *format)
 {
@@ -37,7 +36,7 @@ static void write_load(FILE *dump, uint64_t address, const char *name)
 static FILE *begin_dump(void)
 {
     FILE *dump = fdopen(create("jit-%d.dump"), "w");
-    uint32_t header[10] = {0x4a695444, 1, sizeof header, 62, 0, getpid()};
+    uint32_t header[10] = {0x4a695444, 1, sizeof header, CODE_MACHINE, 0, getpid()};
     CHECK(dump && fwrite(header, sizeof header, 1, dump));
     CHECK(mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0) != MAP_FAILED);
     return dump;
@@ -50,6 +49,7 @@ int main(int argc, char **argv)
     void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
     CHECK(page != MAP_FAILED);
     void (*run)(uint64_t) = memcpy(page, CODE, sizeof CODE);
+    __builtin___clear_cache(page, (char *)page + sizeof CODE);
     CHECK(mprotect(page, 4096, PROT_READ | PROT_EXEC) == 0);
     FILE *dump = in_mode(argv, "dump") ? begin_dump() : NULL;
     int map = dump ? -1 : create("/tmp/perf-%d.map");

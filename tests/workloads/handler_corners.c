@@ -11,6 +11,7 @@
 #include <ucontext.h>
 
 #include "tests/workloads/workload.h"
+#include ARCH_HEADER(tests/workloads/context)
 
 #define CANARY 0xc5
 #define ROOT 0x123456789abcUL
@@ -80,8 +81,8 @@ HANDLER(look_for_root)
 {
     /* The frame that the kernel has pushed holds the registers, and lies in the same range. */
     const ucontext_t *interrupted = context;
-    const uintptr_t *sp = (const uintptr_t *)interrupted->uc_mcontext.gregs[REG_RSP];
-    bool found = !holding || released || interrupted->uc_mcontext.gregs[REG_RAX] == ROOT;
+    const uintptr_t *sp = (const uintptr_t *)context_sp(&interrupted->uc_mcontext);
+    bool found = !holding || released || context_first_register(&interrupted->uc_mcontext) == ROOT;
     while (!found && sp < stack_top)
         found = *sp++ == ROOT;
     CHECK(found);
@@ -90,10 +91,7 @@ HANDLER(look_for_root)
 static void *hold_root(void *unused)
 {
     stack_top = __builtin_frame_address(0);
-    __asm__ volatile("movabs %2, %%rax; movl $1, %0; 1: cmpl $0, %1; je 1b"
-                     : "=m"(holding)
-                     : "m"(released), "i"(ROOT)
-                     : "rax", "cc");
+    HOLD_IN_REGISTER(ROOT, holding, released);
     return unused;
 }
 

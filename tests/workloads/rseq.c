@@ -4,36 +4,12 @@
 #include <sys/rseq.h>
 
 #include "tests/workloads/crew.h"
+#include ARCH_HEADER(tests/workloads/rseq)
 
 static long counter, commits, aborts;
 
 /* Returns 1 if it committed, and 0 if it was aborted. */
 int add_slowly(long *counter, void *rseq_cs_field);
-__asm__(".data\n"
-        ".balign 32\n"
-        "sequence: .quad 0, .Lbegin, .Lcommitted - .Lbegin, .Labort\n"
-        ".text\n"
-        ".type add_slowly, @function\n"
-        "add_slowly:\n"
-        "  .cfi_startproc\n"
-        "  lea sequence(%rip), %rax\n"
-        "  mov %rax, (%rsi)\n"
-        ".Lbegin:\n"
-        "  mov (%rdi), %rax\n"
-        "  mov $100000, %ecx\n"
-        "1:dec %ecx\n"
-        "  jnz 1b\n"
-        "  inc %rax\n"
-        "  mov %rax, (%rdi)\n"
-        ".Lcommitted:\n"
-        "  mov $1, %eax\n"
-        "  ret\n"
-        "  .long 0x53053053\n" /* RSEQ_SIG */
-        ".Labort:\n"
-        "  xor %eax, %eax\n"
-        "  ret\n"
-        "  .cfi_endproc\n"
-        ".size add_slowly, . - add_slowly\n");
 
 FRAME static void add(void)
 {

@@ -5,7 +5,7 @@
 
 #include "tests/workloads/workload.h"
 
-#define PAGE_BYTES 4096
+#define PAGE_BYTES ((size_t)getpagesize())
 
 /* Writable memory between two pages that fault. */
 static inline char *map_guarded(size_t bytes)

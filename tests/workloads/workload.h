@@ -21,6 +21,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/abi/arch.h"
+
 #define MILLISECOND_NS 1000000LL
 #define SECOND_NS 1000000000LL
 

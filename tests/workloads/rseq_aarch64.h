@@ -1,0 +1,28 @@
+#pragma once
+
+__asm__(".data\n"
+        ".balign 32\n"
+        "sequence: .quad 0, .Lbegin, .Lcommitted - .Lbegin, .Labort\n"
+        ".text\n"
+        ".type add_slowly, @function\n"
+        "add_slowly:\n"
+        "  .cfi_startproc\n"
+        "  adrp x2, sequence\n"
+        "  add x2, x2, :lo12:sequence\n"
+        "  str x2, [x1]\n"
+        ".Lbegin:\n"
+        "  ldr x2, [x0]\n"
+        "  mov x3, #0x20000\n"
+        "1:subs x3, x3, #1\n"
+        "  b.ne 1b\n"
+        "  add x2, x2, #1\n"
+        "  str x2, [x0]\n"
+        ".Lcommitted:\n"
+        "  mov w0, #1\n"
+        "  ret\n"
+        "  .inst 0xd428bc00\n" /* RSEQ_SIG */
+        ".Labort:\n"
+        "  mov w0, #0\n"
+        "  ret\n"
+        "  .cfi_endproc\n"
+        ".size add_slowly, . - add_slowly\n");
