@@ -6,6 +6,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/profile/filter_steps.h"
+#include "common/profile/ledger.h"
 #include "common/profile/snapshot_schema.h"
 
 /* Of one thread. */
@@ -25,12 +26,22 @@ static uint64_t scale(uint64_t value, uint64_t part, uint64_t whole)
     return whole ? (uint64_t)((__uint128_t)value * MIN(part, whole) / whole) : 0;
 }
 
-/* So that the parts of a window add up to exactly the whole. */
+/* Of what is spread over the time up to `end_ns`. The parts add up to exactly the whole. */
+static uint64_t share_before(const struct trimming *trimming, uint64_t value, uint64_t end_ns)
+{
+    return scale(value, trimming->until_ns, end_ns) - scale(value, trimming->since_ns, end_ns);
+}
+
 static uint64_t share_by_time(const struct trimming *trimming, uint64_t value)
 {
-    uint64_t duration_ns = trimming->profile->recording.duration_ns;
-    return scale(value, trimming->until_ns, duration_ns) -
-           scale(value, trimming->since_ns, duration_ns);
+    return share_before(trimming, value, trimming->profile->recording.duration_ns);
+}
+
+static bool is_unsampled(const struct profile *profile, const struct profile_node *node)
+{
+    return node->parent == PROFILE_NONE &&
+           !strcmp(profile_function_name(profile, profile->frames.items[node->frame].function),
+                   PROFILE_UNSAMPLED);
 }
 
 static void sum_threads(struct profile *profile, struct sums *sums)
@@ -158,17 +169,42 @@ int trim_window(struct profile *profile, uint64_t since_ns, uint64_t until_ns)
     sum_threads(profile, before);
     find_spread(&trimming);
     int result = trim_rows(&trimming);
-    if (result == 0 && recording->held_since_ns)
+    if (result == 0 && since_ns < recording->held_since_ns)
         result =
             profile_add_note(profile, "A window at an end of the range had too many samples to "
                                       "keep each one's time, so its share is an estimate.");
     if (result < 0)
         return result;
-    for (size_t i = 0; i < profile->nodes.count; i++)
-        profile->nodes.items[i].self_ns += share_by_time(&trimming, spread_ns[i]);
-    recording->sample_count = profile->samples.count + share_by_time(&trimming, untimed);
+    uint64_t untimed_end_ns = MIN(recording->held_since_ns ?: UINT64_MAX, recording->duration_ns);
+    for (size_t i = 0; i < profile->nodes.count; i++) {
+        struct profile_node *node = &profile->nodes.items[i];
+        node->self_ns += is_unsampled(profile, node)
+                             ? share_by_time(&trimming, spread_ns[i])
+                             : share_before(&trimming, spread_ns[i], untimed_end_ns);
+    }
+    recording->sample_count =
+        profile->samples.count + share_before(&trimming, untimed, untimed_end_ns);
     sum_threads(profile, after);
     trim_ledger(&trimming);
     move_start(&trimming);
     return 0;
+}
+
+void trim_set_unsampled(struct profile *profile, uint64_t unsampled_ns)
+{
+    uint64_t guess_ns = ledger_unsampled_ns(profile);
+    if (!guess_ns)
+        return;
+    ARRAY_EACH (node, &profile->nodes)
+        if (is_unsampled(profile, node))
+            node->self_ns = scale(unsampled_ns, node->self_ns, guess_ns);
+    ARRAY_EACH (loss, &profile->losses) {
+        if (loss->kind != LOSS_UNSAMPLED)
+            continue;
+        uint64_t *kernel_ns = &profile->threads.items[loss->thread].kernel_ns;
+        *kernel_ns -= MIN(*kernel_ns, loss->time_ns);
+        loss->time_ns = scale(unsampled_ns, loss->time_ns, guess_ns);
+        *kernel_ns += loss->time_ns;
+    }
+    profile_sum_totals(profile);
 }

@@ -2,18 +2,24 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/base/cleanup.h"
+
+uint64_t ledger_unsampled_ns(const struct profile *profile)
+{
+    uint64_t time_ns = 0;
+    ARRAY_EACH (loss, &profile->losses)
+        time_ns += loss->kind == LOSS_UNSAMPLED ? loss->time_ns : 0;
+    return time_ns;
+}
 
 uint64_t ledger_sampled_ns(const struct profile *profile)
 {
     const struct profile_recording *recording = &profile->recording;
     uint64_t time_ns =
         recording->reweighed ? recording->cpu_ns : profile_weight(profile) + recording->hidden_ns;
-    ARRAY_EACH (loss, &profile->losses)
-        if (loss->kind == LOSS_UNSAMPLED)
-            time_ns -= loss->time_ns < time_ns ? loss->time_ns : time_ns;
-    return time_ns;
+    return time_ns - MIN(time_ns, ledger_unsampled_ns(profile));
 }
 
 static int compare_entries(const void *left, const void *right)

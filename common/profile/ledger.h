@@ -18,6 +18,9 @@ struct ledger {
     ARRAY(struct ledger_entry) entries; /* unsampled, then truncated; each largest first */
 };
 
+/* The time without a stack. It needs no nodes. */
+uint64_t ledger_unsampled_ns(const struct profile *profile);
+
 /* The time with a stack in a profile that has its nodes. */
 uint64_t ledger_sampled_ns(const struct profile *profile);
 

@@ -1,7 +1,5 @@
 #include "daemon/http/metrics.h"
 
-#include <fcntl.h>
-
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "common/base/version.h"
@@ -45,16 +43,9 @@ static double seconds(uint64_t ns)
     return (double)ns / NS_PER_S;
 }
 
-static double resident_bytes(void)
-{
-    AUTO(procfs_text_deinit) struct procfs_text text = {0};
-    if (procfs_read(AT_FDCWD, "/proc/self/statm", &text) < 0)
-        return 0;
-    return strtod(strchrnul(text.items, ' '), NULL) * getpagesize();
-}
-
 static void write_process(struct page *page, const struct loop_figures *figures)
 {
+    AUTO_CLOSE int self = procfs_open(getpid());
     family(page, "profd_build_info", "The version of profd");
     labelled(page, "version", PROFD_VERSION, 1);
     single(page, "process_start_time_seconds", "When the daemon began, in Unix time",
@@ -62,7 +53,7 @@ static void write_process(struct page *page, const struct loop_figures *figures)
     single(page, "process_cpu_seconds_total", "CPU time of the daemon",
            seconds(clock_read_ns(CLOCK_PROCESS_CPUTIME_ID)));
     single(page, "process_resident_memory_bytes", "Resident memory of the daemon",
-           resident_bytes());
+           (double)procfs_rss_bytes(self));
     family(page, "profd_http_replies_total", "Replies to well-formed requests");
     for (size_t i = 0; i < LENGTH(statuses); i++) {
         char code[8];

@@ -7,6 +7,7 @@
 #include "common/base/clock.h"
 #include "common/format/writers.h"
 #include "common/history/trim.h"
+#include "common/profile/ledger.h"
 #include "common/profile/merge.h"
 #include "common/profile/metric.h"
 #include "daemon/service/keeper.h"
@@ -60,6 +61,12 @@ static int choose_target(struct scrape *scrape, const struct profiler_listing *l
         return error_set(error, -ENODATA, "pid %d is not being sampled; see `profctl status`", pid);
     scrape->target = chosen->id;
     scrape->by_target = true;
+    ARRAY_EACH (recording, &listing->recordings) {
+        if (recording->target == chosen->id) {
+            memcpy(scrape->recording, recording->uid, sizeof scrape->recording);
+            scrape->unsampled_ns = ledger_unsampled_ns(&recording->ledger);
+        }
+    }
     return 0;
 }
 
@@ -123,24 +130,43 @@ int scrape_begin(struct scrape *scrape, struct error *error)
     return result ?: check_metric(scrape, &listing, error);
 }
 
+static int add_recording(const struct scrape *scrape, const struct recording_info *recording,
+                         uint64_t start_ns, struct merger *merger, struct error *error)
+{
+    uint64_t since_ns = scrape->since_unix_ns, until_ns = since_ns + scrape->question.duration_ns;
+    uint64_t from_ns = since_ns - MIN(since_ns, start_ns);
+    uint64_t to_ns =
+        MIN(until_ns - MIN(until_ns, start_ns), recording->ledger.recording.duration_ns);
+    if (from_ns >= to_ns)
+        return 0;
+    AUTO(profile_deinit) struct profile part = {0};
+    int result =
+        profiler_snapshot(scrape->host->profiler, scrape->target, recording->uid, &part, error);
+    part.recording.start_unix_ns = start_ns;
+    if (result < 0 || (result = trim_window(&part, from_ns, to_ns)) < 0)
+        return result;
+    /* The recording may be days old, so its average says little about these seconds. */
+    uint64_t unsampled_ns = ledger_unsampled_ns(&recording->ledger);
+    if (strcmp(recording->uid, scrape->recording) == 0)
+        trim_set_unsampled(&part, unsampled_ns - MIN(unsampled_ns, scrape->unsampled_ns));
+    return merger_add(merger, &part, error);
+}
+
 /* Several, if `profctl start` or `reset` came in between. */
 static int add_recordings(const struct scrape *scrape, struct merger *merger, struct error *error)
 {
-    struct profiler *profiler = scrape->host->profiler;
-    uint64_t since_ns = scrape->since_unix_ns, until_ns = since_ns + scrape->question.duration_ns;
     AUTO(profiler_listing_deinit) struct profiler_listing listing = {0};
-    int result = profiler_list(profiler, &listing, error);
+    uint64_t before_ns = clock_read_ns(CLOCK_REALTIME);
+    int result = profiler_list(scrape->host->profiler, &listing, error);
+    uint64_t after_ns = clock_read_ns(CLOCK_REALTIME);
     ARRAY_EACH (recording, &listing.recordings) {
-        uint64_t start_ns = recording->ledger.recording.start_unix_ns;
-        uint64_t from_ns = since_ns - MIN(since_ns, start_ns);
-        uint64_t to_ns =
-            MIN(until_ns - MIN(until_ns, start_ns), recording->ledger.recording.duration_ns);
-        if (result < 0 || recording->target != scrape->target || from_ns >= to_ns)
-            continue;
-        AUTO(profile_deinit) struct profile part = {0};
-        result = profiler_snapshot(profiler, scrape->target, recording->uid, &part, error)
-                     ?: trim_window(&part, from_ns, to_ns)
-                     ?: merger_add(merger, &part, error);
+        const struct profile_recording *times = &recording->ledger.recording;
+        uint64_t end_ns = times->start_unix_ns + times->duration_ns;
+        if (times
+                ->running) /* the clock may have been set, or the machine asleep, since its start */
+            end_ns = MIN(MAX(end_ns, before_ns), after_ns);
+        if (result == 0 && recording->target == scrape->target)
+            result = add_recording(scrape, recording, end_ns - times->duration_ns, merger, error);
     }
     return result;
 }

@@ -4,6 +4,7 @@
 
 #include "daemon/http/question.h"
 #include "daemon/http/tallies.h"
+#include "daemon/recording/profiler.h"
 #include "daemon/service/consumer.h"
 
 struct scrape {
@@ -11,8 +12,12 @@ struct scrape {
     struct tallies *tallies;
     struct question question;
     uint64_t since_unix_ns; /* when the request came or, for the heap as it is, the daemon began */
-    uint32_t target;        /* set by scrape_begin, with `by_target`; otherwise it is services */
-    bool by_target;
+
+    /* Set by scrape_begin. */
+    bool by_target; /* otherwise it is one service, or all */
+    uint32_t target;
+    char recording[PROFILER_UID_BYTES]; /* the target's running one */
+    uint64_t unsampled_ns;              /* what that had by then */
 };
 
 /* Settles what is meant, so that a mistake is told before the wait. -EINVAL if that is unclear,

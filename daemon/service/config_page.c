@@ -1,5 +1,7 @@
 #include "daemon/service/config_page.h"
 
+#include <string.h>
+
 #include "common/base/manual.h"
 #include "daemon/service/continuous.h"
 
@@ -8,7 +10,12 @@ static void write_section(FILE *out, const struct config_section *section)
     fprintf(out, ".SS [%s%s]\n", section->name, section->named ? " NAME" : "");
     for (const struct option_spec *key = section->keys; key->name; key++) {
         char term[128];
-        snprintf(term, sizeof term, "`%s` = %s", key->name, key->value ?: "yes|no");
+        const char *value = key->value ?: "yes|no";
+        if (options_value_is_optional(key))
+            snprintf(term, sizeof term, "`%s` = yes|no|%.*s", key->name, (int)strlen(value) - 3,
+                     value + strlen("[="));
+        else
+            snprintf(term, sizeof term, "`%s` = %s", key->name, value);
         fputs(".TP\n", out);
         manual_prose(out, term);
         manual_prose(out, key->help ?: "");

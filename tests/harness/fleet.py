@@ -1,16 +1,13 @@
 """A daemon with a config that has [http] or [push]."""
 
 import base64
-import gzip
 import http.client
 import os
 import re
-import signal
 from collections import namedtuple
 
-import msgpack
-
 from harness import procfs
+from harness.history import History, private_copy
 from harness.pprof import Pprof
 
 TOKEN = "0123456789abcdef-token"
@@ -23,17 +20,14 @@ def basic(credentials):
     return "Basic " + base64.b64encode(credentials.encode()).decode()
 
 
-class Fleet:
+class Fleet(History):
     """Each section is a dict of its keys, with _ for -; a key whose value is None is left out."""
 
     def __init__(self, sandbox, window="250ms"):
-        self.sandbox = sandbox
-        self.history = sandbox.directory / "history"
+        super().__init__(sandbox)
+        self.log_file.touch()
         self.spool = sandbox.directory / "spool"
-        self.config = sandbox.directory / "profd.conf"
-        self.sections = {"history": {"directory": self.history, "window": window}}
-        self.daemon = None
-        self._log = sandbox.directory / "daemon.log"
+        self.sections = {"history": {"directory": self.directory, "window": window}}
 
     def secret(self, name, text):
         path = self.sandbox.directory / name
@@ -52,10 +46,8 @@ class Fleet:
         return self
 
     def add_service(self, name, program="shares", *arguments, **keys):
-        """Starts a copy of a workload, so that the daemon finds no process but this one."""
-        copy = self.sandbox.directory / f"{name}-program"
-        copy.write_bytes(self.sandbox.program(program).read_bytes())
-        copy.chmod(0o755)
+        """Starts the workload, and returns it."""
+        copy = private_copy(self.sandbox, program, name)
         self.sections[f"service {name}"] = {"executable": copy, "rate": 250, **keys}
         return self.sandbox.converse(copy, *arguments)
 
@@ -71,43 +63,24 @@ class Fleet:
 
     def start(self, **options):
         starts = self.log.count("listening on")
-        with open(self._log, "ab") as log:
-            self.daemon = self.sandbox.serve("--config", self.write(), stderr=log, **options)
+        self.write()
+        super().start(**options)
         self.wait_for_log("listening on", starts + 1)
         return self
 
-    def stop(self):
-        self.daemon.terminate()
-        assert self.daemon.wait(procfs.PATIENCE_S) == 0, self.log
-
     def reload(self, answer="reloaded"):
-        count = self.log.count(answer)
         self.write()
-        self.daemon.send_signal(signal.SIGHUP)
-        self.wait_for_log(answer, count + 1)
-
-    @property
-    def log(self):
-        return self._log.read_text() if self._log.exists() else ""
+        assert answer in super().reload()
 
     def wait_for_log(self, text, count=1):
         procfs.wait_until(lambda: self.log.count(text) >= count or self.daemon.poll() is not None,
                           f"'{text}' in the log")
         assert self.log.count(text) >= count, self.log
 
-    def window_files(self, service):
-        return sorted((self.history / service).glob("[0-9]*"))
-
-    def wait_for_windows(self, service, more):
-        wanted = len(self.window_files(service)) + more
-        procfs.wait_until(lambda: len(self.window_files(service)) >= wanted, "windows to close")
-
     def window_times(self, service):
         """The start and the CPU time of each window in the history."""
-        windows = [msgpack.unpackb(gzip.decompress(path.read_bytes()))
-                   for path in self.window_files(service)]
         return sorted((window["recording"]["start_unix_ns"], sum(window["nodes"]["self_ns"]))
-                      for window in windows)
+                      for window in self.windows(service))
 
     @property
     def address(self):
@@ -154,7 +127,7 @@ def assert_outage_loses_nothing(fleet, server, outage):
     assert fleet.metrics()["profd_push_spool_profiles"] >= 2
     outage()
     server.up()
-    server.wait_for(len(fleet.window_files("web")))
+    server.wait_for(len(fleet.files("web")))
     fleet.stop()
     pushed = sorted((push.profile.time_ns, push.profile.total("cpu")) for push in server.pushes)
     assert pushed == fleet.window_times("web")
