@@ -7,6 +7,9 @@
 #include "daemon/target/access.h"
 #include "daemon/target/procfs.h"
 
+/* Threads mostly name themselves in their first moments, and may not live long. */
+#define THREAD_YOUTH_NS 1000000000
+
 /* What the processes of a recording share. */
 struct process_context {
     struct credentials owner;
@@ -31,10 +34,12 @@ struct stack_memo {
 struct thread {
     pid_t tid;
     uint32_t account;
-    uint64_t cpu_ns;      /* over its life, as last read */
-    uint64_t advanced_ns; /* between the last two scans */
-    enum loss loss;       /* why it is not being sampled; the engine sets it */
-    bool gone;            /* it is freed after the next drain */
+    uint64_t cpu_ns;       /* over its life, as last read */
+    uint64_t advanced_ns;  /* between the last two scans */
+    uint64_t found_ns;     /* by a scan; 0 if it was there first */
+    uint64_t named_cpu_ns; /* when its name was last read */
+    enum loss loss;        /* why it is not being sampled; the engine sets it */
+    bool gone;             /* it is freed after the next drain */
     uint32_t seen_scan;
     struct stack_memo memo;
     void *engine_state; /* freed with the thread */
@@ -67,6 +72,7 @@ struct process {
     struct map thread_index;
     uint32_t scan_count;
     uint64_t scanned_ns, next_scan_ns, scanned_cpu_ns, named_ns;
+    uint64_t newcomer_ns;    /* when a thread was last found */
     uint64_t settled_cpu_ns; /* when every thread's name was last read */
     uint64_t sampled_ns;
     int64_t usual_gap_ns; /* cpu_ns - sampled_ns; a wider gap means a thread is being missed */

@@ -162,8 +162,8 @@ static bool scan_is_due(struct roster *roster, struct process *process, uint64_t
         return true;
     }
     return process->wants_scan || now_ns - process->scanned_ns > SCAN_INTERVAL_NS ||
-           (process->threads.count > 1 &&
-            procfs_thread_count(process->dir) < process->threads.count);
+           (process->newcomer_ns && now_ns - process->newcomer_ns < THREAD_YOUTH_NS) ||
+           procfs_thread_count(process->dir) != process->threads.count;
 }
 
 void roster_scan(struct roster *roster, uint64_t now_ns)

@@ -78,6 +78,7 @@ bool process_scan(struct process *process, uint64_t now_ns)
         process->settled_cpu_ns = process->cpu_ns;
     process->scan_count++;
     ARRAY_EACH (tid, &tids) {
+        bool is_new = !process_find_thread(process, *tid);
         struct thread *thread = process_add_thread(process, *tid);
         if (!thread)
             continue;
@@ -90,10 +91,14 @@ bool process_scan(struct process *process, uint64_t now_ns)
             process_read_thread(process, thread);
         thread->advanced_ns = thread->cpu_ns - before_ns;
         thread->seen_scan = process->scan_count;
-        /* Threads mostly name themselves in their first moments. */
-        if (rename_all ||
-            (thread->advanced_ns && before_ns && (rename || before_ns < 20 * NS_PER_MS)))
+        if (is_new)
+            thread->found_ns = process->newcomer_ns = now_ns;
+        bool young = thread->found_ns && now_ns - thread->found_ns < THREAD_YOUTH_NS;
+        bool due = rename_all || (thread->cpu_ns != thread->named_cpu_ns && (rename || young));
+        if (due && !is_new)
             read_name(process, thread);
+        if (due || is_new)
+            thread->named_cpu_ns = thread->cpu_ns;
     }
     ARRAY_FREE(&tids);
     /* A listing can skip a live thread while another exits, so ask for each by name. */
