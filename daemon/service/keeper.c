@@ -174,7 +174,8 @@ static void do_round(struct keeper *keeper, struct orders *orders)
 static void publish(struct keeper *keeper)
 {
     struct keeper_status *status = &keeper->status;
-    if (!keeper->archive || ARRAY_RESERVE(&status->services, keeper->services.count) < 0)
+    if (!keeper->archive || keeper->orders.replan ||
+        ARRAY_RESERVE(&status->services, keeper->services.count) < 0)
         return;
     status->services.count = 0;
     ARRAY_EACH (kept, &keeper->services)
@@ -252,6 +253,15 @@ void keeper_destroy(struct keeper *keeper)
     free(keeper);
 }
 
+/* So that a new service can be asked for before its first round is over. With the desk's lock. */
+static void announce(struct keeper_status *status, const struct service_plan *plan)
+{
+    ARRAY_EACH (known, &status->services)
+        if (!strcmp(known->name, plan->name))
+            return;
+    (void)ARRAY_PUSH(&status->services, kept_status(&(struct kept){*plan}));
+}
+
 int keeper_follow(struct keeper *keeper, struct keeper_plan *plan, struct error *error)
 {
     const char *directory = plan->history.directory;
@@ -271,6 +281,8 @@ int keeper_follow(struct keeper *keeper, struct keeper_plan *plan, struct error 
     ARRAY_FREE(&orders->plan.services);
     orders->plan = *plan;
     orders->replan = true;
+    ARRAY_EACH (service, &plan->services)
+        announce(&keeper->status, service);
     memcpy(keeper->status.directory, directory, sizeof keeper->status.directory);
     keeper->status.refusal.message[0] = '\0';
     pthread_cond_signal(&keeper->wake);

@@ -121,6 +121,7 @@ def test_choosing_the_target(fleet):
 
     web, db = fleet.add_service("web"), fleet.add_service("db", mode="wall")
     fleet.reload()
+    assert fleet.get("/debug/pprof/profile?seconds=0.001&service=db").status != 404
     fleet.wait_for_windows("web", 1), fleet.wait_for_windows("db", 1)
     for query, pids in (("", {web.pid, db.pid}), ("&service=db&metric=wall", {db.pid})):
         profile = fleet.profile("profile?seconds=0.4" + query)

@@ -10,7 +10,7 @@ import pytest
 from harness import procfs, profiles
 from harness.fleet import Fleet, assert_outage_loses_nothing, basic
 from harness.pprof import stacks_of
-from harness.pyroscope import Pyroscope
+from harness.pyroscope import Pyroscope, certificate
 from harness.sandbox import BUILD
 from harness.tolerance import assert_sixty_thirty_ten
 
@@ -208,14 +208,6 @@ def test_profiles_wait_in_memory_while_the_disk_takes_none(fleet, server):
     fleet.wait_for_log("profiles wait in memory")
     fleet.stop()
     assert len(server.pushes) == len(fleet.files("web"))
-
-
-def certificate(sandbox, name, address="127.0.0.1"):
-    files = sandbox.directory / f"{name}.pem", sandbox.directory / f"{name}.key"
-    sandbox.run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
-                "-nodes", "-subj", f"/CN={name}", "-addext", f"subjectAltName=IP:{address}",
-                "-out", files[0], "-keyout", files[1])
-    return files
 
 
 @pytest.mark.parametrize("saved, header", [

@@ -167,3 +167,12 @@ class Pyroscope:
         left = min(BURST_BYTES, left + (time.monotonic() - since_s) * BYTES_PER_S)
         _require(size <= left, 429, "rate")
         self._allowance = (left - size, time.monotonic())
+
+
+def certificate(sandbox, name, address="127.0.0.1"):
+    """A self-signed one, and its key."""
+    files = sandbox.directory / f"{name}.pem", sandbox.directory / f"{name}.key"
+    sandbox.run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+                "-nodes", "-subj", f"/CN={name}", "-addext", f"subjectAltName=IP:{address}",
+                "-out", files[0], "-keyout", files[1])
+    return files
