@@ -9,7 +9,10 @@ import pytest
 
 from harness import procfs
 from harness.client import Client
+from harness.fleet import Fleet, basic
 from harness.history import History, private_copy, span
+from harness.pprof import stacks_of
+from harness.pyroscope import Pyroscope, certificate
 from harness.sandbox import BUILD, ROOT, Sandbox
 
 UNITS = Path("/run/systemd/system")
@@ -258,3 +261,27 @@ def test_a_full_disk_costs_only_its_windows(bpf):
         workload.finish()
     finally:
         bpf.run("umount", "--lazy", disk)
+
+
+def test_hardening_leaves_pushing_and_http(system):
+    """The whole machine, as the DaemonSet has it, to a server that is down at first."""
+    fleet = Fleet(system.sandbox, window="5s").add_http(listen=None)
+    files = certificate(system.sandbox, "own")
+    system.start_unit("busy", system.sandbox.program("shares"))
+    with Pyroscope(files) as server:
+        server.down()
+        server.authorization = basic("user:password")
+        del fleet.sections["history"]["directory"]
+        fleet.sections["service node"] = {"all": "yes"}
+        fleet.add_push(server.url, spool=None, ca_file=files[0],
+                       credentials_file=fleet.secret("login", "user:password"))
+        shutil.copy(fleet.write(), CONFIG)
+        system.systemctl("start", "profd")
+        procfs.wait_until(lambda: list(STATE.glob(".spool/*.push")), "a parcel", 120)
+        server.up()
+        procfs.wait_until(lambda: any(stacks_of("cpu", each.profile).through("main", "sixty")
+                                      for each in server.pushes), "its stacks", 120)
+        fleet.log_file.write_text(system.log)
+        assert fleet.address == ("127.0.0.1", 6061)
+        assert stacks_of("cpu", fleet.profile("profile?seconds=3")).through("main", "sixty")
+        assert fleet.metrics()["profd_push_sent_total"] > 0
