@@ -22,6 +22,8 @@ enum row_kind {
     ROW_SIGNAL,        /* a signal trampoline: sp points at the interrupted ucontext */
     ROW_ROOT,          /* the outermost frame */
     ROW_FRAME_POINTER, /* no unwind data, but code that keeps a frame pointer chain */
+    ROW_GO_TO_C,       /* a ROW_SP on the stack of the goroutine that is kept at sp + fp_offset */
+    ROW_C_TO_GO,       /* a ROW_FRAME_POINTER whose fp may be on any stack */
     ROW_COMPLEX,       /* needs other registers or an expression: left to libunwind */
     ROW_LINK_ONLY,     /* a ROW_SP whose function has saved the link register, but not fp */
 };

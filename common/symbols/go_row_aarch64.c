@@ -13,3 +13,10 @@ struct unwind_row go_row(const char *name, int32_t frame_bytes)
                                .fp_offset = ROW_BASE_BIAS - 8,
                                .cfa_offset = frame_bytes + (injected ? 16 : 0)};
 }
+
+bool go_row_add_crossing(const struct go_table *table, const struct go_function *function,
+                         span_list *rows)
+{
+    (void)table, (void)function, (void)rows;
+    return false;
+}

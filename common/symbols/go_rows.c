@@ -3,7 +3,6 @@
 #include <sys/param.h>
 
 #include "common/base/cleanup.h"
-#include "common/symbols/go_table.h"
 
 /* Functions that call on a stack of their own, where Go's tracebacks end too. */
 static bool starts_a_stack(const struct go_function *function)
@@ -42,6 +41,8 @@ bool go_rows_add(const struct elf_file *file, span_list *rows)
             strncmp(function.name, "runtime.sigreturn", 17) == 0)
             continue;
         done = function.end;
+        if (function.flags & GO_FLAG_WRITES_SP && go_row_add_crossing(&table, &function, rows))
+            continue;
         bool root = starts_a_stack(&function);
         struct go_values sp = go_values_start(&table, &function, function.sp_table);
         while (sp.to < function.end && rows->count < table.contents.bytes && go_values_next(&sp))

@@ -1,6 +1,8 @@
 /* A call pushes the return address, so that is the word below the CFA. */
 #pragma once
 
+#include "common/abi/other_stack.h"
+
 /* Offsets in the kernel's struct ucontext. */
 enum {
     UCONTEXT_FP = 120,
@@ -17,6 +19,34 @@ static inline bool step_is_past_root(const struct walk_frame *frame)
 {
     (void)frame; /* only unwind data ends a stack */
     return false;
+}
+
+/* Beside the goroutine lies how far below the top of its stack sp was; without one, sp itself. Both
+ * are there only during the call. */
+static inline bool step_to_goroutine(struct walk_frame *frame, struct unwind_row row,
+                                     struct walk_memory *memory)
+{
+    uint64_t goroutine, sp, top;
+    struct walk_frame caller = {0};
+    if (frame->interrupted || !step_read(memory, frame->sp + row.fp_offset, &goroutine) ||
+        !step_read(memory, frame->sp + row.fp_offset - 8, &sp) ||
+        (goroutine && !step_read(memory, goroutine + GOROUTINE_TOP_OFFSET, &top)))
+        return false;
+    caller.sp = (goroutine ? top - sp : sp) + row.cfa_offset;
+    if (!step_read(memory, caller.sp - 8, &caller.pc))
+        return false;
+    *frame = caller;
+    return true;
+}
+
+static inline bool step_to_c_stack(struct walk_frame *frame, struct walk_memory *memory)
+{
+    struct walk_frame caller = {.sp = frame->fp + 16};
+    if (frame->fp % 8 || !step_read(memory, frame->fp, &caller.fp) ||
+        !step_read(memory, frame->fp + 8, &caller.pc))
+        return false;
+    *frame = caller;
+    return true;
 }
 
 static inline bool step_to_caller(struct walk_frame *frame, struct unwind_row row,
@@ -38,6 +68,10 @@ static inline bool step_to_caller(struct walk_frame *frame, struct unwind_row ro
         if (!step_read(memory, frame->fp + row.cfa_offset, &caller.sp) ||
             !step_read(memory, frame->fp, &caller.fp))
             return false;
+    } else if (row.kind == ROW_GO_TO_C) {
+        return step_to_goroutine(frame, row, memory);
+    } else if (row.kind == ROW_C_TO_GO) {
+        return step_to_c_stack(frame, memory);
     } else { /* ROW_SIGNAL: the interrupted code may be on any stack */
         caller.interrupted = true;
         if (!step_read(memory, frame->sp + UCONTEXT_FP, &caller.fp) ||

@@ -14,6 +14,7 @@ struct walk_memory {
     uint64_t low, high, shift;
     /* Optional. Moves the window over the word at `address`, if that can be read. */
     bool (*reach)(struct walk_memory *memory, uint64_t address);
+    const void *context; /* for `reach` */
 };
 
 struct walk_frame {

@@ -146,6 +146,30 @@ void finish_from(struct complex_stepper *stepper, struct address_space *space,
     go_on(stepper, space, memory, registers, false, frame, stack);
 }
 
+static struct walk_memory window(uint64_t address, uint64_t bytes, const void *copy)
+{
+    return (struct walk_memory){address, address + bytes, (uintptr_t)copy - address};
+}
+
+static bool reach_other_stack(struct walk_memory *memory, uint64_t address)
+{
+    const struct raw_sample *sample = memory->context;
+    const struct other_stack *other = &sample->other;
+    const struct walk_memory windows[] = {
+        window(sample->copy.address, sample->copy.bytes, sample->stack),
+        window(other->address, other->bytes, (const char *)sample->stack + other->offset),
+        window(other->goroutine + GOROUTINE_TOP_OFFSET, 8, &other->goroutine_top),
+    };
+    for (size_t i = 0; i < LENGTH(windows); i++)
+        if (address >= windows[i].low && address < windows[i].high &&
+            windows[i].high - address >= 8) {
+            *memory = (struct walk_memory){windows[i].low, windows[i].high, windows[i].shift,
+                                           reach_other_stack, sample};
+            return true;
+        }
+    return false;
+}
+
 void finish_stack(struct complex_stepper *stepper, struct address_space *space,
                   const struct raw_sample *sample, struct stack *stack)
 {
@@ -160,8 +184,9 @@ void finish_stack(struct complex_stepper *stepper, struct address_space *space,
         return;
     }
     const struct stack_copy *copy = &sample->copy;
-    struct walk_memory memory = {copy->address, copy->address + copy->bytes,
-                                 (uintptr_t)sample->stack - copy->address};
+    struct walk_memory memory = window(copy->address, copy->bytes, sample->stack);
+    memory.reach = sample->other.bytes ? reach_other_stack : NULL;
+    memory.context = sample;
     struct walk_frame frame = walk_frame_from(&copy->registers, copy->interrupted);
     go_on(stepper, space, &memory, &copy->registers, copy->capped, &frame, stack);
 }

@@ -68,7 +68,9 @@ static bool defer(struct intake *intake, uint32_t account, struct address_space 
 {
     size_t address_bytes = sample->address_count * sizeof(uint64_t);
     size_t inner_bytes = sample->inner_count * sizeof(uint32_t);
-    size_t bytes = sizeof(struct waiting_sample) + address_bytes + inner_bytes + sample->copy.bytes;
+    size_t stack_bytes =
+        sample->other.bytes ? sample->other.offset + sample->other.bytes : sample->copy.bytes;
+    size_t bytes = sizeof(struct waiting_sample) + address_bytes + inner_bytes + stack_bytes;
     struct waiting_sample *waiting =
         intake->waiting_bytes + bytes > WAITING_MAX_BYTES ? NULL : malloc(bytes);
     if (!waiting || ARRAY_PUSH(&intake->waiting, waiting) < 0) {
@@ -84,7 +86,7 @@ static bool defer(struct intake *intake, uint32_t account, struct address_space 
     char *rest = (char *)waiting->words + address_bytes;
     if (inner_bytes)
         waiting->sample.inner_frames = memcpy(rest, sample->inner_frames, inner_bytes);
-    waiting->sample.stack = memcpy(rest + inner_bytes, sample->stack, sample->copy.bytes);
+    waiting->sample.stack = memcpy(rest + inner_bytes, sample->stack, stack_bytes);
     space->references++;
     intake->waiting_bytes += bytes;
     return true;

@@ -1,6 +1,7 @@
 /* A sample, as an engine hands it over. It may point into memory that the target can change. */
 #pragma once
 
+#include "common/abi/other_stack.h"
 #include "common/abi/record.h"
 #include "common/unwind/walker.h"
 #include "daemon/recording/books.h"
@@ -32,6 +33,7 @@ struct raw_sample {
     /* If `stack` is not NULL, the walk goes on from `copy`, in these bytes, whatever `end` is. */
     const void *stack;
     struct stack_copy copy;
+    struct other_stack other; /* also in those bytes; may be zeroed */
     /* Frames of the profile that go below the leaf, outermost first: the kernel's. With these, a
      * sample may have no addresses at all, and WALK_ROOT as its end. */
     const uint32_t *inner_frames;

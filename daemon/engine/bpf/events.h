@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "common/abi/arch.h"
+#include "common/abi/other_stack.h"
 #include ARCH_HEADER(daemon/engine/bpf/registers)
 
 #define EVENT_NAME_BYTES 16
@@ -101,6 +102,7 @@ struct event_sample {
     struct saved_registers registers;
     uint64_t stack_address;
     uint32_t stack_bytes, kernel_count;
+    struct other_stack other;
     uint64_t kernel[EVENT_KERNEL_FRAMES]; /* leaf first */
     unsigned char stack[];
 };

@@ -1,7 +1,7 @@
 /* The BPF programs. One takes a sample at each tick of a CPU's clock; the others report the births,
  * execs and exits of the processes that are covered. They use only what Linux 5.15 has. */
+#include "daemon/engine/bpf/kernel/go_stack.h"
 #include "daemon/engine/bpf/kernel/identity.h"
-#include "daemon/engine/bpf/kernel/stack.h"
 
 /* The kernel offers the helpers that read memory only to programs that say this. */
 char program_license[] SEC("license") = "Dual MIT/GPL";
@@ -40,14 +40,24 @@ static __always_inline void count_loss(struct thread_id id)
 }
 
 /* Reserves a record and copies the stack straight into it. A record's size has to be a constant, so
- * `pages` is one. The page beyond those is never written, but the verifier cannot tell. */
-static __always_inline struct event_sample *copy_stack(uint64_t address, uint64_t bytes,
-                                                       const uint64_t pages)
+ * `pages` is one. The first stack never reaches the page beyond those, but the verifier cannot
+ * tell. Another stack begins halfway. */
+static __always_inline struct event_sample *
+copy_stack(uint64_t address, uint64_t bytes, const struct other_stack *other, const uint64_t pages)
 {
     struct event_sample *sample =
         bpf_ringbuf_reserve(&ring, sizeof *sample + (pages + 1) * EVENT_PAGE_BYTES, 0);
     if (!sample)
         return NULL;
+    const uint64_t half = (pages + 1) / 2 * EVENT_PAGE_BYTES;
+    uint64_t other_bytes = other->bytes;
+    barrier_var(other_bytes);
+    sample->other = *other;
+    sample->other.offset = half;
+    if (other_bytes - 1 >= half || bytes > half ||
+        bpf_probe_read_user(sample->stack + half, (other_bytes - 1) % half + 1,
+                            (const void *)other->address))
+        sample->other.bytes = 0;
     /* Page by page, since a read fails as a whole. One that was never touched reads as zeros. The
      * barriers keep the compiler to arithmetic whose bounds older verifiers can follow. */
     uint64_t from = 0, to = ~address % EVENT_PAGE_BYTES;
@@ -66,31 +76,37 @@ static __always_inline struct event_sample *copy_stack(uint64_t address, uint64_
     return sample;
 }
 
-static __always_inline struct event_sample *reserve_sample(uint64_t address, uint64_t bytes)
+static __always_inline struct event_sample *reserve_sample(uint64_t address, uint64_t bytes,
+                                                           const struct other_stack *other)
 {
+    uint64_t room = bytes > other->bytes ? bytes : other->bytes;
+    if (other->bytes && room > EVENT_PAGE_BYTES)
+        room *= 2;
+    barrier_var(room);
     /* The last eighth is kept for births and exits, without which the books would not add up. */
     uint64_t used = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
-    if (used + 2 * bytes > settings.ring_bytes / 8 * 7)
+    if (used + 2 * room > settings.ring_bytes / 8 * 7)
         return NULL;
-    if (bytes <= EVENT_PAGE_BYTES)
-        return copy_stack(address, bytes, 1);
-    if (bytes <= 2 * EVENT_PAGE_BYTES)
-        return copy_stack(address, bytes, 2);
-    if (bytes <= 4 * EVENT_PAGE_BYTES)
-        return copy_stack(address, bytes, 4);
-    if (bytes <= 8 * EVENT_PAGE_BYTES)
-        return copy_stack(address, bytes, 8);
-    if (bytes <= 16 * EVENT_PAGE_BYTES)
-        return copy_stack(address, bytes, 16);
-    if (bytes <= 32 * EVENT_PAGE_BYTES)
-        return copy_stack(address, bytes, 32);
-    return copy_stack(address, bytes, EVENT_STACK_MAX_PAGES);
+    if (room <= EVENT_PAGE_BYTES)
+        return copy_stack(address, bytes, other, 1);
+    if (room <= 2 * EVENT_PAGE_BYTES)
+        return copy_stack(address, bytes, other, 2);
+    if (room <= 4 * EVENT_PAGE_BYTES)
+        return copy_stack(address, bytes, other, 4);
+    if (room <= 8 * EVENT_PAGE_BYTES)
+        return copy_stack(address, bytes, other, 8);
+    if (room <= 16 * EVENT_PAGE_BYTES)
+        return copy_stack(address, bytes, other, 16);
+    if (room <= 32 * EVENT_PAGE_BYTES)
+        return copy_stack(address, bytes, other, 32);
+    return copy_stack(address, bytes, other, EVENT_STACK_MAX_PAGES);
 }
 
 /* What is to be copied of the current task. */
 struct plan {
     struct saved_registers registers;
     uint64_t address, bytes;
+    struct other_stack other;
     enum sample_state state;
 };
 
@@ -124,6 +140,14 @@ __noinline int plan_sample(struct plan *plan)
     return 0;
 }
 
+__noinline int plan_second_stack(struct plan *plan)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (plan && plan->bytes)
+        plan_other_stack(task, task->mm->start_stack, plan->registers.sp, &plan->other);
+    return 0;
+}
+
 __noinline int identify_current(struct thread_id *id)
 {
     return id && identify(bpf_get_current_task_btf(), id);
@@ -144,7 +168,8 @@ int profd_sample(void *context)
     }
     struct plan plan = {0};
     plan_sample(&plan);
-    struct event_sample *sample = reserve_sample(plan.address, plan.bytes);
+    plan_second_stack(&plan);
+    struct event_sample *sample = reserve_sample(plan.address, plan.bytes, &plan.other);
     if (!sample) {
         count_loss(id);
         return 0;

@@ -24,3 +24,10 @@ static __always_inline uint64_t goroutine(const struct saved_registers *register
 {
     return registers->x[28];
 }
+
+/* None is looked for: the walker does not follow Go's changes of stack here. */
+static __always_inline uint64_t goroutine_variable(uint64_t thread_pointer)
+{
+    (void)thread_pointer;
+    return 0;
+}

@@ -22,3 +22,9 @@ static __always_inline uint64_t goroutine(const struct saved_registers *register
 {
     return registers->r14;
 }
+
+/* Where Go keeps its goroutine while C code runs, if the program has no other thread-local data. */
+static __always_inline uint64_t goroutine_variable(uint64_t thread_pointer)
+{
+    return thread_pointer - 8;
+}
