@@ -31,6 +31,7 @@ struct watched_process {
     uint64_t known_ns; /* what its clock reads unless a thread has run unseen */
     uint64_t quiet_ns; /* until then, the threads that are not hot have not run */
     uint64_t listed_ns;
+    bool has_markers; /* it uses profd.h */
     bool owes_sweep, gone;
 };
 

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "common/base/cleanup.h"
+#include "daemon/markers/markers.h"
 #include "daemon/recording/registry.h"
 #include "daemon/wall/watched.h"
 
@@ -124,6 +125,10 @@ bool watched_process_look(struct watcher *watcher, struct watched_process *watch
     watched->clock_ns = clock_ns;
     if (ran)
         check_access(watched);
+    bool had_markers = watched->has_markers;
+    watched->has_markers =
+        markers_want_times(watcher->intake->markers, watched->process.pid, &(int64_t){0});
+    watched->owes_sweep |= watched->has_markers && !had_markers;
     size_t count = 0;
     ARRAY_EACH (each, &watched->hot) {
         struct watched_thread *thread = *each;

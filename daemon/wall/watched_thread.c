@@ -136,6 +136,12 @@ static uint32_t find_kernel_node(const struct look *look)
                : profile_intern_node(profile, look->thread->account, PROFILE_NONE, frame);
 }
 
+static uint32_t read_labels(const struct look *look)
+{
+    return markers_present_labels(look->watcher->intake->markers, look->watched->process.pid,
+                                  look->thread->tid);
+}
+
 /* `reading` was taken just before; it is replaced by a later one if the thread stays blocked. */
 static enum sighting observe(struct look *look, struct sheet_reading *reading,
                              struct sheet_place *place)
@@ -148,8 +154,7 @@ static enum sighting observe(struct look *look, struct sheet_reading *reading,
         watched_account(look->watcher, thread)->wait_loss = LOSS_DENIED;
     if (result < 0 || look->call.running)
         return SEEN_RUNNING;
-    place->labels = markers_present_labels(look->watcher->intake->markers,
-                                           look->watched->process.pid, thread->tid);
+    place->labels = read_labels(look);
     enum loss loss = look->call.sp ? walk(look) : LOSS_NONE;
     struct sheet_reading after;
     bool undisturbed = read_figures(look, &after) == 0 && after.arrivals == reading->arrivals;
@@ -195,8 +200,11 @@ static void take_look(struct look *look, struct sheet_reading reading)
     bool first = !thread->begun, was_asleep = thread->sheet.asleep;
     if (!first && time_sheet_stands(&thread->sheet, &reading)) {
         time_sheet_hold(&thread->sheet, reading.time_ns);
+        struct sheet_place *wait = time_sheet_wait(&thread->sheet);
         if (thread->lacks_stack)
             retry_stack(look, reading);
+        else if (wait && !wait->labels && look->watched->has_markers)
+            wait->labels = read_labels(look); /* they may not have been readable before */
         return;
     }
     struct sheet_place place;

@@ -1,0 +1,238 @@
+"""Wall mode: each thread's whole life, by state and stack, with no harm to those that wait."""
+
+import json
+import os
+import signal
+import time
+
+import pytest
+
+from harness import procfs
+from harness.builds import compile_workload
+from harness.tolerance import assert_share
+from harness.waits import UNSAMPLED, Waits
+
+MS = 1_000_000
+
+
+@pytest.fixture(params=["signal", "bpf"])
+def engine(request):
+    """A sandbox and the options of one engine; that of signals runs as an ordinary user."""
+    box = request.getfixturevalue("bpf" if request.param == "bpf" else "restricted")
+    return box, ("--engine", request.param)
+
+
+def record(box, workload, seconds, *options):
+    box.profd("attach", workload.pid, "--mode", "wall", *options)
+    time.sleep(seconds)
+    return stop(box)
+
+
+def stop(box):
+    box.profctl("stop")
+    waits = Waits(box.snapshot())
+    waits.assert_adds_up()
+    return waits
+
+
+def wait_for_stacks(box):
+    """Until every thread has a wait with a stack, which takes the unwind rows of its modules."""
+    procfs.wait_until(lambda: all(thread.ns("blocked") > thread.ns("blocked", through=UNSAMPLED)
+                                  for thread in Waits(box.snapshot()).threads if thread.tid),
+                      "every thread's stack")
+
+
+def wait_until_asleep(pid):
+    procfs.wait_until(lambda: all(status["State"][0] == "S"
+                                  for status in procfs.thread_fields(pid).values()), "sleep")
+
+
+def switches(pid):
+    return {tid: (status["voluntary_ctxt_switches"], status["nonvoluntary_ctxt_switches"])
+            for tid, status in procfs.thread_fields(pid).items()}
+
+
+def test_a_quarter_computing_and_three_quarters_waiting(engine):
+    box, options = engine
+    workload = box.workload("waiting", "quarter")
+    thread = record(box, workload, 1.5, *options).named("quarter")
+    workload.finish()  # it has checked that no wait was interrupted
+
+    # On a busy machine, it also waits for a CPU; the workload's own cycle leaves that out.
+    cycles_ns = thread.ns("running", "blocked")
+    assert thread.ns("running") / cycles_ns == pytest.approx(0.25, abs=0.03)
+    assert thread.ns("running", through="compute") / cycles_ns > 0.18
+    assert thread.ns("blocked", through="await_events") / cycles_ns == pytest.approx(0.75, abs=0.04)
+    assert thread.commonest()[:3] == ("epoll_wait", "await_events", "quarter")
+    assert sum(wait["duration_ns"] for wait in thread.waits) == \
+        pytest.approx(thread.ns("runnable", "blocked"), rel=0.05)
+
+    row, = (row for row in json.loads(box.profctl("report", "--view", "threads", "--json").stdout)
+            ["threads"] if row["name"] == "quarter")
+    assert (row["blocked_ns"], row["runnable_ns"]) == (thread.ns("blocked"), thread.ns("runnable"))
+    assert box.ledger(workload.pid)["mode"] == "wall"
+
+
+def test_brief_waits_count_by_their_length(sandbox):
+    sandbox.profd("run", "--mode", "wall", "--rate", 1000, "--engine", "signal", "-o", "out.msgpack",
+                  "--", "sh", "-c", f"sleep 2 | {sandbox.program('waiting')} mixed > told")
+    told = dict(line.split("=") for line in (sandbox.directory / "told").read_text().split()
+                if "=" in line)
+    waits = Waits(sandbox.saved_snapshot("out.msgpack"))
+    waits.assert_adds_up()
+    thread = waits.named("mixed")
+    # A long wait lasts as long as it says, whereas a brief one is in good part CPU and run queue.
+    long_ns = thread.ns("blocked", "runnable", through="long_wait")
+    assert_share(long_ns, thread.life_ns, int(told["long_ns"]) / thread.life_ns, samples=1000)
+    assert thread.ns("blocked", through=UNSAMPLED) < 0.05 * thread.life_ns
+    assert thread.ns("blocked", through="brief_wait") > 0.5 * thread.ns("blocked",
+                                                                        through="long_wait")
+
+
+def test_threads_that_share_a_cpu_are_runnable_and_not_blocked(engine):
+    box, options = engine
+    workload = box.workload("waiting", "rivals")
+    waits = record(box, workload, 1, *options)
+    rivals = [thread for thread in waits.threads if thread.name == "rival"]
+    assert len(rivals) == 3
+    for thread in rivals:
+        assert thread.ns("runnable", through="rival") > 0.58 * thread.life_ns
+        assert thread.ns("blocked") < 0.06 * thread.life_ns
+
+
+def test_sleepers_are_never_woken_and_are_read_once(engine):
+    box, options = engine
+    workload = box.workload("waiting", "pool", 300)
+    wait_until_asleep(workload.pid)
+    before = switches(workload.pid)
+    # The main thread's start-up would be reason enough for the signal engine to arm it.
+    del before[workload.pid]
+    box.profd("attach", workload.pid, "--mode", "wall", *options)
+    wait_for_stacks(box)
+    sleepers = [thread for thread in stop(box).threads if not thread.main and thread.tid]
+    assert before.items() <= switches(workload.pid).items()
+    assert len(sleepers) == 300
+    for thread in sleepers:
+        assert thread.ns("blocked", through="stay_idle") == thread.life_ns
+        assert len(thread.waits) == 1
+
+
+BUILDS = {"usual": ((), "gcc"), "frame pointers": (("-fno-omit-frame-pointer",), "gcc"),
+          "unoptimised": (("-O0",), "gcc"), "clang": (("-fno-omit-frame-pointer",), "clang"),
+          "static": (("-static",), "gcc"), "musl": (("-fno-omit-frame-pointer",), "musl-gcc")}
+OWN_FUNCTIONS = {"take_shape", "fixed_frame", "varying_frame", "leave_old_frames", "recurse",
+                 "block_in_handler", "raise_on_other_stack"}
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_blocked_stacks_are_right_without_a_frame_pointer_to_start_from(sandbox, build):
+    flags, compiler = BUILDS[build]
+    workload = sandbox.converse(compile_workload(sandbox, "waiting", *flags, compiler=compiler),
+                                "shapes")
+    wait_until_asleep(workload.pid)
+    sandbox.profd("attach", workload.pid, "--mode", "wall")
+    wait_for_stacks(sandbox)
+    waits = stop(sandbox)
+    for name, expected in {
+            "direct": ["fixed_frame"], "pointer": ["fixed_frame"], "alloca": ["varying_frame"],
+            "deep": ["fixed_frame"] + ["recurse"] * 3001, "alloca-pointer": ["varying_frame"],
+            "handler": ["fixed_frame", "block_in_handler", "raise_on_other_stack"]}.items():
+        stack = waits.named(name).commonest()
+        own = [function for function in stack if function in OWN_FUNCTIONS]
+        if name == "alloca-pointer" and stack[-1] == "[truncated]":
+            assert own == expected  # nothing says which return address is its own
+        else:
+            assert own == expected + ["take_shape"] and stack[-1] != "[truncated]", name
+
+
+def test_go(restricted):
+    workload = restricted.workload("goroutines")
+    waits = record(restricted, workload, 0.5)
+    workload.step("alive")
+    blocked_ns = sum(thread.ns("blocked") for thread in waits.threads)
+    assert sum(thread.ns("blocked", through="main.main") for thread in waits.threads) > 400 * MS
+    assert sum(thread.ns("blocked", through="[truncated]") for thread in waits.threads) \
+        < 0.02 * blocked_ns
+
+
+def test_a_stopped_target_stays_stopped_and_is_blocked_where_it_was(engine):
+    box, options = engine
+    workload = box.workload("waiting", "rivals")
+    procfs.wait_for_cpu(workload.pid, 0.05)
+    os.kill(workload.pid, signal.SIGSTOP)
+    procfs.wait_until(lambda: all(status["State"][0] == "T" for status in
+                                  procfs.thread_fields(workload.pid).values()), "the stop")
+    box.profd("attach", workload.pid, "--mode", "wall", *options)
+    wait_for_stacks(box)
+    for thread in stop(box).threads:
+        assert thread.ns("blocked", through="main" if thread.main else "rival") == thread.life_ns
+    assert procfs.fields(workload.pid)["State"][0] == "T"
+    os.kill(workload.pid, signal.SIGCONT)
+    workload.finish()
+
+
+@pytest.mark.parametrize("mode", ["cpu", "wall"])
+def test_threads_and_children_that_come_and_go(engine, mode):
+    box, options = engine
+    workload = box.workload("waiting", "guests")
+    box.profd("attach", workload.pid, "--paused", "--children", *options)
+    box.profctl("start", "--mode", mode)
+    workload.step("done")
+    waits = stop(box) if mode == "wall" else Waits(box.snapshot())
+
+    roles = waits.snapshot["processes"]["role"]
+    main, sleeper, visitor, child = (waits.named(name)
+                                     for name in ("waiting", "renamed", "visitor", "sleep"))
+    assert [(thread.main, roles[thread.process]) for thread in (main, sleeper, visitor, child)] == \
+        [(True, "target"), (False, "target"), (False, "target"), (True, "child")]
+    assert (main.tid, main.start_ns, main.exit_ns) == (workload.pid, 0, 0)
+    assert (sleeper.start_ns, sleeper.exit_ns) == (0, 0)
+    # The thread reads the clock only once it has a CPU, and a look may have to wait for one too.
+    for end in ("start_ns", "exit_ns"):
+        assert getattr(visitor, end) == pytest.approx(
+            workload.measured[end] - waits.recording["start_unix_ns"], abs=50 * MS)
+    if mode == "cpu":
+        assert not waits.rows("portions") and not waits.rows("waits")
+        return
+    assert visitor.ns("blocked", through="long_wait") == pytest.approx(200 * MS, abs=40 * MS)
+    assert child.ns("blocked", through="clock_nanosleep") == pytest.approx(300 * MS, abs=50 * MS)
+    assert main.ns("blocked", through="expect_success") == pytest.approx(300 * MS, abs=50 * MS)
+
+
+def test_kernel_frames(bpf):
+    workload = bpf.workload("waiting", "pool")
+    wait_until_asleep(workload.pid)
+    bpf.profd("attach", workload.pid, "--mode", "wall", "--kernel")
+    wait_for_stacks(bpf)
+    stack = ";".join(reversed(stop(bpf).named("waiting").commonest()))
+    assert "pipe_read" in stack.partition(";main;")[2].partition(";read;")[2], stack
+
+
+def test_the_command_of_run_is_all_that_waits(engine):
+    box, options = engine
+    box.profd("run", "--mode", "wall", *options, "-o", "out.msgpack", "--", "sleep", "0.3")
+    thread = Waits(box.saved_snapshot("out.msgpack")).named("sleep")
+    assert thread.ns("blocked", through="clock_nanosleep") == pytest.approx(300 * MS, abs=30 * MS)
+    assert thread.ns("blocked", through="become_command") < 20 * MS
+
+
+def test_a_wait_has_its_labels_and_can_be_a_stall(engine):
+    box, options = engine
+    workload = box.workload("waiting", "turns")
+    box.profd("attach", workload.pid, "--mode", "wall", *options)
+    wait_for_stacks(box)
+    workload.step("done")
+    waits = stop(box)
+    stall, = waits.markers(kind="stall")
+    assert "long_wait" in stall.stack
+    labelled = {(waits.labels(row["labels"]).get("job"), "long_wait" in waits.stack(row["node"]))
+                for row in waits.rows("portions")
+                if row["state"] == "blocked" and row["time_ns"] > 20 * MS}
+    assert labelled - {(None, False)} == {("slow", True)}
+
+
+def test_misuse(privileged):
+    result = privileged.profd("attach", "--all", "--mode", "wall", check=False)
+    assert result.returncode == 1 and "--cgroup or --unit" in result.stderr
+    result = privileged.profd("attach", privileged.workload("waiting", "pool").pid, "--mode", "real", check=False)
+    assert result.returncode == 2 and "wall" in result.stderr
