@@ -7,10 +7,10 @@ AGENT_CFLAGS_x86_64 := -fcf-protection=none
 AGENT_CFLAGS_aarch64 := -mbranch-protection=none -mno-outline-atomics
 AGENT_CFLAGS := -I. -D_GNU_SOURCE -U_FORTIFY_SOURCE -std=gnu11 -O2 -ffreestanding -fPIE \
 	-fvisibility=hidden -fno-stack-protector -fno-stack-clash-protection $(AGENT_CFLAGS_$(ARCH)) \
-	-fno-asynchronous-unwind-tables -fno-jump-tables -mgeneral-regs-only -Wframe-larger-than=512
+	-fasynchronous-unwind-tables -fno-jump-tables -mgeneral-regs-only -Wframe-larger-than=512
 OBJCOPY ?= objcopy
 
-$(BUILD)/obj/agent/%.o: %.c | check-libraries
+$(BUILD)/obj/agent/%.o: %.c mk/agent.mk | check-libraries
 	@mkdir -p $(@D)
 	$(CC) $(AGENT_CFLAGS) $(WARNINGS) -MMD -MP -c -o $@ $<
 
@@ -20,10 +20,11 @@ $(BUILD)/obj/agent/%.o: %.S | check-libraries
 
 $(BUILD)/agent.elf: $(AGENT_OBJECTS) daemon/agent/agent.lds common/abi/agent_layout.h
 	$(CC) -I. -E -P -x c -o $(BUILD)/agent.lds daemon/agent/agent.lds
-	$(LD) -pie --no-dynamic-linker --no-undefined -e 0 -T $(BUILD)/agent.lds -o $@ $(AGENT_OBJECTS)
+	$(LD) -n -pie --no-dynamic-linker --no-undefined -e 0 -T $(BUILD)/agent.lds -o $@ $(AGENT_OBJECTS)
 
 $(BUILD)/agent.bin: $(BUILD)/agent.elf
 	$(OBJCOPY) -O binary -j .text $< $@
 
 $(BUILD)/obj/daemon/engine/signal/image.o: $(BUILD)/agent.bin
-$(BUILD)/obj/daemon/engine/signal/image.o: private ALL_CPPFLAGS += -DAGENT_IMAGE='"$(BUILD)/agent.bin"'
+$(BUILD)/obj/daemon/engine/signal/image.o: private ALL_CPPFLAGS += -DAGENT_IMAGE='"$(BUILD)/agent.bin"' \
+	-DAGENT_FILE='"$(BUILD)/agent.elf"'

@@ -30,6 +30,8 @@ TEST_PACKAGES += chromium-driver|chromium-chromedriver
 TEST_PACKAGES += g++
 TEST_PACKAGES += golang-go
 TEST_PACKAGES += libcmocka-dev
+TEST_PACKAGES += libjemalloc2
+TEST_PACKAGES += libtcmalloc-minimal4|libtcmalloc-minimal4t64
 TEST_PACKAGES += lld
 TEST_PACKAGES += llvm
 TEST_PACKAGES += mold
@@ -62,6 +64,7 @@ FUZZ_PACKAGES += xz-utils
 FUZZ_PACKAGES += libclang-rt-dev|libclang-common-14-dev
 
 BENCH_PACKAGES += google-perftools
+BENCH_PACKAGES += heaptrack
 BENCH_PACKAGES += libgoogle-perftools-dev
 BENCH_PACKAGES += linux-perf|linux-tools-generic
 BENCH_PACKAGES += llvm

@@ -11,7 +11,8 @@ SECTIONS
               agent_state = agent_start + AGENT_STATE_OFFSET; }
     ASSERT(. <= AGENT_CODE_BYTES, "the agent has outgrown its mapping")
     .got (INFO) : { *(.got*) } /* a few words that the linker reserves; one in use has a relocation */
+    .eh_frame : { *(.eh_frame*) }
     .unwanted : { *(.data*) *(.bss*) *(.plt*) *(.iplt) *(.igot*) *(.rela*) }
     ASSERT(SIZEOF(.unwanted) == 0, "the agent has a variable or a relocation")
-    /DISCARD/ : { *(.eh_frame*) *(.note*) *(.comment) *(.dyn*) *(.hash) *(.gnu.hash) *(.interp) }
+    /DISCARD/ : { *(.note*) *(.comment) *(.dyn*) *(.hash) *(.gnu.hash) *(.interp) }
 }

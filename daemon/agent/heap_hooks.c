@@ -36,8 +36,8 @@ static inline bool is_nested(uintptr_t caller)
            caller - (uintptr_t)agent_start < AGENT_CODE_BYTES;
 }
 
-static __attribute__((noinline)) uintptr_t allocate(uintptr_t a, uintptr_t b, uintptr_t c,
-                                                    enum heap_function function)
+static __attribute__((noinline)) uintptr_t profd_allocate(uintptr_t a, uintptr_t b, uintptr_t c,
+                                                          enum heap_function function)
 {
     enum heap_shape shape = heap_shape_of(function);
     uintptr_t caller = (uintptr_t)__builtin_return_address(0);
@@ -64,8 +64,8 @@ static __attribute__((noinline)) uintptr_t allocate(uintptr_t a, uintptr_t b, ui
     return result;
 }
 
-static __attribute__((noinline)) uintptr_t release(uintptr_t a, uintptr_t b, uintptr_t c,
-                                                   enum heap_function function)
+static __attribute__((noinline)) uintptr_t profd_release(uintptr_t a, uintptr_t b, uintptr_t c,
+                                                         enum heap_function function)
 {
     uint32_t place = heap_pick_up(a);
     if (place != HEAP_NOWHERE)
@@ -77,13 +77,14 @@ static inline __attribute__((always_inline)) uintptr_t
 hook(uintptr_t a, uintptr_t b, uintptr_t c, enum heap_function function, enum heap_shape shape)
 {
     if (shape >= SHAPE_REALLOC && __builtin_expect(heap_may_hold(a), 0))
-        return shape == SHAPE_FREE ? release(a, b, c, function) : allocate(a, b, c, function);
+        return shape == SHAPE_FREE ? profd_release(a, b, c, function)
+                                   : profd_allocate(a, b, c, function);
     if (shape != SHAPE_FREE) {
         uintptr_t thread = (uintptr_t)__builtin_thread_pointer();
         struct heap_counter *counter = &heap_state.counters[heap_hash(thread, HEAP_COUNTER_BITS)];
         uint64_t size_bytes = size_of(shape, a, b, c), left_bytes = counter->left_bytes;
         if (__builtin_expect(counter->thread != thread || size_bytes >= left_bytes, 0))
-            return allocate(a, b, c, function);
+            return profd_allocate(a, b, c, function);
         counter->left_bytes = left_bytes - size_bytes;
     }
     return real(function)(a, b, c);
@@ -91,7 +92,7 @@ hook(uintptr_t a, uintptr_t b, uintptr_t c, enum heap_function function, enum he
 
 #define DEFINE_HOOK(name, shape)                                                                   \
     static __attribute__((aligned(CACHE_LINE_BYTES)))                                              \
-    uintptr_t hook_##name(uintptr_t a, uintptr_t b, uintptr_t c)                                   \
+    uintptr_t profd_##name(uintptr_t a, uintptr_t b, uintptr_t c)                                  \
     {                                                                                              \
         return hook(a, b, c, HEAP_##name, SHAPE_##shape);                                          \
     }
@@ -99,7 +100,7 @@ HEAP_FUNCTIONS(DEFINE_HOOK)
 
 void heap_hooks_list(void)
 {
-#define LIST_HOOK(name, shape) heap_table.entries[HEAP_##name].hook = (uintptr_t)hook_##name;
+#define LIST_HOOK(name, shape) heap_table.entries[HEAP_##name].hook = (uintptr_t)profd_##name;
     HEAP_FUNCTIONS(LIST_HOOK)
     heap_table.magic = HEAP_TABLE_MAGIC;
 }

@@ -129,6 +129,7 @@ int child_exec(struct child *child, struct error *error)
     pthread_mutex_unlock(&child->forwarding);
     int failure = 0;
     send(child->gate, "", 1, MSG_NOSIGNAL);
+    entry_gate_close(&child->entry);
     ssize_t got = read(child->gate, &failure, sizeof failure);
     cleanup_close(&child->gate);
     return got > 0 ? error_system(error, -failure, "cannot run %s", child->name) : 0;

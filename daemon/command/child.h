@@ -6,6 +6,7 @@
 #include <signal.h>
 
 #include "common/base/error.h"
+#include "daemon/command/entry_gate.h"
 #include "daemon/command/witness.h"
 
 #define CHILD_CANNOT_EXECUTE 126
@@ -14,7 +15,8 @@
 struct child {
     pid_t pid;
     const char *name;
-    int gate; /* a byte lets it exec; back comes the exec's errno, or nothing */
+    int gate;                /* a byte lets it exec; back comes the exec's errno, or nothing */
+    struct entry_gate entry; /* if it is watched, child_exec closes it */
     struct witness witness;
     int signals;
     pthread_t forwarder;

@@ -19,14 +19,18 @@ static bool start(const struct child *child, struct oneshot *oneshot)
 static bool accompany(struct child *child, struct oneshot *oneshot, const struct sampling *options)
 {
     struct error error;
-    /* BPF takes a moment to load, and then follows an exec by itself. */
-    bool early = engine_begins_with_bpf(options), sampling = early && start(child, oneshot);
+    if (options->heap_interval_bytes)
+        entry_gate_watch(&child->entry, child->pid, child->name);
+    /* BPF takes a moment to load, and then follows an exec by itself. The heap hooks do not. */
+    bool early = engine_begins_with_bpf(options) && !options->heap_interval_bytes;
+    bool sampling = early && start(child, oneshot);
     if (child_exec(child, &error) < 0) {
         command_say("%s", error.message);
         sampling = false;
     } else if (!early) {
         sampling = start(child, oneshot);
     }
+    entry_gate_open(&child->entry);
     child_wait(child);
     if (!sampling || oneshot_finish(oneshot, &error) == 0)
         return false;

@@ -76,11 +76,8 @@ static void list_symbol(void *context, const struct module_export *export)
 /* The C library's other functions, such as strdup, are callers like any. */
 static void find_inner_code(struct allocator *allocator, const struct module *module)
 {
-    if (module_find_export(module, "__libc_start_main").st_shndx) {
-        allocator->real[HEAP_reallocarray] =
-            allocator->is_glibc ? 0 : allocator->real[HEAP_reallocarray];
+    if (module_find_export(module, "__libc_start_main").st_shndx)
         return;
-    }
     const Elf64_Phdr *segment;
     for (size_t i = 0; (segment = module_segment(module, i)); i++) {
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X) {
@@ -89,6 +86,16 @@ static void find_inner_code(struct allocator *allocator, const struct module *mo
                 allocator->bias + segment->p_vaddr + segment->p_memsz - allocator->inner_start;
         }
     }
+}
+
+/* These end in a tail call through the GOT. There they are counted, with the program as the caller.
+ */
+static void leave_out_forwarders(struct allocator *allocator, const struct module *module)
+{
+    if (allocator->is_glibc)
+        allocator->real[HEAP_reallocarray] = 0;
+    if (module_find_export(module, "tc_valloc").st_shndx)
+        allocator->real[HEAP_valloc] = allocator->real[HEAP_pvalloc] = 0;
 }
 
 /* A sampled operator new is served by malloc, which throws nothing. */
@@ -132,6 +139,7 @@ static int read_allocator(const struct library *library, struct allocator *alloc
                          "functions",
                          name);
     find_inner_code(allocator, library->module);
+    leave_out_forwarders(allocator, library->module);
     leave_out_new(allocator, reading.new_is_malloc && !strstr(name, "debug"));
     leave_out_aliases(allocator);
     module_visit_exports(library->module, list_symbol, &reading);

@@ -51,6 +51,26 @@ static bool holds_generated_code(const struct maps_entry *entry)
             strcmp(entry->path, "/memfd:" AGENT_MEMFD_NAME " (deleted)") != 0);
 }
 
+/* It is made in one piece, and then split. */
+bool address_space_is_agent(const struct maps_entry *entry)
+{
+    uint64_t bytes = entry->end - entry->start;
+    return !entry->inode && entry->access[1] != 'w' &&
+           (bytes == AGENT_TEXT_BYTES || bytes == AGENT_BYTES);
+}
+
+static int add_agent(struct address_space *space, int dir, const struct maps_entry *entry)
+{
+    struct image *image =
+        module_cache_get(space->cache, dir, &(struct maps_entry){.path = MODULE_CACHE_AGENT});
+    if (!image)
+        return -ENOMEM;
+    return ARRAY_PUSH(&space->mappings,
+                      (struct mapping){entry->start, entry->end, .bias = entry->start, image,
+                                       .has_elf = image->module != NULL, .pinned = true,
+                                       .used = image->requested});
+}
+
 int address_space_add(struct address_space *space, int dir, const struct maps_entry *entry,
                       const struct address_space *previous)
 {
@@ -61,6 +81,8 @@ int address_space_add(struct address_space *space, int dir, const struct maps_en
     if (ARRAY_RESERVE(&space->mappings, space->mappings.count + 1) < 0 ||
         ARRAY_RESERVE(&space->regions, space->mappings.count + 1) < 0)
         return -ENOMEM;
+    if (address_space_is_agent(entry))
+        return add_agent(space, dir, entry);
     struct mapping mapping = {.start = entry->start, .end = entry->end, .offset = entry->offset};
     const struct mapping *old = address_space_find(previous, entry->start);
     /* A file keeps its names when it is deleted or replaced under a running program. */

@@ -29,6 +29,7 @@ struct address_space {
 };
 
 struct address_space *address_space_create(struct module_cache *cache);
+bool address_space_is_agent(const struct maps_entry *entry);
 /* Adds an executable mapping of the process in `dir`, in address order. `previous`, which may be
  * NULL, spares opening what it has already. 0 or -ENOMEM. */
 int address_space_add(struct address_space *space, int dir, const struct maps_entry *entry,

@@ -110,6 +110,8 @@ static struct image *add_image(struct module_cache *cache, const char *path)
     return image;
 }
 
+extern const char agent_file[], agent_file_end[];
+
 /* Every 64-bit process has the same vDSO, and this one's copy is untouched. */
 static void open_vdso(struct image *image)
 {
@@ -142,7 +144,11 @@ struct image *module_cache_get(struct module_cache *cache, int dir, const struct
         return NULL;
     image->identity = identity;
     if (!entry->inode) {
-        open_vdso(image);
+        if (strcmp(entry->path, MODULE_CACHE_AGENT) == 0)
+            module_open_memory(agent_file, agent_file_end - agent_file, image->path, &image->module,
+                               NULL);
+        else
+            open_vdso(image);
         return image_hold(image);
     }
     int fd = from_memory ? -1 : safe_reopen(located);

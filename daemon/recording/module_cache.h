@@ -8,6 +8,8 @@
 #include "daemon/recording/jit.h"
 #include "daemon/target/maps.h"
 
+#define MODULE_CACHE_AGENT "[profd]" /* as a path, it stands for the agent's code */
+
 struct module_cache;
 
 /* A mapped file, the vDSO, or all the code that one process generates. */

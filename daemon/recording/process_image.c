@@ -8,7 +8,6 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "common/abi/agent_layout.h"
 #include "common/abi/pages.h"
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
@@ -101,10 +100,9 @@ static int parse_maps(struct process *process, char *text, struct address_space 
         else if (entry.access[1] == 'w' && !entry.inode && guarded)
             result =
                 ARRAY_PUSH(&process->thread_stacks, (struct stack_range){entry.start, entry.end});
-        /* The agent is no part of the program, and must not be taken for generated code. */
-        bool is_agent = !entry.inode && entry.end - entry.start == AGENT_TEXT_BYTES &&
-                        !strcmp(entry.access, "r-xp");
-        if (result == 0 && entry.access[2] == 'x' && !is_agent)
+        /* Only its heap hooks put the agent on the program's stacks. */
+        if (result == 0 && entry.access[2] == 'x' &&
+            (process->heap_state || !address_space_is_agent(&entry)))
             result = address_space_add(space, process->view, &entry, process->space);
         if (result < 0)
             return result;

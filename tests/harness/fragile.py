@@ -22,15 +22,15 @@ def assert_runs_on(workload):
     workload.step("alive")
 
 
-def cycle(sandbox, workload, samples=2):
+def cycle(sandbox, workload, samples=2, **sampling):
     """Attaches through a running daemon, takes samples, detaches, and sees the workload run on."""
     with sandbox.connect() as client:
-        client.cycle(workload.pid, samples)
+        client.cycle(workload.pid, samples, **sampling)
     assert not traces.stopped_threads(workload.pid)
     workload.step("alive")
 
 
-def kill_daemon_at_random(sandbox, workload, chance):
+def kill_daemon_at_random(sandbox, workload, chance, **sampling):
     """Starts a daemon, kills it somewhere in a run of cycles, and sees the workload run on."""
     daemon = sandbox.serve()
     with sandbox.connect() as client:
@@ -38,7 +38,7 @@ def kill_daemon_at_random(sandbox, workload, chance):
         killer.start()
         with contextlib.suppress(ConnectionError):
             while True:
-                client.cycle(workload.pid, samples=1)
+                client.cycle(workload.pid, samples=1, **sampling)
         killer.join()
     assert daemon.wait(procfs.PATIENCE_S) == -signal.SIGKILL
     assert_runs_on(workload)

@@ -13,6 +13,15 @@ enum {
 static long leak_bytes, block_bytes, churn_bytes, thread_count;
 static void *volatile sink;
 
+#ifdef OWN_MALLOC
+void *__libc_malloc(size_t bytes); /* NOLINT(bugprone-reserved-identifier) */
+
+void *malloc(size_t bytes)
+{
+    return __libc_malloc(bytes);
+}
+#endif
+
 static FRAME void leak(void)
 {
     CHECK((sink = malloc(block_bytes)));
