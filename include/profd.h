@@ -139,7 +139,7 @@ struct profd_abi_text {
 struct profd_abi_thread {
     sem_t vacant;
     int32_t pid, tid;
-    uint32_t index, session, loop;
+    uint32_t index, generation, session, loop;
     uint32_t interval_depth, label_depth, label_count; /* the innermost so many are kept */
     volatile uint8_t in_call;
     uint8_t labels_lost;
@@ -162,6 +162,7 @@ struct profd_abi_offer {
 /* Wiped in a forked child. */
 struct profd_abi_live {
     int32_t pid;
+    uint32_t generation; /* of forks; a pid may come again in another namespace */
     uint8_t gate, joining;
     struct profd_abi_seat *seat;
 };
@@ -169,7 +170,7 @@ struct profd_abi_live {
 struct profd_abi_process {
     uint32_t version, strangers; /* in every version. The second: modules that could not join in */
     uint8_t gate;                /* 0, or the serial of the offer */
-    uint32_t session, thread_count, key;
+    uint32_t generation, session, thread_count, key;
     int32_t shown_fd_plus_1; /* a memfd of its own, for profd to open */
     int32_t failure;         /* the errno of the last attempt to get a seat */
     uint64_t libc, main_stack_top;
@@ -227,7 +228,8 @@ struct profd_abi_process *profd_abi_state_1;
 #define PROFD_ABI_GET_SECCOMP 21L
 
 #define PROFD_ABI_SHOWN_POSITION 0x70726f6664L /* tells the memfd from a reuse of its number */
-#define PROFD_ABI_SPARE_BYTES 16384            /* of a ring, for what must not be lost */
+#define PROFD_ABI_MARKER_SPARE_BYTES (PROFD_ABI_RING_BYTES / 4) /* a flood leaves labels room */
+#define PROFD_ABI_SPARE_BYTES 16384 /* of a ring, for what must not be lost */
 
 PROFD_ABI_INLINE int profd_attached(void)
 {
@@ -359,9 +361,10 @@ PROFD_ABI_RARE void profd_abi_awaken(struct profd_abi_process *process)
     int32_t pid = (int32_t)profd_abi_syscall(SYS_getpid);
     if (!process->offer.children && process->offer.pid != pid)
         PROFD_ABI_STORE(process->gate, 0);
-    if (!PROFD_ABI_LOAD(process->live->pid))
-        profd_abi_close_shown(process);
     PROFD_ABI_STORE(process->live->pid, pid);
+    if (PROFD_ABI_SWAP(process->live->generation, 0, PROFD_ABI_ADD(process->generation) + 1) &&
+        !PROFD_ABI_LOAD(process->live->seat))
+        profd_abi_close_shown(process);
 }
 
 PROFD_ABI_RARE struct profd_abi_process *profd_abi_create(uint64_t *spare_word)
@@ -458,7 +461,7 @@ PROFD_ABI_RARE struct profd_abi_thread *profd_abi_enrol(struct profd_abi_process
                                                         struct profd_abi_thread *thread)
 {
     int saved_errno = errno, clock = 0;
-    if (!PROFD_ABI_LOAD(process->live->pid))
+    if (!PROFD_ABI_LOAD(process->live->generation))
         profd_abi_awaken(process);
     if (!thread && (thread = profd_abi_claim(process)) != NULL &&
         (pthread_getspecific(process->key) || pthread_setspecific(process->key, thread) != 0)) {
@@ -468,7 +471,8 @@ PROFD_ABI_RARE struct profd_abi_thread *profd_abi_enrol(struct profd_abi_process
     if (thread && !thread->in_call) {
         /* The id of a thread's clock holds that of the thread, and takes no system call. */
         profd_abi_thread_clock(pthread_self(), &clock);
-        thread->ring = thread->pid == process->live->pid ? thread->ring : NULL;
+        thread->ring = thread->generation == process->live->generation ? thread->ring : NULL;
+        thread->generation = process->live->generation;
         thread->session = 0;
         PROFD_ABI_STORE(thread->tid, ~(clock >> 3));
         PROFD_ABI_STORE(thread->pid, process->live->pid);
@@ -487,7 +491,8 @@ PROFD_ABI_INLINE struct profd_abi_thread *profd_abi_enter(void)
     if (!process)
         return NULL;
     thread = (struct profd_abi_thread *)pthread_getspecific(process->key);
-    if (__builtin_expect(!thread || thread->pid != PROFD_ABI_LOAD(process->live->pid), 0) &&
+    if (__builtin_expect(!thread || thread->generation != PROFD_ABI_LOAD(process->live->generation),
+                         0) &&
         (thread = profd_abi_enrol(process, thread)) == NULL)
         return NULL;
     if (__builtin_expect(thread->in_call, 0)) {
@@ -682,7 +687,7 @@ PROFD_ABI_CALLED void profd_abi_mark(int kind, const char *name, uint32_t key)
     if (now_ns) {
         int told = profd_abi_put(
             thread->ring, now_ns, kind, kind == PROFD_ABI_BEGIN ? thread->interval_depth : key,
-            name, profd_abi_measure(name, PROFD_ABI_TEXT_BYTES), PROFD_ABI_SPARE_BYTES);
+            name, profd_abi_measure(name, PROFD_ABI_TEXT_BYTES), PROFD_ABI_MARKER_SPARE_BYTES);
         if (!told)
             thread->ring->troubles[PROFD_ABI_FULL]++;
         if (kind == PROFD_ABI_BEGIN) {
@@ -746,7 +751,7 @@ profd_abi_mark_stack(const char *name, struct profd_abi_frame *frame)
         frame->capped = stack_bytes > PROFD_ABI_STACK_BYTES;
         stack_bytes = frame->capped ? PROFD_ABI_STACK_BYTES : stack_bytes;
         bytes = sizeof *event + PROFD_ABI_PADDED(length) + sizeof *frame + stack_bytes;
-        event = profd_abi_reserve(thread->ring, bytes, PROFD_ABI_SPARE_BYTES);
+        event = profd_abi_reserve(thread->ring, bytes, PROFD_ABI_MARKER_SPARE_BYTES);
         if (event) {
             char *next = (char *)(event + 1) + PROFD_ABI_PADDED(length);
             uint64_t *words = (uint64_t *)(void *)(next + sizeof *frame);

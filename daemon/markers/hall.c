@@ -13,6 +13,7 @@
 #include <sys/resource.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/clock.h"
 
 static int furnish(struct hall *hall)
 {
@@ -46,6 +47,7 @@ int hall_create(struct hall **result)
     if (!hall)
         return -ENOMEM;
     hall->fd = -1;
+    hall->created_ns = clock_now_ns();
     int failure = furnish(hall);
     if (failure < 0)
         hall_destroy(hall);

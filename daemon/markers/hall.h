@@ -11,6 +11,7 @@ struct hall {
     int fd;
     struct profd_abi_lobby *lobby;
     struct profd_abi_offer offer; /* with `path` and `link` */
+    uint64_t created_ns;
     uint32_t seat_count, arrivals;
     bool admitted[PROFD_ABI_SEATS];
 };

@@ -6,7 +6,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
-#include "daemon/markers/source.h"
+#include "daemon/markers/speaker.h"
 
 #define FIRST_SEARCH_NS (10 * NS_PER_MS) /* many processes are gone by then */
 #define SEARCH_INTERVAL_NS (500 * NS_PER_MS)
@@ -28,13 +28,13 @@ struct candidate {
 };
 
 struct markers {
-    struct source_context context;
+    struct speaker_context context;
     struct roster *roster;
     ARRAY(struct candidate) candidates;
     size_t known_records;
-    ARRAY(struct source *) sources;
-    struct map source_index; /* the newest of each pid */
-    size_t read_bytes;       /* the most that a ring held at the last drain */
+    ARRAY(struct speaker *) speakers;
+    struct map speaker_index; /* the newest of each pid */
+    size_t read_bytes;        /* the most that a ring held at the last drain */
     uint64_t busy_ns;
     bool begun, stopped;
 };
@@ -44,21 +44,21 @@ static struct intake *intake_of(const struct markers *markers)
     return markers->context.journal.intake;
 }
 
-static struct source *find_source(const struct markers *markers, pid_t pid)
+static struct speaker *find_speaker(const struct markers *markers, pid_t pid)
 {
-    uint32_t index = map_get(&markers->source_index, pid);
-    return index == MAP_ABSENT ? NULL : markers->sources.items[index];
+    uint32_t index = map_get(&markers->speaker_index, pid);
+    return index == MAP_ABSENT ? NULL : markers->speakers.items[index];
 }
 
-static struct source *add_source(struct markers *markers, pid_t pid, uint64_t state)
+static struct speaker *add_speaker(struct markers *markers, pid_t pid, uint64_t state)
 {
-    struct source *source = source_create(&markers->context, pid, state);
-    if (source && ARRAY_PUSH(&markers->sources, source) < 0)
-        source_destroy(TAKE(source));
-    if (source)
-        map_put(&markers->source_index, pid, markers->sources.count - 1);
+    struct speaker *speaker = speaker_create(&markers->context, pid, state);
+    if (speaker && ARRAY_PUSH(&markers->speakers, speaker) < 0)
+        speaker_destroy(TAKE(speaker));
+    if (speaker)
+        map_put(&markers->speaker_index, pid, markers->speakers.count - 1);
     markers->busy_ns = clock_now_ns();
-    return source;
+    return speaker;
 }
 
 static bool is_covered(const struct markers *markers, pid_t pid)
@@ -74,16 +74,16 @@ static void admit_arrivals(struct markers *markers)
     for (int i = 0; i < PROFD_ABI_SEATS && markers->context.hall &&
                     hall_admit(markers->context.hall, &arrival);
          i++) {
-        struct source *source = find_source(markers, arrival.pid);
-        if (source &&
-            (source->channel.seat || source->ended_ns || !process_image_stands(&source->image)))
-            source_let_go(TAKE(source), arrival.joined_ns);
-        source = source ?: add_source(markers, arrival.pid, 0);
-        if (source)
-            source_seat(source, &arrival);
-        if (source && !is_covered(markers, arrival.pid)) {
-            channel_close(&source->channel);
-            source_let_go(source, arrival.joined_ns);
+        struct speaker *speaker = find_speaker(markers, arrival.pid);
+        if (speaker &&
+            (speaker->channel.seat || speaker->ended_ns || !process_image_stands(&speaker->image)))
+            speaker_end(TAKE(speaker), arrival.joined_ns);
+        speaker = speaker ?: add_speaker(markers, arrival.pid, 0);
+        if (speaker)
+            speaker_seat(speaker, &arrival);
+        if (speaker && !is_covered(markers, arrival.pid)) {
+            channel_close(&speaker->channel);
+            speaker_end(speaker, arrival.joined_ns);
         }
     }
 }
@@ -93,8 +93,8 @@ static bool search(struct markers *markers, struct candidate *candidate, uint64_
 {
     uint64_t longest_ns = markers->context.wide ? WIDE_SEARCH_INTERVAL_NS : SEARCH_INTERVAL_NS;
     candidate->due_ns = now_ns + MIN((now_ns - candidate->since_ns) / SEARCH_AGE_SHARE, longest_ns);
-    const struct source *source = find_source(markers, candidate->pid);
-    if (source && !source->ended_ns) {
+    const struct speaker *speaker = find_speaker(markers, candidate->pid);
+    if (speaker && !speaker->ended_ns) {
         candidate->since_ns = now_ns; /* should it call exec, the next program is soon found */
         candidate->cpu_ns = 0;
         return true;
@@ -104,15 +104,14 @@ static bool search(struct markers *markers, struct candidate *candidate, uint64_
         return cpu_ns != 0;
     candidate->cpu_ns = cpu_ns;
     const struct credentials *owner = &markers->context.processes->owner;
-    uint64_t state = source_detect(&markers->context, candidate->pid);
+    uint64_t state = speaker_detect(&markers->context, candidate->pid);
     if (state && access_check(owner, candidate->pid, NULL) == 0)
-        add_source(markers, candidate->pid, state);
+        add_speaker(markers, candidate->pid, state);
     return true;
 }
 
-static void search_candidates(struct markers *markers, uint64_t now_ns)
+static void add_candidates(struct markers *markers, const struct books *books, uint64_t now_ns)
 {
-    const struct books *books = intake_of(markers)->books;
     for (; markers->known_records < books->processes.count; markers->known_records++) {
         struct candidate candidate = {books->processes.items[markers->known_records].pid,
                                       .since_ns = now_ns};
@@ -120,6 +119,11 @@ static void search_candidates(struct markers *markers, uint64_t now_ns)
         if (candidate.pid > 0 && clock_getcpuclockid(candidate.pid, &candidate.clock) == 0)
             ARRAY_PUSH(&markers->candidates, candidate);
     }
+}
+
+static void search_candidates(struct markers *markers, uint64_t now_ns)
+{
+    add_candidates(markers, intake_of(markers)->books, now_ns);
     size_t count = 0;
     ARRAY_EACH (candidate, &markers->candidates)
         if (now_ns < candidate->due_ns || search(markers, candidate, now_ns))
@@ -134,52 +138,54 @@ static void catch_up(struct markers *markers)
     if (markers->begun || markers->stopped)
         return;
     search_candidates(markers, clock_now_ns());
-    ARRAY_EACH (source, &markers->sources)
-        source_look(*source, clock_now_ns());
+    ARRAY_EACH (speaker, &markers->speakers)
+        speaker_look(*speaker, clock_now_ns());
     markers->begun = true;
 }
 
-static void record_name(struct markers *markers, const struct source *source)
+static void record_name(struct markers *markers, const struct speaker *speaker)
 {
     struct journal *journal = &markers->context.journal;
-    const struct track_owner *owner = &source->owner;
+    const struct track_owner *owner = &speaker->owner;
     if (owner->name.length)
         journal_name_process(journal, journal_record(journal, owner->pid, owner->command),
                              &owner->name);
 }
 
-/* A stall's last samples may be waiting for unwind rows. */
+/* An ended speaker stays until the engine has drained past its end, and its samples are stored. */
 static void sweep(struct markers *markers, bool all)
 {
+    const struct intake *intake = intake_of(markers);
     size_t count = 0;
-    ARRAY_EACH (source, &markers->sources) {
-        if (all || ((*source)->ended_ns && !intake_of(markers)->waiting.count)) {
-            source_let_go(*source, 0);
-            record_name(markers, *source);
-            source_destroy(*source);
+    ARRAY_EACH (speaker, &markers->speakers) {
+        if (all || ((*speaker)->ended_ns && (*speaker)->ended_ns <= intake->drain_ns &&
+                    !intake->waiting.count)) {
+            speaker_let_go(*speaker);
+            record_name(markers, *speaker);
+            speaker_destroy(*speaker);
         } else {
-            markers->sources.items[count++] = *source;
+            markers->speakers.items[count++] = *speaker;
         }
     }
-    if (count == markers->sources.count)
+    if (count == markers->speakers.count)
         return;
-    markers->sources.count = count;
-    map_deinit(&markers->source_index);
+    markers->speakers.count = count;
+    map_deinit(&markers->speaker_index);
     for (size_t i = 0; i < count; i++)
-        map_put(&markers->source_index, markers->sources.items[i]->owner.pid, i);
+        map_put(&markers->speaker_index, markers->speakers.items[i]->owner.pid, i);
 }
 
 /* A process's events must not come before the roster knows it, or it would be entered twice. */
 static void enrol_arrivals(struct markers *markers)
 {
-    ARRAY_EACH (source, &markers->sources) {
-        if (!(*source)->looked_ns && !markers->roster->relieved &&
-            markers->roster->context.children &&
-            !roster_find(markers->roster, (*source)->owner.pid)) {
-            roster_search(markers->roster, true);
-            return;
-        }
+    struct roster *roster = markers->roster;
+    bool unknown = false;
+    ARRAY_EACH (speaker, &markers->speakers) {
+        unknown |= !(*speaker)->enrolled && !roster_find(roster, (*speaker)->owner.pid);
+        (*speaker)->enrolled = true;
     }
+    if (unknown && !roster->relieved && roster->context.children)
+        roster_search(roster, true);
 }
 
 void markers_drain(struct markers *markers, bool thorough)
@@ -191,18 +197,18 @@ void markers_drain(struct markers *markers, bool thorough)
     search_candidates(markers, now_ns);
     enrol_arrivals(markers);
     markers->read_bytes = 0;
-    ARRAY_EACH (each, &markers->sources) {
-        struct source *source = *each;
-        if (thorough || now_ns >= source->looked_ns + LOOK_INTERVAL_NS ||
-            (source->offered && !source->channel.seat))
-            source_look(source, now_ns);
-        size_t bytes = source_read(source, intake_of(markers)->drain_ns);
+    ARRAY_EACH (each, &markers->speakers) {
+        struct speaker *speaker = *each;
+        if (thorough || now_ns >= speaker->looked_ns + LOOK_INTERVAL_NS ||
+            (speaker->offered && !speaker->channel.seat))
+            speaker_look(speaker, now_ns);
+        size_t bytes = speaker_read(speaker, intake_of(markers)->drain_ns);
         markers->read_bytes = MAX(markers->read_bytes, bytes);
-        markers->busy_ns = bytes || source->has_loop ? now_ns : markers->busy_ns;
+        markers->busy_ns = bytes || speaker->has_loop ? now_ns : markers->busy_ns;
         if (!thorough)
             continue;
-        record_name(markers, source);
-        ARRAY_EACH (track, &source->tracks)
+        record_name(markers, speaker);
+        ARRAY_EACH (track, &speaker->tracks)
             if (*track)
                 track_settle(*track);
     }
@@ -211,7 +217,7 @@ void markers_drain(struct markers *markers, bool thorough)
 
 uint64_t markers_interval_ns(const struct markers *markers)
 {
-    if (!markers->sources.count)
+    if (!markers->speakers.count)
         return UINT64_MAX;
     if (markers->read_bytes > HURRIED_BYTES)
         return HURRIED_INTERVAL_NS;
@@ -240,9 +246,9 @@ void markers_stop(struct markers *markers)
         return;
     admit_arrivals(markers);
     markers->stopped = true;
-    ARRAY_EACH (source, &markers->sources) {
-        offer_withdraw(*source);
-        source_let_go(*source, clock_now_ns());
+    ARRAY_EACH (speaker, &markers->speakers) {
+        offer_withdraw(*speaker);
+        speaker_let_go(*speaker);
     }
     hall_destroy(TAKE(markers->context.hall));
 }
@@ -251,7 +257,7 @@ void markers_close(struct markers *markers)
 {
     markers_stop(markers);
     sweep(markers, true);
-    ARRAY_FREE(&markers->sources);
+    ARRAY_FREE(&markers->speakers);
     ARRAY_FREE(&markers->candidates);
     live_walker_deinit(&markers->context.walker);
 }
@@ -265,58 +271,59 @@ void markers_destroy(struct markers *markers)
 bool markers_want_times(struct markers *markers, pid_t pid, int64_t *clock_offset_ns)
 {
     catch_up(markers);
-    const struct source *source = find_source(markers, pid);
-    *clock_offset_ns = source ? source->owner.clock_offset_ns : 0;
-    return source && source->offered;
+    const struct speaker *speaker = find_speaker(markers, pid);
+    *clock_offset_ns = speaker ? speaker->owner.clock_offset_ns : 0;
+    return speaker && speaker->offered;
 }
 
-/* The source that tells of a process's labels at that time, or NULL. */
-static struct source *source_at(struct markers *markers, pid_t pid, uint64_t time_ns)
+/* The speaker that tells of a process's labels at that time, or NULL. */
+static struct speaker *speaker_at(struct markers *markers, pid_t pid, uint64_t time_ns)
 {
     catch_up(markers);
-    struct source *source = find_source(markers, pid);
-    if (!source || (source->ended_ns && time_ns > source->ended_ns))
+    struct speaker *speaker = find_speaker(markers, pid);
+    if (!speaker || (speaker->ended_ns && time_ns > speaker->ended_ns))
         return NULL;
-    if (source->offered && !source->channel.seat && source->looked_ns + NS_PER_MS < time_ns)
-        source_look(source, clock_now_ns()); /* it may be showing a memfd by now */
-    return source;
+    if (speaker->offered && !speaker->channel.seat && speaker->looked_ns + NS_PER_MS < time_ns)
+        speaker_look(speaker, clock_now_ns()); /* it may be showing a memfd by now */
+    return speaker;
 }
 
 uint32_t markers_labels(struct markers *markers, pid_t pid, pid_t tid, uint64_t time_ns)
 {
-    struct source *source = source_at(markers, pid, time_ns);
-    return source ? source_labels(source, tid, time_ns) : 0;
+    struct speaker *speaker = speaker_at(markers, pid, time_ns);
+    return speaker ? speaker_labels(speaker, tid, time_ns) : 0;
 }
 
 uint32_t markers_present_labels(struct markers *markers, pid_t pid, pid_t tid)
 {
-    struct source *source = source_at(markers, pid, clock_now_ns());
-    return source ? source_present_labels(source, tid) : 0;
+    struct speaker *speaker = speaker_at(markers, pid, clock_now_ns());
+    return speaker ? speaker_present_labels(speaker, tid) : 0;
 }
 
 void markers_depart(struct markers *markers, pid_t pid, uint64_t time_ns,
                     struct address_space *space)
 {
     admit_arrivals(markers);
-    struct source *source = find_source(markers, pid);
-    if (!source || !source->channel.seat || source->joined_ns > time_ns)
+    struct speaker *speaker = find_speaker(markers, pid);
+    if (!speaker || !speaker->channel.seat || speaker->joined_ns > time_ns)
         return;
     if (space) {
-        address_space_release(source->image.space);
-        source->image.space = address_space_hold(space);
+        address_space_release(speaker->image.space);
+        speaker->image.space = address_space_hold(space);
     }
-    source_let_go(source, time_ns);
+    speaker_end(speaker, time_ns);
 }
 
 void markers_see(struct markers *markers, uint32_t account, uint64_t time_ns, uint32_t node,
                  uint64_t weight_ns)
 {
-    if (!markers->sources.count)
+    if (!markers->speakers.count)
         return;
     const struct books *books = intake_of(markers)->books;
     const struct books_account *thread = &books->accounts.items[account];
-    const struct source *source = find_source(markers, books->processes.items[thread->process].pid);
-    struct track *track = source ? source_find_track(source, thread->tid) : NULL;
+    const struct speaker *speaker =
+        find_speaker(markers, books->processes.items[thread->process].pid);
+    struct track *track = speaker ? speaker_find_track(speaker, thread->tid) : NULL;
     if (track && track->loop)
         stalls_see(&track->stalls, (struct stall_sighting){time_ns, weight_ns, node});
 }
@@ -332,16 +339,16 @@ void markers_add(struct markers *markers, const char *name)
 size_t markers_bytes(const struct markers *markers)
 {
     size_t bytes = journal_bytes(&markers->context.journal);
-    ARRAY_EACH (source, &markers->sources)
-        bytes += sizeof **source + (*source)->tracks.count * sizeof(struct track);
+    ARRAY_EACH (speaker, &markers->speakers)
+        bytes += sizeof **speaker + (*speaker)->tracks.count * sizeof(struct track);
     return bytes;
 }
 
 int markers_publish(const struct markers *markers, struct profile *copy, bool rows)
 {
     int result = journal_publish(&markers->context.journal, copy, rows);
-    ARRAY_EACH (source, &markers->sources)
-        ARRAY_EACH (track, &(*source)->tracks)
+    ARRAY_EACH (speaker, &markers->speakers)
+        ARRAY_EACH (track, &(*speaker)->tracks)
             if (result == 0 && rows && *track)
                 result = track_publish(*track, copy);
     return result;
@@ -350,10 +357,11 @@ int markers_publish(const struct markers *markers, struct profile *copy, bool ro
 void markers_cut(struct markers *markers, struct cut *cut)
 {
     journal_deinit(&markers->context.journal);
+    add_candidates(markers, &cut->old_books, clock_now_ns());
     markers->known_records = cut->books->processes.count;
-    ARRAY_EACH (source, &markers->sources) {
-        (*source)->refused = false; /* the new window gets its own note */
-        ARRAY_EACH (track, &(*source)->tracks)
+    ARRAY_EACH (speaker, &markers->speakers) {
+        (*speaker)->refused = false; /* the new window gets its own note */
+        ARRAY_EACH (track, &(*speaker)->tracks)
             if (*track)
                 track_cut(*track, cut);
     }

@@ -18,21 +18,34 @@ void stalls_deinit(struct stalls *stalls)
     ARRAY_FREE(&stalls->sightings);
 }
 
+/* Joins neighbours, into a quarter as many of about equal weight. The heavier stands for both. */
+static void thin_out(struct stalls *stalls)
+{
+    uint64_t total_ns = 0;
+    ARRAY_EACH (each, &stalls->sightings)
+        total_ns += each->weight_ns;
+    struct stall_sighting *last = stalls->sightings.items;
+    for (size_t i = 1; i < stalls->sightings.count; i++) {
+        struct stall_sighting next = stalls->sightings.items[i];
+        uint64_t sum_ns = last->weight_ns + next.weight_ns;
+        if (last->weight_ns > total_ns / (MAX_SIGHTINGS / 4)) {
+            *++last = next;
+            continue;
+        }
+        *last = next.weight_ns > last->weight_ns ? next : *last;
+        last->weight_ns = sum_ns;
+    }
+    stalls->sightings.count = last + 1 - stalls->sightings.items;
+}
+
 void stalls_see(struct stalls *stalls, struct stall_sighting sighting)
 {
-    struct stall_sighting *items = stalls->sightings.items;
-    if (stalls->sightings.count == MAX_SIGHTINGS) {
-        stalls->sightings.count /= 2;
-        for (size_t i = 0; i < stalls->sightings.count; i++) {
-            uint64_t weight_ns = items[2 * i].weight_ns + items[2 * i + 1].weight_ns;
-            items[i] = items[2 * i + (items[2 * i + 1].weight_ns >= items[2 * i].weight_ns)];
-            items[i].weight_ns = weight_ns;
-        }
-    }
+    if (stalls->sightings.count == MAX_SIGHTINGS)
+        thin_out(stalls);
     if (ARRAY_PUSH(&stalls->sightings, sighting) < 0)
         return;
     /* One that has waited for unwind rows comes late. */
-    items = stalls->sightings.items;
+    struct stall_sighting *items = stalls->sightings.items;
     size_t i = stalls->sightings.count - 1;
     for (; i && items[i - 1].time_ns > sighting.time_ns; i--)
         items[i] = items[i - 1];
@@ -58,7 +71,8 @@ static struct run heaviest_run(struct run all)
     struct run best = {all.first, all.first}, run = best;
     for (const struct stall_sighting *next = all.first; next < all.end; next++) {
         if (next > run.first &&
-            next->time_ns - next[-1].time_ns > RUN_SPACING * next->weight_ns + RUN_SLACK_NS)
+            next->time_ns - next[-1].time_ns >
+                RUN_SPACING * MAX(next->weight_ns, next[-1].weight_ns) + RUN_SLACK_NS)
             run = (struct run){next};
         run.end = next + 1;
         run.weight_ns += next->weight_ns;

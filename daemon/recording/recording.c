@@ -9,6 +9,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
+#include "daemon/markers/hall.h"
 #include "daemon/markers/markers.h"
 #include "daemon/recording/registry.h"
 #include "daemon/wall/balance.h"
@@ -41,6 +42,11 @@ static int describe(struct recording *recording, const struct attach_request *re
         .mode = request->sampling.wall ? MODE_WALL : MODE_CPU,
     };
     recording->start_ns = clock_now_ns();
+    /* A command that is running already may have made markers. */
+    if (request->hall && *request->hall && !engine_begins_with_bpf(&request->sampling)) {
+        profile->recording.start_unix_ns -= recording->start_ns - (*request->hall)->created_ns;
+        recording->start_ns = (*request->hall)->created_ns;
+    }
     return profile->strings.failure;
 }
 

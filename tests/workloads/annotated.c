@@ -24,7 +24,7 @@ static void nap(int64_t ns)
 
 FRAME static void descend(int depth) // NOLINT(misc-no-recursion)
 {
-    volatile char frame[200];
+    volatile char frame[64];
     frame[0] = 0;
     if (depth)
         descend(depth - 1);
@@ -104,10 +104,24 @@ static void *stay_labelled(void *unused)
     return unused;
 }
 
+FRAME static void nap_labelled(void)
+{
+    profd_label_push("phase", "nap");
+    nap(10 * MILLISECOND_NS);
+    profd_label_pop();
+}
+
+static void *doze(void *unused)
+{
+    for (; undisturbed(); nap(3 * MILLISECOND_NS))
+        nap_labelled();
+    return unused;
+}
+
 /* Labels that change every few microseconds, beside a thread that set its own once. */
 static void labels(void)
 {
-    pthread_t thread = start_thread(stay_labelled, NULL);
+    pthread_t thread = start_thread(stay_labelled, NULL), dozer = start_thread(doze, NULL);
     profd_label_push("endpoint", "none");
     profd_label_push("tenant", "acme");
     while (undisturbed()) {
@@ -121,6 +135,7 @@ static void labels(void)
         }
     }
     join_thread(thread);
+    join_thread(dozer);
 }
 
 FRAME static void wait_for_disk(int64_t ns)
