@@ -36,8 +36,8 @@ static int parse_address(const char *text, void *field, struct error *error)
 }
 
 static const struct option_spec keys[] = {
-    {"listen", 0, "[ADDRESS:]PORT", parse_address, FIELD(address),
-     "where to serve (" LOOPBACK ":" DEFAULT_PORT "); port 0 picks a free one"},
+    {"listen", 0, "ADDRESS", parse_address, FIELD(address),
+     "IP:PORT, or a port on loopback, where 0 picks a free one (" LOOPBACK ":" DEFAULT_PORT ")"},
     {"token-file", 0, "FILE", config_parse_path, FIELD(token_file),
      "holds the token that every request must carry; read at each reload"},
     {"timeout", 0, "TIME", option_duration, FIELD(timeout_ns),

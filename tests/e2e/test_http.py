@@ -205,6 +205,7 @@ def test_it_is_off_by_default_and_then_on_loopback(fleet):
         fleet.sections["http"] = {**section, "listen": listen}
         fleet.reload()
         assert internet_sockets(fleet.daemon.pid) == [f"0100007F:{fleet.address[1]:04X}"]
+        assert fleet.address[1] != 6061
     del fleet.sections["http"]
     fleet.reload()
     assert internet_sockets(fleet.daemon.pid) == []
