@@ -68,7 +68,9 @@ static int show_history(struct top *top, struct error *error)
     int result =
         source_load(&source, NULL, &profile, error) ?: top_model_update(&top->model, &profile);
     uint64_t now_ns = clock_now_ns();
-    bool live = result < 0 || profile.recording.running;
+    const struct source *asked = top->source;
+    bool moves = !asked->history.at.kind && asked->filter.until.kind <= MOMENT_BEFORE_END;
+    bool live = result < 0 || profile.recording.running || (source.from_history && moves);
     top->reread_ns = live ? now_ns + MAX(top->interval_ns, (now_ns - begun_ns) * HISTORY_SHARE) : 0;
     if (result == 0)
         error_set(&top->screen.state, 0, live ? "live" : source.from_history ? "history" : "ended");

@@ -9,6 +9,7 @@
 #include "common/base/clock.h"
 #include "common/history/gaps.h"
 #include "common/history/overlap.h"
+#include "common/history/seams.h"
 #include "common/history/window_reader.h"
 #include "common/profile/merge.h"
 #include "common/view/amount.h"
@@ -32,6 +33,7 @@ struct reading {
     size_t service_count;       /* that have a window in the range */
     struct overlap overlap;
     struct merger merger;
+    struct map seams;
     bool lacks_waits; /* some window is of CPU time alone */
     size_t unreadable;
     struct error causes[MAX_NAMED_FILES];
@@ -50,6 +52,7 @@ static void reading_deinit(struct reading *reading)
     free(reading->parts);
     overlap_deinit(&reading->overlap);
     merger_deinit(&reading->merger);
+    map_deinit(&reading->seams);
 }
 
 static int add_open_windows(struct windows *windows, const open_windows *open)
@@ -153,7 +156,13 @@ static int take_window(void *context, const struct window *window, struct profil
     part->cpu_ns += profile_weight(profile);
     if (reading->merger.profile.notes.count >= MAX_WINDOW_NOTES)
         profile->notes.count = 0;
-    return merger_add(&reading->merger, profile, error);
+    int result = merger_add(&reading->merger, profile, error);
+    uint64_t seam_ns =
+        profile->recording.start_unix_ns - reading->merger.profile.recording.start_unix_ns;
+    return result
+               ?: map_get(&reading->seams, seam_ns) == MAP_ABSENT
+                  ? map_put(&reading->seams, seam_ns, 0)
+                  : 0;
 }
 
 /* Names the services in the title, and gives their shares, largest first. */
@@ -226,7 +235,7 @@ int history_read(const struct history_range *range, open_windows *open, struct p
     if (result == 0 && !reading.merger.count)
         return error_set(error, -ENODATA, "no window of that range can be read: %s",
                          reading.causes[0].message);
-    result = result ?: merger_finish(&reading.merger, profile, error) ?: explain(&reading, profile, &most_held_ns);
+    result = result ?: merger_finish(&reading.merger, profile, error) ?: seams_join_markers(profile, &reading.seams) ?: explain(&reading, profile, &most_held_ns);
     if (held_ns)
         *held_ns = most_held_ns;
     return result == -ENOMEM ? error_system(error, result, "cannot read the history") : result;

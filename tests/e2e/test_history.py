@@ -11,6 +11,7 @@ import time
 import pytest
 
 from harness import procfs
+from harness.annotations import Annotations
 from harness.history import History, private_copy, span, stamp, unpack
 from harness.refusal import assert_refused
 from harness.sandbox import Sandbox
@@ -307,3 +308,57 @@ def test_history_is_not_shown_to_other_users(machine):
 
     assert "history" not in json.loads(as_nobody("status", "--json").stdout)
     assert_refused(as_nobody("report", "--history", history.directory), "private to its owner")
+
+
+def test_the_heap_is_live_once_and_allocated_once_over_windows(box):
+    def megabytes(metric, *selection):
+        stacks = history.folded("--metric", metric, *selection)
+        return stacks.through("leak") / 2**20
+
+    history, workload = keep(box, "leaky", 40, 1 << 20, 1, lines="heap = 4K", window="100ms")
+    procfs.wait_until(lambda: workload.step("done") or megabytes("heap-live"), "the hooks")
+    history.wait_for_windows("app", 2)
+    before, between = megabytes("heap-live"), time.time_ns()
+    history.wait_for_windows("app", 2)  # allocations have times only as fine as the kernel's tick
+    workload.step("done")
+    history.wait_for_windows("app", 3)
+    assert megabytes("heap-live") == megabytes("heap-allocated") == before + 40
+    assert megabytes("heap-live", "--since", stamp(between)) == before + 40
+    assert megabytes("heap-allocated", "--since", stamp(between)) == 40
+    assert megabytes("heap-live", "--until", stamp(between)) == before
+    rows = Annotations(history.snapshot())
+    start_ns = span(rows.snapshot)[0]
+    assert 40 == sum(row["size_bytes"] == 1 << 20 and start_ns + row["time_ns"] > between
+                     for row in rows.rows("allocations"))
+    workload.finish()
+
+
+def test_wall_time_and_markers_are_whole_over_windows(box):
+    history, workload = keep(box, "annotated", "story", lines=f"{RATE}\nmode = wall",
+                             window="100ms")
+    history.wait_for_windows("app", 3)
+    workload.step("done")
+    history.wait_for_windows("app", 3)
+    history.stop()
+    rows = Annotations(history.snapshot())
+    (request,), (unended,) = rows.markers(name="request"), rows.markers(name="never ended")
+    assert request.kind == "interval" and request.duration_ns >= 180e6
+    assert len(rows.markers(name="first")) == len(rows.markers(name="part 1")) == 1
+    start_ns, end_ns = span(rows.snapshot)
+    assert (unended.kind, unended.time_ns + unended.duration_ns) == (
+        "unfinished", pytest.approx(end_ns - start_ns, abs=50e6))
+    cut_ns = start_ns + 150_000_000
+    stacks = history.folded("--since", stamp(cut_ns), "--thread", workload.pid)
+    assert stacks.total * PERIOD_NS == pytest.approx(end_ns - cut_ns, rel=0.05)
+    workload.finish()
+
+
+def test_a_stall_that_outlasts_a_window_is_one(sandbox):
+    history, workload = keep(sandbox, "annotated", "loop", window="100ms")
+    history.wait_for_windows("app", 2)
+    workload.step("done")
+    workload.step("done")
+    history.wait_for_windows("app", 2)
+    stalls = Annotations(history.snapshot()).markers(kind="stall")
+    assert [stall.name for stall in stalls] == ["stall", "stall"]
+    assert stalls[1].duration_ns == pytest.approx(workload.measured["turn_ns"], rel=0.2)

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness import procfs, profiles
+from harness.history import History, private_copy
 
 
 class Terminal:
@@ -88,3 +89,15 @@ def test_it_follows_the_daemon_and_pauses(terminal, sandbox):
 def test_it_needs_a_terminal(sandbox):
     result = sandbox.profctl("top", profiles.server().save(sandbox.directory / "p"), check=False)
     assert result.returncode == 1 and "profctl report" in result.stderr
+
+
+def test_it_follows_the_history(terminal, sandbox):
+    history = History(sandbox)
+    program = private_copy(sandbox, "shares")
+    workload = sandbox.converse(program)
+    history.configure({"app": f"executable = {program}\nrate = 250"})
+    history.start()
+    history.wait_for_pids("app", workload.pid)
+    terminal.start("--interval", "100ms")
+    first = terminal.expect(r"\[live\].*?(In [^:]*):.*sixty")[1]
+    terminal.expect(rf"\n(?!{first})In ")

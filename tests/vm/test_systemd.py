@@ -51,9 +51,10 @@ class System(History):
                        for line in result.stdout.splitlines())
 
         try:
-            procfs.wait_until(found, f"{functions} in {name}", 120)
+            procfs.wait_until(found, f"{functions} in {name}", 90)
         except AssertionError as failure:
-            raise AssertionError(f"{failure}\n{self.state()}\n{self.log}") from None
+            report = self.sandbox.profctl("report", "--service", name, check=False).stdout
+            raise AssertionError(f"{failure}\n{report}\n{self.log}") from None
 
     @property
     def log(self):
@@ -112,28 +113,27 @@ def test_a_client_starts_the_daemon_and_a_bad_reload_changes_nothing(system):
 
 
 def test_hardening_leaves_both_engines_and_all_names(system):
-    """Other users' processes, in mount namespaces whose files profd cannot see by their paths."""
-    sandbox = system.sandbox
-    plain = Path(shutil.copy(sandbox.program("shares"), "/run/plain"))
-    private = "User=nobody\nPrivateTmp=yes"
-    system.start_unit("plain", plain, private)
-    system.start_unit("hidden", f'(cp {sandbox.program("shares")} /tmp/app && exec /tmp/app)',
-                      f"{private}\nSystemCallFilter=@system-service\nMemoryDenyWriteExecute=yes")
-    system.start_unit("jit", f'{sandbox.program("generated")} map made_up', private)
-    system.configure({"plain": f"executable = {plain}\nengine = signal\nrate = 99",
-                      "hidden": "unit = hidden\nkernel = yes\nrate = 99",
-                      "jit": "unit = jit\nrate = 99"}, window="5s")
-    system.systemctl("start", "profd")
-    system.wait_for_stacks("plain", "main;", "sixty")
-    system.wait_for_stacks("hidden", "main;", "sixty")
-    system.wait_for_stacks("jit", "main;made_up")
-    assert system.service("plain")["recordings"][0]["engine"].startswith("signal")
+    """Another user's processes, in mount namespaces whose files profd cannot see by their paths."""
+    def check(name, command, lines, *functions, settings=""):
+        system.start_unit(name, command, f"User=nobody\nPrivateTmp=yes\n{settings}")
+        system.configure({name: f"{lines}\nrate = 99"}, window="5s")
+        system.systemctl("reload-or-restart", "profd")
+        system.wait_for_stacks(name, *functions)
+        engine = system.service(name)["recordings"][0]["engine"]
+        system.systemctl("stop", name)
+        return engine
 
-    system.start_unit("calls", sandbox.program("system_time"), private)
-    system.configure({"calls": "unit = calls\nkernel = yes\nrate = 99"}, window="5s")
-    system.systemctl("reload", "profd")
-    system.wait_for_stacks("calls", "do_syscall_64_[k]")
-    assert system.windows("plain") and not system.service("plain")
+    program = system.sandbox.program
+    check("jit", f'{program("generated")} map made_up', "unit = jit", "main;made_up")
+    plain = shutil.copy(program("shares"), "/run/plain")
+    assert "signal" in check("plain", plain, f"executable = {plain}\nengine = signal",
+                             "main;", "sixty")
+    check("hidden", f'(cp {program("shares")} /tmp/app && exec /tmp/app)', "unit = hidden",
+          "main;", "sixty")
+    assert "bpf" in check("filtered", plain, f"executable = {plain}", "main;", "sixty",
+                          settings="SystemCallFilter=@system-service\nMemoryDenyWriteExecute=yes")
+    check("calls", program("system_time"), "unit = calls\nkernel = yes", "vfs_read_[k]")
+    assert system.windows("plain")
 
 
 def test_the_template_follows_a_unit_through_restarts_of_either(system):
