@@ -86,6 +86,7 @@ static bool adopt(const struct debug_search *search, int fd, const char *name, b
     if (reason)
         note_ignored(search, name, reason);
     else if (debug_file_has_dwarf(found) || elf_file_section(found, ".debug_str") ||
+             elf_file_section(found, ".debug_cu_index") ||
              elf_symbols_of_section(found, SHT_SYMTAB).entries.bytes)
         return true;
     elf_file_close(found);
@@ -167,6 +168,19 @@ enum debug_origin debug_file_find(const struct debug_search *search, struct elf_
         return DEBUG_FROM_SYSTEM;
     return try_beside(&theirs) || (theirs.root != ours.root && try_beside(&ours)) ? DEBUG_FROM_USER
                                                                                   : DEBUG_NOT_FOUND;
+}
+
+bool debug_file_find_package(const struct debug_search *search, struct elf_file *found)
+{
+    struct debug_search any_build = *search;
+    any_build.build_id = "";
+    struct attempt ours = {&any_build, SAFE_OPEN_OWN_ROOT, found},
+                   theirs = {&any_build, search->root, found};
+    for (const char *const *dir = search->dirs; dir && *dir; dir++)
+        if (try_path(&ours, false, "%s/%s.dwp", *dir, basename(search->path)))
+            return true;
+    return try_path(&theirs, false, "%s.dwp", search->path) ||
+           (theirs.root != ours.root && try_path(&ours, false, "%s.dwp", search->path));
 }
 
 bool debug_file_open_embedded(const struct debug_search *search, const struct elf_file *file,

@@ -29,6 +29,9 @@ void debug_search_follow_link(struct debug_search *search, const struct elf_file
 /* Opens the first file that matches and has symbols or DWARF. */
 enum debug_origin debug_file_find(const struct debug_search *search, struct elf_file *found);
 
+/* Opens the program's .dwp file. Only its units tell which build it is of. */
+bool debug_file_find_package(const struct debug_search *search, struct elf_file *found);
+
 /* Takes `fd`. Whether it is such a file; `name` is for the note if not. */
 bool debug_file_adopt(const struct debug_search *search, int fd, const char *name,
                       struct elf_file *found);

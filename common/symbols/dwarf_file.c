@@ -5,19 +5,12 @@
 
 #include "common/base/cleanup.h"
 #include "common/symbols/safe_open.h"
+#include "common/symbols/section_image.h"
 
 /* What names and lines need. */
-static const char NEEDED[] = "\0.debug_info\0.debug_abbrev\0.debug_line\0.debug_line_str\0"
-                             ".debug_str\0.debug_str_offsets\0.debug_addr\0.debug_ranges\0"
-                             ".debug_rnglists";
-#define NEEDED_COUNT 9
-
-/* An ELF file in memory: these, and then the sections' contents. */
-struct image_head {
-    Elf64_Ehdr header;
-    Elf64_Shdr sections[NEEDED_COUNT + 2];
-    char names[sizeof NEEDED];
-};
+static const char *const NEEDED[] = {".debug_info",     ".debug_abbrev", ".debug_line",
+                                     ".debug_line_str", ".debug_str",    ".debug_str_offsets",
+                                     ".debug_addr",     ".debug_ranges", ".debug_rnglists"};
 
 static const Elf64_Shdr *find_section(const struct elf_file *file, const char *name)
 {
@@ -36,44 +29,29 @@ static bool is_compressed(const struct elf_file *file)
 }
 
 /* libdw would inflate every section, with zlib only, and more slowly. */
-static struct blob inflate_needed(const struct elf_file *file)
+static Elf *inflate_needed(const struct elf_file *file, struct blob *image)
 {
-    struct image_head head = {file->header};
-    head.header.e_phoff = head.header.e_phnum = 0;
-    head.header.e_shoff = offsetof(struct image_head, sections);
-    head.header.e_shnum = 2;
-    head.header.e_shstrndx = 1;
-    head.sections[1] = (Elf64_Shdr){.sh_type = SHT_STRTAB,
-                                    .sh_offset = offsetof(struct image_head, names),
-                                    .sh_size = sizeof NEEDED};
-    memcpy(head.names, NEEDED, sizeof NEEDED);
-    struct blob image = {0};
-    bool whole = blob_extend(&image, sizeof head);
-    for (const char *name = NEEDED + 1; name < NEEDED + sizeof NEEDED; name += strlen(name) + 1) {
-        const Elf64_Shdr *section = find_section(file, name);
+    struct section_table table;
+    if (!section_image_begin(&table, image, file))
+        return NULL;
+    for (size_t i = 0; i < LENGTH(NEEDED); i++) {
+        const Elf64_Shdr *section = find_section(file, NEEDED[i]);
+        uint64_t offset = image->bytes;
         if (!section)
             continue;
-        uint64_t offset = image.bytes;
-        whole = whole && elf_file_append_section(file, section, &image);
-        head.sections[head.header.e_shnum++] = (Elf64_Shdr){.sh_name = name - NEEDED,
-                                                            .sh_type = SHT_PROGBITS,
-                                                            .sh_offset = offset,
-                                                            .sh_size = image.bytes - offset};
+        if (!elf_file_append_section(file, section, image))
+            return NULL;
+        section_image_add(&table, image, NEEDED[i], offset);
     }
-    if (whole)
-        memcpy(image.data, &head, sizeof head);
-    else
-        blob_free(&image);
-    return image;
+    return section_image_open(&table, image);
 }
 
 static const char *open_part(struct dwarf_part *part, const struct elf_file *file)
 {
     if (file->image || is_compressed(file)) {
-        part->image = inflate_needed(file);
-        if (!part->image.data)
+        part->elf = inflate_needed(file, &part->image);
+        if (!part->elf)
             return "a compressed section is damaged, or larger than 1 GiB";
-        part->elf = elf_memory((char *)part->image.data, part->image.bytes);
     } else {
         part->elf = elf_begin(file->fd, ELF_C_READ_MMAP, NULL);
     }

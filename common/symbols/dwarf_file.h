@@ -22,3 +22,11 @@ struct dwarf_file {
 const char *dwarf_file_open(struct dwarf_file *dwarf, const struct elf_file *file,
                             const struct debug_search *search);
 void dwarf_file_close(struct dwarf_file *dwarf);
+
+/* The value of an attribute that is a constant or an offset; 0 if there is none. */
+static inline uint64_t dwarf_file_number(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word number;
+    return dwarf_formudata(dwarf_attr(die, name, &attribute), &number) == 0 ? number : 0;
+}

@@ -4,13 +4,16 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "common/symbols/dwarf_file.h"
+
 #define NO_SCOPE UINT32_MAX
 #define MAX_DEPTH 1000
 #define DISCARDED_BELOW 2 /* linkers move the code that they discard to address 0 or 1 */
 
 /* A function, or a call that was inlined into `parent`. */
 struct dwarf_scope {
-    const char *name, *call_file;
+    char *name; /* a copy, since a packaged unit is closed before the next is opened */
+    const char *call_file;
     uint32_t call_line, parent;
 };
 
@@ -26,6 +29,7 @@ struct unit {
     uint32_t serial;
     Dwarf_Files *files;
     size_t unplaced; /* its queries that have no function yet */
+    uint64_t base;   /* that its addresses count from */
     bool thorough;   /* look inside types and other functions too */
 };
 
@@ -40,6 +44,7 @@ static bool check(struct dwarf_search *search, int64_t result)
 struct coverage {
     struct dwarf_search *search;
     Dwarf_Die *die;
+    uint64_t shift;
     ptrdiff_t offset;
     Dwarf_Addr base, end;
     size_t next;
@@ -55,16 +60,11 @@ static struct dwarf_place *next_covered(struct coverage *coverage)
             dwarf_ranges(coverage->die, coverage->offset, &coverage->base, &start, &coverage->end);
         if (!check(coverage->search, coverage->offset) || !coverage->offset)
             return NULL;
+        start += coverage->shift;
+        coverage->end += coverage->shift;
         coverage->next = start < DISCARDED_BELOW ? queries->count : query_list_from(queries, start);
     }
     return &coverage->search->places[coverage->next++];
-}
-
-static uint64_t number_of(Dwarf_Die *die, unsigned name)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Word number;
-    return dwarf_formudata(dwarf_attr(die, name, &attribute), &number) == 0 ? number : 0;
 }
 
 static const char *name_of(Dwarf_Die *die)
@@ -82,18 +82,20 @@ static uint32_t claim(struct unit *unit, Dwarf_Die *die, uint32_t parent)
 {
     struct dwarf_search *search = unit->search;
     uint32_t index = search->scopes.count;
-    struct coverage coverage = {search, die};
+    struct coverage coverage = {search, die, unit->base};
     for (struct dwarf_place *place; (place = next_covered(&coverage));) {
         if (place->unit != unit->serial || place->scope != parent)
             continue;
         if (index == search->scopes.count) {
-            struct dwarf_scope scope = {name_of(die), .parent = parent};
+            const char *name = name_of(die);
+            struct dwarf_scope scope = {name ? strdup(name) : NULL, .parent = parent};
             if (parent != NO_SCOPE && dwarf_hasattr(die, DW_AT_call_file)) {
                 scope.call_file =
-                    dwarf_filesrc(unit->files, number_of(die, DW_AT_call_file), NULL, NULL);
-                scope.call_line = number_of(die, DW_AT_call_line);
+                    dwarf_filesrc(unit->files, dwarf_file_number(die, DW_AT_call_file), NULL, NULL);
+                scope.call_line = dwarf_file_number(die, DW_AT_call_line);
             }
             if (ARRAY_PUSH(&search->scopes, scope) < 0) {
+                free(scope.name);
                 search->failure = "memory is short";
                 return NO_SCOPE;
             }
@@ -156,13 +158,18 @@ static void search_unit(struct dwarf_search *search, Dwarf_CU *handle, Dwarf_Die
         find_line(die, search->queries->items[place - search->places].address, place);
     }
     uint8_t type;
+    uint64_t id;
     Dwarf_Die split;
     if (!unit.unplaced ||
-        !check(search, dwarf_cu_info(handle, NULL, &type, NULL, &split, NULL, NULL, NULL)))
+        !check(search, dwarf_cu_info(handle, NULL, &type, NULL, &split, &id, NULL, NULL)))
         return;
     if (type == DW_UT_skeleton) {
-        search->lacks_split_unit |= !split.addr;
-        die = split.addr ? &split : die;
+        if (!split.addr && !dwarf_package_unit(search->package, die, id, &split, &unit.base)) {
+            search->lacks_split_unit = true;
+            unit.base = 0;
+        } else {
+            die = &split;
+        }
     }
     /* Most functions are at the top; only those of local classes and lambdas lie deeper. */
     walk_children(&unit, die, NO_SCOPE, 0);
@@ -171,9 +178,11 @@ static void search_unit(struct dwarf_search *search, Dwarf_CU *handle, Dwarf_Die
         walk_children(&unit, die, NO_SCOPE, 0);
 }
 
-const char *dwarf_search_run(struct dwarf_search *search, Dwarf *dwarf, const query_list *queries)
+const char *dwarf_search_run(struct dwarf_search *search, Dwarf *dwarf,
+                             struct dwarf_package *package, const query_list *queries)
 {
-    *search = (struct dwarf_search){queries, calloc(queries->count + 1, sizeof *search->places)};
+    *search =
+        (struct dwarf_search){queries, package, calloc(queries->count + 1, sizeof *search->places)};
     if (!search->places)
         return search->failure = "memory is short";
     for (size_t i = 0; i < queries->count; i++)
@@ -196,6 +205,8 @@ const char *dwarf_search_run(struct dwarf_search *search, Dwarf *dwarf, const qu
 void dwarf_search_deinit(struct dwarf_search *search)
 {
     free(search->places);
+    ARRAY_EACH (scope, &search->scopes)
+        free(scope->name);
     ARRAY_FREE(&search->scopes);
 }
 

@@ -110,9 +110,10 @@ static bool answer_from_dwarf(struct resolution *resolution, const struct elf_fi
     const query_list *queries = &resolution->job->queries;
     const char *name = basename(resolution->search.path);
     AUTO(dwarf_file_close) struct dwarf_file dwarf;
+    AUTO(dwarf_package_deinit) struct dwarf_package package = {&resolution->search, file};
     AUTO(dwarf_search_deinit) struct dwarf_search search = {0};
     const char *failure = dwarf_file_open(&dwarf, file, &resolution->search)
-                              ?: dwarf_search_run(&search, dwarf.main.dwarf, queries);
+                              ?: dwarf_search_run(&search, dwarf.main.dwarf, &package, queries);
     if (failure) {
         name_cache_add_note(&resolution->names,
                             "The debug information of %s was ignored, so it has no lines or "
@@ -123,8 +124,8 @@ static bool answer_from_dwarf(struct resolution *resolution, const struct elf_fi
     if (search.lacks_split_unit)
         name_cache_add_note(&resolution->names,
                             "Some .dwo files of %s are missing or of another build, so it lacks "
-                            "their inlined calls.",
-                            name);
+                            "their inlined calls. A %s.dwp beside it would also do.",
+                            name, name);
     for (size_t i = 0; i < queries->count; i++)
         dwarf_search_answer(&search, i, &resolution->names);
     return true;

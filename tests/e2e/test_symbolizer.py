@@ -61,6 +61,23 @@ def test_names_agree_with_llvm_symbolizer(sandbox, build, arguments):
         [(hex(addresses[i]), ours[i], theirs[i]) for i in differing[:3]]
 
 
+@pytest.mark.parametrize("arguments, packer", [
+    ("gcc -gdwarf-4", "dwp"),
+    ("clang -gdwarf-4", "llvm-dwp"),
+    ("clang -gdwarf-5", "llvm-dwp"),
+])
+def test_a_package_says_what_its_split_units_said(sandbox, arguments, packer):
+    c_program(sandbox, *arguments.split(), "-gsplit-dwarf")
+    addresses = some_instructions(sandbox, "program")
+    before = names(sandbox, symbolizers.PROFD, "program", addresses)
+    assert sum(len(chain) > 1 for chain in before) > ADDRESSES / 4
+    units = list(sandbox.directory.glob("*.dwo"))
+    sandbox.run(packer, *units, "-o", "program.dwp")
+    for unit in units:
+        unit.unlink()
+    assert names(sandbox, symbolizers.PROFD, "program", addresses) == before
+
+
 def test_stripped_go_agrees_with_the_dwarf_that_it_lost(sandbox):
     sandbox.run("go", "build", "-o", "program", WORKLOAD_SOURCES / "goroutines.go",
                 env={"GOCACHE": str(symbolizers.BUILD / "go-cache")})

@@ -1,5 +1,7 @@
-/* Perf maps, jitdumps, the naming process's answers, and symbols: the first byte chooses which. */
+/* Perf maps, jitdumps, the naming process's answers, the index of a .dwp file, and symbols: the
+ * first byte chooses which. */
 #include "common/symbols/demangle.h"
+#include "common/symbols/dwarf_package.h"
 #include "common/symbols/jit_label.h"
 #include "common/symbols/jit_search.h"
 #include "tests/fuzz/module_checks.h"
@@ -45,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static const uint32_t dump_header[10] = {0x4a695444, 1, sizeof dump_header};
     struct cursor input = cursor_over(data, size);
     struct name_cache names = {0};
-    switch (cursor_u8(&input) % 4) {
+    switch (cursor_u8(&input) % 5) {
     case 0:
         search(jit_search_perf_map, BYTES('\n'), input);
         break;
@@ -55,6 +57,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     case 2:
         REQUIRE(name_cache_merge(&names, input) != -ENOMEM);
         break;
+    case 4: {
+        struct elf_extent parts[DWARF_PACKAGE_PARTS];
+        uint64_t id = cursor_u64(&input), all_bytes = 0;
+        dwarf_package_look_up(input, id, parts, &all_bytes);
+        break;
+    }
     default:
         shorten(input);
     }
