@@ -63,6 +63,7 @@ FUZZ_PACKAGES += musl-tools
 FUZZ_PACKAGES += xz-utils
 FUZZ_PACKAGES += libclang-rt-dev|libclang-common-14-dev
 
+BENCH_PACKAGES += elfutils
 BENCH_PACKAGES += google-perftools
 BENCH_PACKAGES += heaptrack
 BENCH_PACKAGES += libgoogle-perftools-dev

@@ -286,9 +286,17 @@ static void tick(struct recording *recording, uint64_t now_ns)
         recording_stop(recording);
 }
 
+/* While looks find that nothing runs, a tick would only find the same. */
+static uint64_t tick_due_ns(const struct recording *recording)
+{
+    bool quiet = recording->watcher && watcher_is_quiet(recording->watcher) &&
+                 recording->engine->phase == ENGINE_RUNNING && !recording->gauge.count;
+    return recording->next_tick_ns + (quiet ? MAX_TICK_NS : 0);
+}
+
 uint64_t recording_attend(struct recording *recording)
 {
-    if (recording->phase == RECORDING_RUNNING && clock_now_ns() >= recording->next_tick_ns)
+    if (recording->phase == RECORDING_RUNNING && clock_now_ns() >= tick_due_ns(recording))
         tick(recording, clock_now_ns());
     uint64_t now_ns = clock_now_ns();
     if (recording->phase != RECORDING_RUNNING)
@@ -301,7 +309,7 @@ uint64_t recording_attend(struct recording *recording)
     }
     uint64_t heap_ns = heap_attend(recording->heap, now_ns);
     delay_ns = MIN(delay_ns, heap_ns);
-    uint64_t tick_ns = recording->next_tick_ns > now_ns ? recording->next_tick_ns - now_ns : 0;
+    uint64_t tick_ns = tick_due_ns(recording) - MIN(tick_due_ns(recording), now_ns);
     return delay_ns < tick_ns ? delay_ns : tick_ns;
 }
 

@@ -74,7 +74,7 @@ bool process_scan(struct process *process, uint64_t now_ns)
     bool rename = now_ns - process->named_ns > RENAME_INTERVAL_NS || process->fate != PROCESS_LIVE;
     /* Any thread can rename another, also one that sleeps. */
     bool rename_all = now_ns && !process->named_ns && process->cpu_ns != process->settled_cpu_ns;
-    if (rename_all)
+    if (rename_all || !now_ns)
         process->settled_cpu_ns = process->cpu_ns;
     process->scan_count++;
     ARRAY_EACH (tid, &tids) {

@@ -27,9 +27,10 @@ struct watched_process {
     uint64_t stack_start;   /* of the program that the image is of */
     watched_threads threads, hot;
     struct map thread_index;
-    uint64_t clock_ns;
-    uint64_t known_ns; /* what its clock reads unless a thread has run unseen */
-    uint64_t quiet_ns; /* until then, the threads that are not hot have not run */
+    uint64_t clock_ns, next_clock_ns;
+    bool clock_is_fresh; /* the last look has read it, as a sweep needs */
+    uint64_t known_ns;   /* what its clock reads unless a thread has run unseen */
+    uint64_t quiet_ns;   /* until then, the threads that are not hot have not run */
     uint64_t listed_ns;
     bool has_markers; /* it uses profd.h */
     bool owes_sweep, gone;
@@ -50,6 +51,7 @@ struct watcher {
 
     uint64_t next_look_ns, looked_ns;
     uint64_t look_debt_ns, sweep_debt_ns;
+    bool stirred;     /* since the last tick */
     uint64_t slow_ns; /* spent between looks that were far apart */
 };
 

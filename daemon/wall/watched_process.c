@@ -8,6 +8,8 @@
 #include "daemon/wall/watched.h"
 
 #define RECHECK_NS (100 * NS_PER_MS)
+/* For each of its threads, which the kernel adds up at every reading of a process's clock. */
+#define CLOCK_REST_NS (20 * NS_PER_US)
 
 static void open_image(struct watched_process *watched)
 {
@@ -63,15 +65,28 @@ static void check_access(struct watched_process *watched)
     }
 }
 
-static void add_thread(struct watcher *watcher, struct watched_process *watched, pid_t tid)
+/* PROFILE_NONE if it has exited. Only a leader stays listed after that. */
+static uint32_t find_account(struct watcher *watcher, const struct watched_process *watched,
+                             pid_t tid)
 {
+    struct books *books = watcher->intake->books;
+    uint32_t record = watched->process.record;
+    uint32_t account =
+        tid == watched->process.pid ? PROFILE_NONE : books_find_thread(books, record, tid, 0);
+    if (account != PROFILE_NONE && books->accounts.items[account].start_ns &&
+        !books->accounts.items[account].exit_ns)
+        return account;
     struct procfs_stat stat;
     if (procfs_thread_stat(watched->process.dir, tid, &stat) < 0 || stat.state == 'Z' ||
         stat.state == 'X')
-        return;
+        return PROFILE_NONE;
     uint64_t unlisted_ns = watched->listed_ns ? watcher->intake->start_ns + watched->listed_ns : 0;
-    uint32_t account =
-        registry_enter(&watcher->shared, watched->process.record, tid, &stat, unlisted_ns);
+    return registry_enter(&watcher->shared, record, tid, &stat, unlisted_ns);
+}
+
+static void add_thread(struct watcher *watcher, struct watched_process *watched, pid_t tid)
+{
+    uint32_t account = find_account(watcher, watched, tid);
     watched_threads *by_account = &watcher->by_account;
     AUTO_FREE struct watched_thread *thread = malloc(sizeof *thread);
     if (!thread || account == PROFILE_NONE || ARRAY_RESERVE(by_account, (size_t)account + 1) < 0 ||
@@ -120,9 +135,13 @@ static void remove_thread(watched_threads *threads, const struct watched_thread 
 
 bool watched_process_look(struct watcher *watcher, struct watched_process *watched)
 {
-    uint64_t now_ns = watcher_now(watcher), clock_ns = clock_read_ns(watched->process.clock);
-    bool ran = clock_ns != watched->clock_ns;
-    watched->clock_ns = clock_ns;
+    uint64_t now_ns = watcher_now(watcher), last_ns = watched->clock_ns;
+    watched->clock_is_fresh = !watched->hot.count || clock_now_ns() >= watched->next_clock_ns;
+    if (watched->clock_is_fresh) {
+        watched->clock_ns = clock_read_ns(watched->process.clock);
+        watched->next_clock_ns = clock_now_ns() + watched->threads.count * CLOCK_REST_NS;
+    }
+    bool ran = !watched->clock_is_fresh || watched->clock_ns != last_ns;
     if (ran)
         check_access(watched);
     bool had_markers = watched->has_markers;
@@ -145,8 +164,8 @@ bool watched_process_look(struct watcher *watcher, struct watched_process *watch
     watched->hot.count = count;
     /* The threads were read after the clock, so what they have run since can only hide another's
      * time for one look. */
-    watched->owes_sweep |= clock_ns > watched->known_ns || !clock_ns;
-    if (!watched->owes_sweep)
+    watched->owes_sweep |= watched->clock_ns > watched->known_ns || !watched->clock_ns;
+    if (watched->clock_is_fresh && !watched->owes_sweep)
         watched->quiet_ns = now_ns;
     return ran;
 }

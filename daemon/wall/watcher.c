@@ -87,15 +87,17 @@ static bool look(struct watcher *watcher)
 {
     bool ran = false;
     follow_books(watcher);
-    ARRAY_EACH (watched, &watcher->processes)
+    ARRAY_EACH (watched, &watcher->processes) {
         ran |= watched_process_look(watcher, *watched);
+        watcher->stirred |= ran || (*watched)->has_markers;
+    }
     return ran;
 }
 
 static void sweep(struct watcher *watcher)
 {
     ARRAY_EACH (watched, &watcher->processes)
-        if ((*watched)->owes_sweep)
+        if ((*watched)->owes_sweep && (*watched)->clock_is_fresh)
             watched_process_sweep(watcher, *watched);
 }
 
@@ -158,8 +160,14 @@ static void write_ended(struct watcher *watcher)
     watcher->ended.count = 0;
 }
 
+bool watcher_is_quiet(const struct watcher *watcher)
+{
+    return !watcher->stirred && watcher->processes.count;
+}
+
 void watcher_tick(struct watcher *watcher)
 {
+    watcher->stirred = false;
     write_ended(watcher);
     ARRAY_EACH (watched, &watcher->processes) {
         ARRAY_EACH (each, &(*watched)->hot) { /* a sheet fills only as its thread runs */
@@ -174,6 +182,8 @@ void watcher_tick(struct watcher *watcher)
 
 void watcher_settle(struct watcher *watcher)
 {
+    ARRAY_EACH (watched, &watcher->processes)
+        (*watched)->next_clock_ns = 0;
     look(watcher);
     sweep(watcher);
     follow_books(watcher);

@@ -17,6 +17,8 @@ void watcher_destroy(struct watcher *watcher);
 
 /* Looks if that is due, and returns how soon it is due again. */
 uint64_t watcher_attend(struct watcher *watcher, uint64_t now_ns);
+/* Whether no process has run since the last tick. */
+bool watcher_is_quiet(const struct watcher *watcher);
 /* After a drain: moves into the store what is ripe. */
 void watcher_tick(struct watcher *watcher);
 /* Looks at every thread now, whatever it costs. */

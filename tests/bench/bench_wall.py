@@ -12,7 +12,7 @@ from harness import kernel_objects, procfs
 from harness.sandbox import Sandbox
 from harness.waits import UNSAMPLED, Waits
 
-SECONDS = 10
+SECONDS = 8
 THREADS = 1000
 POOLS = {"sleeping": ((THREADS,), 3), "sleeping, 4 busy": ((THREADS, 4), None),
          "waking each second, 4 busy": ((THREADS, 4, 1000), None)}
@@ -27,15 +27,21 @@ def percent_of_a_core(sandbox, workload, seconds, *options):
     return 100 * (procfs.cpu_seconds(daemon.pid) - before_s) / (time.monotonic() - start_s)
 
 
+def record_pool(bench, arguments, *options):
+    with Sandbox() as sandbox:
+        workload = sandbox.workload("waiting", "pool", *arguments)
+        cost = percent_of_a_core(sandbox, workload, SECONDS * bench.scale, *options)
+        return cost, Waits(sandbox.snapshot()).threads
+
+
 def measure_pools(bench):
     for engine in ("signal",) if kernel_objects.obstacle() else ("signal", "bpf"):
         for name, (arguments, goal) in POOLS.items():
-            with Sandbox() as sandbox:
-                workload = sandbox.workload("waiting", "pool", *arguments)
-                cost = percent_of_a_core(sandbox, workload, SECONDS * bench.scale,
-                                         "--mode", "wall", "--engine", engine)
-                threads = Waits(sandbox.snapshot()).threads
+            cost, threads = record_pool(bench, arguments, "--mode", "wall", "--engine", engine)
             bench.figure(f"{engine}, {THREADS} {name}", cost, "% of a core", goal)
+            if engine == "signal":
+                bench.figure("  in cpu mode", record_pool(bench, arguments, "--engine", engine)[0],
+                             "% of a core")
             bench.figure("  wall time without a stack",
                          100 * sum(thread.ns(through=UNSAMPLED) for thread in threads)
                          / sum(thread.ns() for thread in threads), "%")

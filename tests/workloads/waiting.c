@@ -263,8 +263,13 @@ static void memory(size_t bytes)
     say("ready");
     CHECK(await_step());
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
-    CHECK(mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1,
-               0) != MAP_FAILED);
+    char *region = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(region != MAP_FAILED);
+    for (size_t at = 0; at < bytes; at += 4096) {
+        region[at] = 1;
+        if (at % (256 << 20) == 0)
+            report("taken_bytes", (long long)at); /* a sign of life */
+    }
     say("done");
     for (int step = 2; await_step(); step++) {
         if (step == 2 && !fork()) {
