@@ -142,8 +142,9 @@ static void drain(struct recording *recording)
     recording->intake.drain_ns = clock_now_ns();
     recording->intake.drained_bytes = 0;
     intake_retry(&recording->intake, false);
-    recording->engine->operations->drain(recording->engine);
+    /* First: it may find that threads have ended, and the engine has to let go of those. */
     heap_drain(recording->heap);
+    recording->engine->operations->drain(recording->engine);
 }
 
 /* The heap hooks need the roster also when the engine does not. */

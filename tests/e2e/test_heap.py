@@ -78,6 +78,18 @@ def test_small_and_huge_blocks_are_estimated_without_bias(sandbox, leak_mib, blo
     workload.finish()
 
 
+def test_threads_that_come_and_go(sandbox, daemon):
+    workload = sandbox.workload("pairs", 4, 400_000)
+    sandbox.profd("attach", workload.pid, "--heap", "--engine", "signal")
+    steps = 30
+    for _ in range(steps):
+        workload.step("done")
+        sandbox.status(workload.pid)
+    assert_estimate(heap.allocated(sandbox).leaf("run"), steps * 4 * 400_000 * 264, 264,
+                    DEFAULT_INTERVAL)
+    assert heap.live(sandbox).leaf("run") == 0
+
+
 def test_events_have_times_sizes_and_threads(sandbox):
     workload = sandbox.workload("leaky", 8, MIB, 8)
     attach_and_step(sandbox, workload, "--heap=1")
