@@ -120,7 +120,7 @@ static int list_hits(struct burst_sequence *sequence, const struct call_tree *tr
     if (!starts || !lists)
         return -ENOMEM;
     for (uint32_t i = 0; i < sequence->count; i++)
-        lists[i] = &features->lists.items[features->starts[sequence->events[i]->node]];
+        lists[i] = stack_features_of(features, sequence->events[i]);
     visit_hits(sequence, lists, starts + 2, NULL);
     for (size_t i = 2; i < count + 2; i++)
         starts[i] += starts[i - 1];

@@ -9,7 +9,8 @@
 #include "common/base/clock.h"
 #include "common/profile/burst_sequence.h"
 
-#define NAMELESS_RANK 0.8 /* a function without a name must be this much better */
+#define NAMELESS_FIT 0.8  /* a function without a name must fit this much better */
+#define MIN_COVER 0.6     /* of a burst, for a function to name it */
 #define MIN_PACE 1.8      /* times the usual */
 #define CLAIMED_SHARE 0.3 /* an episode with more of its hits in a burst is a part of that */
 #define NESTED_SHARE 0.25 /* unless it is at most this much of it, and stands out from it too */
@@ -18,8 +19,8 @@ struct candidate {
     struct episode episode;
     const struct burst_sequence *sequence;
     const uint32_t *hits; /* of its function */
-    uint32_t function, depth, hit_count;
-    double rank, threshold;
+    uint32_t function, hit_count;
+    double threshold;
 };
 
 struct finder {
@@ -28,8 +29,8 @@ struct finder {
     struct burst_sequence sequences[BURST_ORDERS];
     struct persistence persistence; /* within threads */
     ARRAY(struct candidate) candidates;
-    const struct candidate **claims;         /* for each event, the burst that it is in */
-    uint64_t *thread_weights, *node_weights; /* zero between uses */
+    const struct candidate **claims; /* for each event, the burst that it is in */
+    uint64_t *thread_weights, *node_weights, *function_weights; /* zero between uses */
 };
 
 static void finder_deinit(struct finder *finder)
@@ -41,6 +42,7 @@ static void finder_deinit(struct finder *finder)
     free(finder->claims);
     free(finder->thread_weights);
     free(finder->node_weights);
+    free(finder->function_weights);
 }
 
 static const struct timeline_event *event_of(const struct candidate *candidate, uint32_t hit)
@@ -70,13 +72,10 @@ static double pace(const struct finder *finder, const struct candidate *candidat
 static int add_candidates(struct finder *finder, const struct episode_search *search,
                           struct candidate candidate)
 {
-    const struct profile *profile = finder->tracks->tree.profile;
     bool together = candidate.sequence == &finder->sequences[BURST_TOGETHER];
-    bool named = profile->functions.items[candidate.function].kind == FUNCTION_NAMED;
     double usual_pace = together && search->found.count ? pace(finder, &candidate, false) : 0;
     ARRAY_EACH (episode, &search->found) {
         candidate.episode = *episode;
-        candidate.rank = episode->score * (named ? 1 : NAMELESS_RANK);
         if (!persistence_explains(&finder->persistence, episode, search->threshold) &&
             (!together || pace(finder, &candidate, true) >= MIN_PACE * usual_pace) &&
             ARRAY_PUSH(&finder->candidates, candidate) < 0)
@@ -113,7 +112,6 @@ static int gather(struct finder *finder, enum burst_order order)
                                       .hits = sequence->hits + starts[i],
                                       .hit_count = (uint32_t)(starts[i + 1] - starts[i]),
                                       .function = i,
-                                      .depth = finder->features.depths[i],
                                       .threshold = search.threshold};
         result = episodes_find(&search, candidate.hits, candidate.hit_count)
                      ?: add_candidates(finder, &search, candidate);
@@ -125,9 +123,7 @@ static int gather(struct finder *finder, enum burst_order order)
 static int compare_candidates(const void *left, const void *right)
 {
     const struct candidate *a = left, *b = right;
-    if (a->rank != b->rank)
-        return a->rank > b->rank ? -1 : 1;
-    return (a->depth < b->depth) - (a->depth > b->depth);
+    return ORDER(b->episode.score, a->episode.score) ?: ORDER(a->function, b->function);
 }
 
 static const struct candidate **claim_of(const struct finder *finder,
@@ -158,21 +154,63 @@ static bool is_new(const struct finder *finder, const struct candidate *candidat
            episode_rescore(episode, most / size) >= candidate->threshold;
 }
 
+/* The function that has the most of the burst and the least else; of equals, the innermost. */
+static uint32_t distinguishing_function(struct finder *finder, const struct candidate *candidate)
+{
+    const struct episode *episode = &candidate->episode;
+    const struct stack_features *features = &finder->features;
+    uint64_t *weights = finder->function_weights;
+    for (uint32_t hit = episode->first; hit <= episode->last; hit++)
+        for (const uint32_t *function =
+                 stack_features_of(&finder->features, event_of(candidate, hit));
+             *function != PROFILE_NONE; function++)
+            weights[*function] += event_of(candidate, hit)->weight;
+    double least = MIN_COVER * (double)weights[candidate->function], best_fit = 0;
+    uint32_t best = candidate->function;
+    for (uint32_t hit = episode->first; hit <= episode->last; hit++) {
+        for (const uint32_t *function =
+                 stack_features_of(&finder->features, event_of(candidate, hit));
+             *function != PROFILE_NONE; function++) {
+            double weight = (double)weights[*function];
+            bool named =
+                finder->tracks->tree.profile->functions.items[*function].kind == FUNCTION_NAMED;
+            double fit =
+                weight * weight / (double)features->weights[*function] * (named ? 1 : NAMELESS_FIT);
+            weights[*function] = 0;
+            if (weight >= least &&
+                (ORDER(fit, best_fit)
+                     ?: ORDER(features->depths[*function], features->depths[best])) > 0)
+                best = *function, best_fit = fit;
+        }
+    }
+    return best;
+}
+
+static bool has_feature(const struct finder *finder, const struct timeline_event *event,
+                        uint32_t wanted)
+{
+    for (const uint32_t *function = stack_features_of(&finder->features, event);
+         *function != PROFILE_NONE; function++)
+        if (*function == wanted)
+            return true;
+    return false;
+}
+
 /* Also claims all that its threads did meanwhile. */
 static struct burst establish(struct finder *finder, const struct candidate *candidate)
 {
     const struct episode *episode = &candidate->episode;
     const struct timeline_event *first = event_of(candidate, episode->first);
     struct burst burst = {{UINT64_MAX, 0},
-                          .function = candidate->function,
+                          .function = distinguishing_function(finder, candidate),
                           .node = first->node,
                           .thread = first->thread,
-                          .share = MIN(episode->hit_size / episode->size, 1),
-                          .usual_share = episode->usual_share,
                           .score = episode->score};
     uint64_t *threads = finder->thread_weights, *nodes = finder->node_weights;
     for (uint32_t hit = episode->first; hit <= episode->last; hit++) {
         const struct timeline_event *event = event_of(candidate, hit);
+        if (!has_feature(finder, event, burst.function))
+            continue;
         struct time_window span = timeline_event_span(finder->tracks->tree.profile, event);
         burst.window.since_ns = MIN(burst.window.since_ns, span.since_ns);
         burst.window.until_ns = MAX(burst.window.until_ns, span.until_ns);
@@ -187,9 +225,18 @@ static struct burst establish(struct finder *finder, const struct candidate *can
     }
     burst.window.since_ns =
         MIN(MAX(burst.window.since_ns, finder->tracks->window.since_ns), burst.window.until_ns);
-    for (uint32_t i = candidate->hits[episode->first]; i <= candidate->hits[episode->last]; i++)
-        if (threads[candidate->sequence->events[i]->thread])
-            *claim_of(finder, candidate->sequence->events[i]) = candidate;
+    uint64_t meanwhile = 0;
+    for (uint32_t i = candidate->hits[episode->first]; i <= candidate->hits[episode->last]; i++) {
+        const struct timeline_event *event = candidate->sequence->events[i];
+        if (!threads[event->thread])
+            continue;
+        *claim_of(finder, event) = candidate;
+        if (event->time_ns >= burst.window.since_ns && event->time_ns <= burst.window.until_ns)
+            meanwhile += event->weight;
+    }
+    burst.share = (double)burst.weight / (double)MAX(meanwhile, burst.weight);
+    burst.overall_share = (double)finder->features.weights[burst.function] /
+                          (double)finder->tracks->tree.nodes.items->total;
     for (uint32_t hit = episode->first; hit <= episode->last; hit++)
         threads[event_of(candidate, hit)->thread] = nodes[event_of(candidate, hit)->node] = 0;
     return burst;
@@ -216,8 +263,10 @@ int bursts_init(struct bursts *bursts, const struct tracks *tracks)
         .claims = calloc(tracks->timeline.events.count + 1, sizeof(const struct candidate *)),
         .thread_weights = calloc(profile->threads.count + 1, sizeof *finder.thread_weights),
         .node_weights = calloc(tracks->tree.nodes.count, sizeof *finder.node_weights),
+        .function_weights = calloc(profile->functions.count + 1, sizeof *finder.function_weights),
     };
     if (!finder.claims || !finder.thread_weights || !finder.node_weights ||
+        !finder.function_weights ||
         stack_features_init(&finder.features, tracks, BURST_MIN_NS) < 0 ||
         gather(&finder, BURST_BY_THREAD) < 0 || gather(&finder, BURST_TOGETHER) < 0)
         return -ENOMEM;

@@ -14,7 +14,8 @@ struct burst {
     uint32_t function;               /* the one that sets it apart best */
     uint32_t node;                   /* of the tracks' tree: its commonest stack */
     uint32_t thread, thread_count;   /* the one with most of it, and how many had a part */
-    double share, usual_share;       /* of the samples that have the function */
+    double share;                    /* that the function has of its threads' time in the window */
+    double overall_share;            /* and of the whole profile */
     double score;                    /* the log of the likelihood ratio */
 };
 

@@ -75,7 +75,8 @@ static int examine_counts(struct diff_side *side)
         (double)profile_weight(side->profile) > MAX_MEAN_SAMPLES * (double)stacks * (double)period;
     if (side->counts_events) {
         qsort(weights, stacks, sizeof *weights, compare_weights);
-        side->grain = fmax(side->grain, value_of(side, (double)weights[stacks / 2]));
+        uint64_t median = weights[stacks / 2];
+        side->grain = fmax(side->grain, value_of(side, (double)median));
     }
     return 0;
 }

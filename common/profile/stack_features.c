@@ -65,7 +65,7 @@ int stack_features_init(struct stack_features *features, const struct tracks *tr
     *features = (struct stack_features){.starts = calloc(tree->nodes.count, sizeof(size_t)),
                                         .depths = calloc(function_count, sizeof(uint32_t))};
     AUTO_FREE struct link *links = calloc(tree->nodes.count, sizeof *links);
-    AUTO_FREE uint64_t *weights = calloc(function_count, sizeof *weights);
+    uint64_t *weights = features->weights = calloc(function_count, sizeof *weights);
     if (!features->starts || !features->depths || !links || !weights ||
         mark_outermost(features, tree, links, weights) < 0)
         return -ENOMEM;
@@ -88,4 +88,5 @@ void stack_features_deinit(struct stack_features *features)
     ARRAY_FREE(&features->lists);
     free(TAKE(features->starts));
     free(TAKE(features->depths));
+    free(TAKE(features->weights));
 }

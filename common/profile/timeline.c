@@ -89,7 +89,7 @@ static int sort_events(struct timeline *timeline, size_t thread_count)
 {
     size_t count = timeline->events.count;
     AUTO_FREE size_t *ends = calloc(thread_count + 1, sizeof *ends);
-    AUTO_FREE struct timeline_event *dealt = malloc((count + 1) * sizeof *dealt);
+    AUTO_FREE struct timeline_event *dealt = calloc(count + 1, sizeof *dealt);
     if (!ends || !dealt)
         return -ENOMEM;
     ARRAY_EACH (event, &timeline->events)

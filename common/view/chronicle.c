@@ -77,8 +77,8 @@ static json_t *burst_json(const struct chronicle *chronicle, const struct burst 
         row, json_pack("{sI sI sI sf sf sf so}", "thread_count", (json_int_t)burst->thread_count,
                        "total_ns", (json_int_t)burst->weight, "blocked_ns",
                        (json_int_t)burst->blocked_weight, "percent", 100 * burst->share,
-                       "usual_percent", 100 * burst->usual_share, "score", burst->score, "stack",
-                       call_path_json(&chronicle->tracks.tree, burst->node)));
+                       "overall_percent", 100 * burst->overall_share, "score", burst->score,
+                       "stack", call_path_json(&chronicle->tracks.tree, burst->node)));
 }
 
 /* Returns `array`, or NULL having freed it. */

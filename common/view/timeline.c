@@ -70,7 +70,8 @@ static void print_bursts(const struct page *page)
                      burst->blocked_weight > burst->weight / 2 ? "mostly blocked"
                      : burst->blocked_weight                   ? "mostly running"
                                                                : "of CPU time",
-                     amount_share(burst->share, 1).text, amount_share(burst->usual_share, 1).text);
+                     amount_share(burst->share, 1).text,
+                     amount_share(burst->overall_share, 1).text);
         print_stack(page, "", burst->node);
         print_zoom(page, burst->window);
     }

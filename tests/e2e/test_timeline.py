@@ -3,10 +3,12 @@
 import re
 import subprocess
 import time
+from collections import Counter
 
 import pytest
 
 from harness import procfs, stories
+from harness.consumers import firefox_profiler
 from harness.profiles import PERIOD_NS, flat, report
 from harness.services import Redis
 from harness.stories import MIB, Story, ns
@@ -108,6 +110,18 @@ def test_one_long_wait_is_a_burst(sandbox):
     assert (burst["name"], burst["time_ns"], burst["blocked_ns"]) == ("fsync", ns(4), ns(0.2))
 
 
+def test_a_burst_under_light_load_is_named_by_its_own_function(sandbox):
+    story = Story(mode="wall")
+    for turn in range(100):
+        story.run(["main", "call", "get"] if turn % 2 else ["main", "read"], turn / 10, 1)
+        if turn == 50:
+            story.run(["main", "call", "keys"], 5.004, 24)
+        else:
+            story.wait(["main", "poll"], turn / 10 + 0.004, 0.096)
+    burst, = report(sandbox, story.save(sandbox.directory / "p"), "timeline")["bursts"]
+    assert (burst["name"], burst["time_ns"], burst["total_ns"]) == ("keys", ns(5.004), ns(0.096))
+
+
 def test_only_what_is_held_is_shown_or_offered(sandbox):
     story = Story(mode="wall", held_since_ns=ns(6.0005))
     story.wait(["main", "poll"], None, 6)
@@ -184,3 +198,16 @@ def test_a_real_stall_is_reported_with_its_stack(sandbox):
     assert "compact" in stall["stack"] and stall["duration_ns"] >= turn_ns
     assert "compact" in flat(sandbox, "p", "--since", stall["since"], "--until", stall["until"])
     assert re.search(r"^Stalls ", sandbox.profctl("report").stdout, re.M)
+
+
+def test_a_real_wall_recording_reaches_the_firefox_profiler(sandbox):
+    sandbox.profd("run", "--mode", "wall", "-o", "p", "--", sandbox.program("annotated"), "story",
+                  "once")
+    sandbox.profctl("convert", "p", "-o", "gecko.json")
+    ours = {row["name"]: row["count"] for row in report(sandbox, "p", "timeline")["markers"]}
+    with firefox_profiler(sandbox, sandbox.directory / "gecko.json") as ask:
+        markers = ask("profile", "markers", "--limit", "999")["markers"]
+        counters = {row["name"] for row in ask("counter", "list")["counters"]}
+    assert ours["deep"] == 3 and "RSS" in counters
+    assert Counter(row["name"] for row in markers if row["category"] == "Marker") == ours
+    assert all(row["hasStack"] for row in markers if row["name"] == "deep")
