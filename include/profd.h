@@ -122,6 +122,7 @@ struct profd_abi_seat {
     int32_t inner_pid, unused;
     char name[16];
     uint64_t troubles[PROFD_ABI_TROUBLES]; /* of threads without a ring */
+    char maps[60000]; /* as in procfs, for a process that may be gone before profd can look */
 };
 
 /* The first page of profd's memfd. The seats follow. */
@@ -217,6 +218,7 @@ struct profd_abi_process *profd_abi_state_1;
 
 /* The kernel's constants, which strict C hides too. */
 #define PROFD_ABI_AT_FDCWD (-100L)
+#define PROFD_ABI_CLOEXEC 0x80000L
 #define PROFD_ABI_RDWR_CLOEXEC 0x80002L
 #define PROFD_ABI_CLOEXEC_SEALABLE 3L
 #define PROFD_ABI_MAP_SHARED 1L
@@ -317,6 +319,20 @@ PROFD_ABI_RARE void *profd_abi_make_seat(struct profd_abi_process *process)
     return seat;
 }
 
+PROFD_ABI_RARE void profd_abi_copy_maps(struct profd_abi_seat *seat)
+{
+    long fd = profd_abi_syscall(SYS_openat, PROFD_ABI_AT_FDCWD, "/proc/self/maps",
+                                PROFD_ABI_CLOEXEC),
+         count;
+    size_t used = 0;
+    if (fd < 0)
+        return;
+    while ((count = profd_abi_syscall(SYS_read, fd, seat->maps + used, sizeof seat->maps - used)) >
+           0)
+        used += (size_t)count;
+    profd_abi_syscall(SYS_close, fd);
+}
+
 /* Accepts an offer. The new seat takes the place of the old one, which threads may be reading. */
 PROFD_ABI_RARE int profd_abi_join(struct profd_abi_process *process, uint8_t gate)
 {
@@ -330,6 +346,8 @@ PROFD_ABI_RARE int profd_abi_join(struct profd_abi_process *process, uint8_t gat
             process->offer.seccomp) {
             profd_abi_close_shown(process);
             seat = (struct profd_abi_seat *)profd_abi_take_seat(&process->offer);
+            if (seat && process->offer.pid != live->pid)
+                profd_abi_copy_maps(seat);
             seat = seat ? seat : (struct profd_abi_seat *)profd_abi_make_seat(process);
         }
         if (seat) {

@@ -105,6 +105,24 @@ static pid_t welcome(struct track_owner *owner, struct track *track, pid_t inner
     return tid;
 }
 
+/* The mappings that a process has left in its seat. Their paths are its word, which will do only
+ * where it could read all that profd can: it has had the right to open the hall. */
+static struct address_space *read_left_maps(const struct speaker *speaker)
+{
+    const struct profd_abi_seat *seat = speaker->channel.seat;
+    struct address_space *space = address_space_create(speaker->context->processes->modules);
+    if (!space || !speaker->seat_plus_1 || !seat ||
+        !access_is_admin(&speaker->context->processes->owner))
+        return space;
+    AUTO_FREE char *text = strndup(seat->maps, sizeof seat->maps);
+    struct maps_entry entry;
+    for (char *cursor = text; cursor && maps_next(&cursor, &entry);)
+        if (entry.access[2] == 'x' && entry.inode && entry.start < entry.end)
+            address_space_add(space, -1, &entry, NULL);
+    address_space_seal(space, 0);
+    return space;
+}
+
 static struct address_space *code(struct track_owner *owner)
 {
     struct speaker *speaker = (struct speaker *)owner;
@@ -113,7 +131,7 @@ static struct address_space *code(struct track_owner *owner)
         process_refresh(&speaker->image);
     speaker->refreshed_ns = drain_ns;
     if (!speaker->image.space)
-        speaker->image.space = address_space_create(speaker->context->processes->modules);
+        speaker->image.space = read_left_maps(speaker);
     return speaker->image.space;
 }
 

@@ -164,7 +164,8 @@ static void take_stack(struct track *track, const struct profd_abi_event *event,
 {
     struct profd_abi_frame frame;
     memcpy(&frame, data + PADDED(event->length), sizeof frame);
-    if (track_account(track) == PROFILE_NONE)
+    struct address_space *space = track->owner->code(track->owner);
+    if (!space || track_account(track) == PROFILE_NONE)
         return;
     struct stack_request request = {deliver_stack,
                                     .marker = marker_of(track, open, MARKER_INSTANT, 0)};
@@ -181,8 +182,7 @@ static void take_stack(struct track *track, const struct profd_abi_event *event,
     sample.copy.registers.value[REGISTER_PC] = frame.pc;
     sample.copy.registers.value[REGISTER_SP] = frame.sp;
     sample.copy.registers.value[REGISTER_FP] = frame.fp;
-    intake_add_in(journal_of(track)->intake, track->owner->code(track->owner),
-                  request.marker.thread, NULL, &sample);
+    intake_add_in(journal_of(track)->intake, space, request.marker.thread, NULL, &sample);
 }
 
 /* Ends the intervals from `depth` inwards. Only damage leaves more than one. */

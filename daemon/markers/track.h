@@ -20,7 +20,7 @@ struct track_owner {
     int64_t clock_offset_ns;    /* by which its time namespace is ahead of profd's */
     /* A new thread has taken a track. Returns its id in profd's PID namespace. */
     pid_t (*welcome)(struct track_owner *owner, struct track *track, pid_t inner_tid);
-    /* Its mappings, for a backtrace. Never NULL. */
+    /* Its mappings, for a backtrace. NULL when memory is short. */
     struct address_space *(*code)(struct track_owner *owner);
 };
 

@@ -78,6 +78,8 @@ static const struct seccomp_call marker_calls[] = {
     {CALL(readlinkat), 0, {-1}},
     {CALL(openat), THIRD, {-1, 0, O_RDWR | O_CLOEXEC}},
     {CALL(memfd_create)},
+    {CALL(openat), THIRD, {-1, 0, O_RDONLY | O_CLOEXEC}},
+    {CALL(read), 0, {-1}},
     {CALL(ftruncate), 0, {-1}},
     {CALL(lseek), 0, {-1}},
     {CALL(close), 0, {-1}},

@@ -203,6 +203,8 @@ def test_abuse_is_bounded_and_counted(sandbox):
 def test_children_that_end_at_once(engine):
     found = run(engine, engine.program("annotated"), "family", "once", options=engine.options)
     assert found.names() == ["parent", "child", "child", "child", "brief", "parent"]
+    for marker in found.markers()[1:-1]:
+        assert "main" in marker.stack and marker.stack[-1] == "_start"
     pids = [marker.thread["tid"] for marker in found.markers()]
     assert len(set(pids)) == 4 and pids[3] == pids[4] and pids[0] == pids[5]
     assert sorted(found.snapshot["processes"]["pid"]) == sorted(set(pids))
@@ -214,6 +216,37 @@ def test_children_of_an_attached_process(sandbox, children):
     sandbox.profd("attach", workload.pid, *["--children"] * children)
     workload.step("done")
     assert read(sandbox).names().count("child") == 3 * children
+    workload.finish()
+
+
+def test_a_program_is_found_again_after_exec(sandbox):
+    workload = sandbox.converse("sh", "-c", 'echo ready; read line; exec "$0" count',
+                                sandbox.program("annotated"))
+    sandbox.profd("attach", workload.pid)
+    workload.step("ready")
+    procfs.wait_until(lambda: is_attached(workload), "the new program to be found")
+    workload.step("done")
+    assert read(sandbox).names()
+
+
+def test_threads_that_come_and_go_while_profd_does(box):
+    workload = box.workload("annotated", "throng")
+    for cycle in range(6):
+        daemon = box.serve()
+        box.profd("attach", workload.pid)
+        workload.run_for(0.05)
+        if cycle % 2:
+            found = read(box)
+            intervals = found.markers(kind="interval")
+            assert intervals and "overwritten" not in found.notes
+            assert all(marker.name == marker.thread["name"] == str(marker.thread["tid"])
+                       for marker in intervals)
+            assert all(sample.labels["tid"] == str(sample.thread["tid"])
+                       for sample in found.samples() if sample.labels)
+            box.profctl("shutdown")
+        else:
+            daemon.kill()
+        daemon.wait()
     workload.finish()
 
 

@@ -215,7 +215,7 @@ static void family(char **argv)
     for (int way = 0; way < 3; way++) {
         pid_t child = fork();
         if (child == 0) {
-            profd_mark("child");
+            profd_mark_with_stack("child");
             if (way == 1)
                 raise(SIGKILL);
             if (way == 2)
@@ -225,6 +225,33 @@ static void family(char **argv)
         CHECK(waitpid(child, NULL, 0) == child);
     }
     profd_mark("parent");
+}
+
+static void *tell_own_id(void *unused)
+{
+    char id[16];
+    snprintf(id, sizeof id, "%d", gettid());
+    profd_name_thread(id);
+    profd_label_push("tid", id);
+    for (int i = 0; i < 10; i++) {
+        profd_begin(id);
+        spin(100000);
+        profd_end();
+    }
+    return unused;
+}
+
+/* Brief threads, which end with a label still set. */
+static void throng(void)
+{
+    pthread_t threads[8];
+    say("ready");
+    while (undisturbed()) {
+        for (size_t i = 0; i < sizeof threads / sizeof *threads; i++)
+            threads[i] = start_thread(tell_own_id, NULL);
+        for (size_t i = 0; i < sizeof threads / sizeof *threads; i++)
+            join_thread(threads[i]);
+    }
 }
 
 static void count(void)
@@ -239,7 +266,7 @@ static void count(void)
 int main(int argc, char **argv)
 {
     if (in_mode(argv, "brief")) {
-        profd_mark("brief");
+        profd_mark_with_stack("brief");
         return 0;
     }
 #ifdef __GLIBC__
@@ -250,6 +277,8 @@ int main(int argc, char **argv)
 #endif
     if (in_mode(argv, "labels")) {
         labels();
+    } else if (in_mode(argv, "throng")) {
+        throng();
     } else if (in_mode(argv, "loop")) {
         loop(number_argument(argc, argv, 2, 1));
     } else {

@@ -9,6 +9,7 @@
 
 #include "common/base/cleanup.h"
 #include "daemon/engine/signal/lifeline.h"
+#include "daemon/target/memfd.h"
 
 enum {
     SPARE_TABLE_BYTES = 16 << 20,
@@ -23,22 +24,6 @@ size_t shared_view_bytes(const struct address_space *space)
     ARRAY_EACH (mapping, &space->mappings)
         bytes += mapping->has_elf ? (mapping->end - mapping->start) / 2 : 0;
     return bytes < MAX_VIEW_BYTES ? bytes & -MEGABYTE : MAX_VIEW_BYTES;
-}
-
-static int open_memfd(const struct process *process, pid_t tid, int target_fd)
-{
-    char name[64], link[64] = "";
-    snprintf(name, sizeof name, "task/%d/fd/%d", tid, target_fd);
-    AUTO_CLOSE int located = openat(process->dir, name, O_PATH | O_CLOEXEC);
-    snprintf(name, sizeof name, "/proc/self/fd/%d", located);
-    struct stat status;
-    if (located < 0 || fstat(located, &status) < 0 || readlink(name, link, sizeof link - 1) < 0)
-        return -errno;
-    if (!S_ISREG(status.st_mode) || status.st_size || status.st_nlink ||
-        strcmp(link, "/memfd:" AGENT_MEMFD_NAME " (deleted)") != 0)
-        return -EBADF;
-    int fd = open(name, O_RDWR | O_CLOEXEC | O_NONBLOCK);
-    return fd < 0 ? -errno : fd;
 }
 
 /* Takes `memfd`. */
@@ -68,7 +53,8 @@ static int adopt(struct shared *shared, int memfd, size_t view_bytes)
 int shared_open(struct shared *shared, const struct process *process, pid_t tid, int target_fd,
                 size_t view_bytes)
 {
-    int fd = open_memfd(process, tid, target_fd);
+    AUTO_CLOSE int dir = procfs_open_thread(process->dir, tid);
+    int fd = dir < 0 ? dir : memfd_borrow(dir, target_fd, AGENT_MEMFD_NAME, 0);
     return fd < 0 ? fd : adopt(shared, fd, view_bytes);
 }
 
