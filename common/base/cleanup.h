@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define AUTO(function) __attribute__((cleanup(function)))
+#define AUTO(function) __attribute__((cleanup(function), unused))
 #define AUTO_FREE AUTO(cleanup_free)
 #define AUTO_CLOSE AUTO(cleanup_close)
 
