@@ -10,6 +10,7 @@
 #include "common/profile/diff.h"
 #include "common/profile/filter.h"
 #include "common/profile/merge.h"
+#include "common/profile/metric.h"
 #include "common/view/view.h"
 
 #define MAX_GECKO_ROWS 10000
@@ -47,8 +48,12 @@ static void check_operations(const struct profile *profile, size_t choice)
         .since = {choice & 2 ? MOMENT_BEFORE_END : MOMENT_NONE, 1000000000, "1s"},
         .focus = {{"*a*"}, choice >> 2 & 1},
         .exclude = {{"*s*"}, 1}};
-    if (filter_apply(&filter, &copy, NULL) == 0 && merge_add(&copy, profile, NULL) == 0)
-        check_format(&copy, "msgpack");
+    filter.keeps_metrics = true;
+    AUTO(merger_deinit) struct merger merger = {.consecutive = choice >> 3 & 1};
+    AUTO(profile_deinit) struct profile sum = {0};
+    if (filter_apply(&filter, &copy, NULL) == 0 && merger_add(&merger, &copy, NULL) == 0 &&
+        merger_add(&merger, profile, NULL) == 0 && merger_finish(&merger, &sum, NULL) == 0)
+        check_format(&sum, "msgpack");
 }
 
 /* The input's length picks one view and one format, which keeps each run short. */
@@ -61,10 +66,11 @@ static int check_import(const uint8_t *data, size_t size)
     AUTO(profile_deinit) struct profile profile;
     if (import_bytes(&profile, data, size, &(struct import_options){0}, NULL, NULL) < 0)
         return 0;
-    bool small = profile_weight(&profile) / profile.recording.period_ns < MAX_GECKO_ROWS;
-    check_format(&profile, formats[size % (LENGTH(formats) - !small)]);
     check_format(&profile, "msgpack");
     check_operations(&profile, size / LENGTH(formats));
+    require(metric_apply(&profile) == 0);
+    bool small = profile_weight(&profile) / profile_grain(&profile) < MAX_GECKO_ROWS;
+    check_format(&profile, formats[size % (LENGTH(formats) - !small)]);
 
     ARRAY_EACH (function, &profile.functions)
         function->file = 0; /* or the lines view would read whatever files the input names */
