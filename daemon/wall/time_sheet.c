@@ -7,6 +7,7 @@
 #define TICK_MAX_NS (10 * NS_PER_MS)
 enum {
     FULL_WAITS = 32,
+    TELLING_WAITS = 8,
     FULL_LOOKS = 256,
     /* Waits get at most this many times their claims, and a few periods. More than that is not
      * chance, but time that looks cannot see. */
@@ -48,6 +49,12 @@ void time_sheet_hold(struct time_sheet *sheet, uint64_t time_ns)
     sheet->last.time_ns = time_ns;
 }
 
+void time_sheet_wake(struct time_sheet *sheet)
+{
+    sheet->woken |= sheet->asleep;
+    sheet->asleep = false;
+}
+
 static void add_delay(struct time_sheet *sheet, uint64_t end_ns, uint64_t delay_ns,
                       struct sheet_place place)
 {
@@ -60,7 +67,8 @@ static void add_delay(struct time_sheet *sheet, uint64_t end_ns, uint64_t delay_
 void time_sheet_advance(struct time_sheet *sheet, struct sheet_reading reading,
                         enum sighting sighting, struct sheet_place place)
 {
-    struct sheet_entry *wait = present_wait(sheet);
+    struct sheet_entry *wait =
+        sheet->asleep || sheet->woken ? &sheet->entries.items[sheet->entries.count - 1] : NULL;
     struct sheet_reading last = sheet->last;
     reading.time_ns = MAX(reading.time_ns, sheet->looked_ns);
     uint64_t span_ns = reading.time_ns - last.time_ns, held_ns = wait ? wait->held_ns : 0;
@@ -86,6 +94,7 @@ void time_sheet_advance(struct time_sheet *sheet, struct sheet_reading reading,
                                 STATE_BLOCKED};
     bool waits = sighting != SEEN_RUNNING && ARRAY_PUSH(&sheet->entries, entry) == 0;
     sheet->asleep = waits && sighting == SEEN_BLOCKED;
+    sheet->woken = false;
     sheet->waits += waits;
     sheet->looks++;
     sheet->last = reading;
@@ -125,7 +134,8 @@ static struct sheet_place place_of_delay(const struct time_sheet *sheet, size_t 
     for (; index < sheet->entries.count; index++)
         if (sheet->entries.items[index].place.node != PROFILE_NONE)
             return sheet->entries.items[index].place;
-    return sheet->asleep ? present_wait(sheet)->place : sheet->last_seen;
+    return sheet->asleep || sheet->woken ? sheet->entries.items[sheet->entries.count - 1].place
+                                         : sheet->last_seen;
 }
 
 struct output {
@@ -148,24 +158,53 @@ static void put(struct output *output, uint64_t end_ns, uint64_t time_ns, struct
                   time_ns);
 }
 
+/* A part of the pool, and the waits' claims on it. */
+struct pot {
+    uint64_t claimed_ns, left_ns;
+};
+
+/* On a busy machine, looks tend to come when a thread that wakes often is in the run queue, and so
+ * miss its brief waits. A wait that outlasts a look cannot be missed. So where brief ones are many
+ * enough to tell, the others get just what they claim. `pots` has the brief ones' first. */
+static void fill_pots(const struct time_sheet *sheet, struct pot *pots)
+{
+    uint32_t brief_count = 0;
+    ARRAY_EACH (entry, &sheet->entries) {
+        if (entry->state != STATE_BLOCKED)
+            continue;
+        pots[entry->held_ns > 0].claimed_ns += entry->span_ns;
+        brief_count += !entry->held_ns;
+    }
+    uint64_t claimed_ns = pots[0].claimed_ns + pots[1].claimed_ns;
+    if (!claimed_ns)
+        return;
+    uint64_t drawn_ns = MIN((uint64_t)MAX(sheet->pool_ns, 0),
+                            MAX_GAIN * claimed_ns + CHANCE_PERIODS * sheet->period_ns);
+    pots[1].left_ns = (__uint128_t)drawn_ns * pots[1].claimed_ns / claimed_ns;
+    if (brief_count >= TELLING_WAITS &&
+        drawn_ns > pots[1].claimed_ns + pots[0].claimed_ns / MAX_GAIN)
+        pots[1].left_ns = pots[1].claimed_ns;
+    pots[0].left_ns = drawn_ns - pots[1].left_ns;
+}
+
 /* Returns how much it has drawn from the pool. */
 static uint64_t put_entries(const struct time_sheet *sheet, struct output *output)
 {
-    uint64_t claimed_ns = 0;
-    ARRAY_EACH (entry, &sheet->entries)
-        claimed_ns += entry->state == STATE_BLOCKED ? entry->span_ns : 0;
-    uint64_t most_ns = claimed_ns ? MAX_GAIN * claimed_ns + CHANCE_PERIODS * sheet->period_ns : 0;
-    uint64_t drawn_ns = MIN((uint64_t)MAX(sheet->pool_ns, 0), most_ns), left_ns = drawn_ns;
+    struct pot pots[2] = {0};
+    fill_pots(sheet, pots);
+    uint64_t drawn_ns = pots[0].left_ns + pots[1].left_ns;
     ARRAY_EACH (entry, &sheet->entries) {
         if (entry->state == STATE_RUNNABLE) {
             put(output, entry->time_ns, entry->span_ns,
                 place_of_delay(sheet, entry - sheet->entries.items), STATE_RUNNABLE);
             continue;
         }
-        uint64_t share_ns = claimed_ns ? (__uint128_t)left_ns * entry->span_ns / claimed_ns : 0;
         uint64_t held_ns = entry->held_ns;
-        left_ns -= share_ns;
-        claimed_ns -= entry->span_ns;
+        struct pot *pot = &pots[held_ns > 0];
+        uint64_t share_ns =
+            pot->claimed_ns ? (__uint128_t)pot->left_ns * entry->span_ns / pot->claimed_ns : 0;
+        pot->left_ns -= share_ns;
+        pot->claimed_ns -= entry->span_ns;
         if (entry == present_wait(sheet))
             held_ns += output->end_ns - sheet->last.time_ns;
         put(output, entry->time_ns + held_ns, share_ns + held_ns, entry->place, STATE_BLOCKED);
@@ -179,6 +218,7 @@ static void start_over(struct time_sheet *sheet, struct sheet_place place)
         sheet->entries.items[0] =
             (struct sheet_entry){sheet->last.time_ns, 0, 0, place, STATE_BLOCKED};
     sheet->entries.count = sheet->asleep;
+    sheet->woken = false;
     sheet->looks = sheet->waits = 0;
 }
 

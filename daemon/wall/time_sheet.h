@@ -40,6 +40,7 @@ struct time_sheet {
     struct sheet_reading last; /* time is accounted for up to here */
     uint64_t looked_ns, written_ns;
     bool asleep;       /* the last entry is a wait that goes on */
+    bool woken;        /* the last entry is a wait since which it has been in the run queue */
     int64_t pool_ns;   /* a reading of a running thread is up to a tick old, so it can overdraw */
     uint64_t delay_ns; /* too little for an entry so far */
     uint32_t looks, waits; /* since the last flush */
@@ -61,6 +62,8 @@ static inline bool time_sheet_stands(const struct time_sheet *sheet,
 
 /* The thread had not run by then. */
 void time_sheet_hold(struct time_sheet *sheet, uint64_t time_ns);
+/* Its wait is over, though it has yet to run. */
+void time_sheet_wake(struct time_sheet *sheet);
 /* It has run. `place` is where it is blocked, if it is. */
 void time_sheet_advance(struct time_sheet *sheet, struct sheet_reading reading,
                         enum sighting sighting, struct sheet_place place);

@@ -199,6 +199,10 @@ static void take_look(struct look *look, struct sheet_reading reading)
     struct watched_thread *thread = look->thread;
     bool first = !thread->begun, was_asleep = thread->sheet.asleep;
     if (!first && time_sheet_stands(&thread->sheet, &reading)) {
+        /* The figures show a waking only later. For a thread that wakes often, that adds up. */
+        if (was_asleep && thread->syscall >= 0 &&
+            procfs_reread_syscall(thread->syscall, &look->call) == 0 && look->call.running)
+            time_sheet_wake(&thread->sheet);
         time_sheet_hold(&thread->sheet, reading.time_ns);
         struct sheet_place *wait = time_sheet_wait(&thread->sheet);
         if (thread->lacks_stack)

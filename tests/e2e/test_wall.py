@@ -81,12 +81,13 @@ def test_brief_waits_count_by_their_length(sandbox):
     waits = Waits(sandbox.saved_snapshot("out.msgpack"))
     waits.assert_adds_up()
     thread = waits.named("mixed")
-    # A long wait lasts as long as it says, whereas a brief one is in good part CPU and run queue.
-    long_ns = thread.ns("blocked", "runnable", through="long_wait")
-    assert_share(long_ns, thread.life_ns, int(told["long_ns"]) / thread.life_ns, samples=1000)
-    assert thread.ns("blocked", through=UNSAMPLED) < 0.05 * thread.life_ns
-    assert thread.ns("blocked", through="brief_wait") > 0.5 * thread.ns("blocked",
-                                                                        through="long_wait")
+    blocked_ns = int(told["brief_ns"]) + int(told["long_ns"])
+    assert thread.ns("blocked") == pytest.approx(blocked_ns, rel=0.05)
+    assert thread.ns("blocked", through=UNSAMPLED) < 0.1 * blocked_ns
+    # Looks into one turn are not independent, so its two halves count as the samples.
+    brief_ns, long_ns = (thread.ns("blocked", through=name) for name in ("brief_wait", "long_wait"))
+    assert_share(brief_ns, brief_ns + long_ns, int(told["brief_ns"]) / blocked_ns,
+                 samples=2 * blocked_ns / (10 * MS))
 
 
 def test_threads_that_share_a_cpu_are_runnable_and_not_blocked(engine):
@@ -218,7 +219,7 @@ def test_the_command_of_run_is_all_that_waits(engine):
 
 def test_a_wait_has_its_labels_and_can_be_a_stall(engine):
     box, options = engine
-    workload = box.workload("waiting", "turns")
+    workload = box.workload("slow_turn")
     box.profd("attach", workload.pid, "--mode", "wall", *options)
     wait_for_stacks(box)
     workload.step("done")

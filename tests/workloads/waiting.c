@@ -1,14 +1,15 @@
 /* Threads that wait, for wall mode. The first argument says how; each mode is described at its
  * function. Every wait fails the run if it is interrupted or ends early. */
 #include <alloca.h>
+#include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-#include "include/profd.h"
 #include "tests/workloads/workload.h"
 
 static bool finished;
+static int64_t brief_ns;
 static int never[2]; /* a pipe that stays empty */
 
 static bool goes_on(void)
@@ -66,30 +67,47 @@ static void *quarter(void *unused)
 }
 
 /* The two have frames of one size, so their stacks differ neither in sp nor in pc. */
-#define TIMED_NAP(name)                                                                            \
-    FRAME static int64_t name(int64_t ns)                                                          \
+#define NAP(name)                                                                                  \
+    FRAME static void name(int64_t ns)                                                             \
     {                                                                                              \
-        int64_t start_ns = now_ns(CLOCK_MONOTONIC);                                                \
         nap(ns);                                                                                   \
-        return now_ns(CLOCK_MONOTONIC) - start_ns;                                                 \
     }
-TIMED_NAP(brief_wait)
-TIMED_NAP(long_wait)
+NAP(brief_wait)
+NAP(long_wait)
 
-/* mixed: spends about as long in waits of 0.1 ms as in waits of 15 ms, and reports both sums. */
+/* A clock that runs only while this thread is neither on a CPU nor in a run queue. */
+static int64_t blocked_clock_ns(int schedstat)
+{
+    for (;;) {
+        char before[96] = "", after[96] = "";
+        CHECK(pread(schedstat, before, sizeof before - 1, 0) > 0);
+        int64_t off_ns = now_ns(CLOCK_MONOTONIC) - now_ns(CLOCK_THREAD_CPUTIME_ID);
+        CHECK(pread(schedstat, after, sizeof after - 1, 0) > 0);
+        if (strcmp(strchr(before, ' '), strchr(after, ' ')) == 0)
+            return off_ns - strtoll(strchr(after, ' '), NULL, 10);
+    }
+}
+
+/* mixed [MICROSECONDS]: takes turns at many brief waits and at one long one, and reports how long
+ * it was blocked in each kind. */
 static void *mixed(void *unused)
 {
     name_thread("mixed");
-    int64_t brief_ns = 0, long_ns = 0;
+    int schedstat = open("/proc/thread-self/schedstat", O_RDONLY);
+    int64_t in_brief_ns = 0, in_long_ns = 0;
     while (goes_on()) {
-        for (int i = 0; i < 100; i++) {
-            brief_ns += brief_wait(MILLISECOND_NS / 10);
+        int64_t start_ns = blocked_clock_ns(schedstat);
+        for (int64_t i = 10 * MILLISECOND_NS / (brief_ns + 50000); i > 0; i--) {
+            brief_wait(brief_ns);
             spin(20000);
         }
-        long_ns += long_wait(15 * MILLISECOND_NS);
+        int64_t middle_ns = blocked_clock_ns(schedstat);
+        long_wait(10 * MILLISECOND_NS);
+        in_brief_ns += middle_ns - start_ns;
+        in_long_ns += blocked_clock_ns(schedstat) - middle_ns;
     }
-    report("brief_ns", brief_ns);
-    report("long_ns", long_ns);
+    report("brief_ns", in_brief_ns);
+    report("long_ns", in_long_ns);
     return unused;
 }
 
@@ -224,19 +242,6 @@ static void guests(void)
     }
 }
 
-/* turns: an event loop, whose turn at each step has a label and waits for 200 ms. */
-static void turns(void)
-{
-    say("ready");
-    for (profd_idle(); await_step(); say("done")) {
-        profd_heartbeat();
-        profd_label_push("job", "slow");
-        long_wait(200 * MILLISECOND_NS);
-        profd_label_pop();
-        profd_idle();
-    }
-}
-
 FRAME static void *wake_now_and_then(void *period_ms)
 {
     nap(random() % (long)period_ms * MILLISECOND_NS);
@@ -295,6 +300,7 @@ int main(int argc, char **argv)
     if (in_mode(argv, "quarter")) {
         run_until_finish(quarter, 1);
     } else if (in_mode(argv, "mixed")) {
+        brief_ns = number_argument(argc, argv, 2, 100) * 1000;
         run_until_finish(mixed, 1);
     } else if (in_mode(argv, "rivals")) {
         keep_to_one_cpu();
@@ -305,8 +311,6 @@ int main(int argc, char **argv)
         run_until_finish(NULL, 0);
     } else if (in_mode(argv, "guests")) {
         guests();
-    } else if (in_mode(argv, "turns")) {
-        turns();
     } else if (in_mode(argv, "memory")) {
         memory(number_argument(argc, argv, 2, 64) << 20);
     } else {
