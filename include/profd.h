@@ -436,6 +436,14 @@ static __attribute__((constructor(101), cold)) void profd_abi_load(void)
     errno = saved_errno;
 }
 
+/* The id of a thread's clock holds that of the thread, and takes no system call. */
+PROFD_ABI_INLINE int32_t profd_abi_tid(void)
+{
+    int clock = 0;
+    profd_abi_thread_clock(pthread_self(), &clock);
+    return ~(clock >> 3);
+}
+
 /* The record of a thread that has ended, or a new one. */
 PROFD_ABI_RARE struct profd_abi_thread *profd_abi_claim(struct profd_abi_process *process)
 {
@@ -461,7 +469,8 @@ PROFD_ABI_RARE struct profd_abi_thread *profd_abi_claim(struct profd_abi_process
         thread = &process->chunks[i / PROFD_ABI_CHUNK_THREADS][i % PROFD_ABI_CHUNK_THREADS];
         thread->index = i; /* a zeroed semaphore is a taken one, in glibc and musl */
     }
-    thread->tid = 0;
+    thread->tid = profd_abi_tid();
+    thread->session = 0;
     thread->loop = thread->label_depth = thread->label_count = thread->in_call = 0;
     thread->name.length = thread->stack_low = 0;
     return thread;
@@ -478,7 +487,7 @@ PROFD_ABI_RARE void profd_abi_complain(struct profd_abi_process *process, int tr
 PROFD_ABI_RARE struct profd_abi_thread *profd_abi_enrol(struct profd_abi_process *process,
                                                         struct profd_abi_thread *thread)
 {
-    int saved_errno = errno, clock = 0;
+    int saved_errno = errno;
     if (!PROFD_ABI_LOAD(process->live->generation))
         profd_abi_awaken(process);
     if (!thread && (thread = profd_abi_claim(process)) != NULL &&
@@ -487,13 +496,11 @@ PROFD_ABI_RARE struct profd_abi_thread *profd_abi_enrol(struct profd_abi_process
         thread = (struct profd_abi_thread *)pthread_getspecific(process->key);
     }
     if (thread && !thread->in_call) {
-        /* The id of a thread's clock holds that of the thread, and takes no system call. */
-        profd_abi_thread_clock(pthread_self(), &clock);
         thread->ring = thread->generation == process->live->generation ? thread->ring : NULL;
-        thread->generation = process->live->generation;
         thread->session = 0;
-        PROFD_ABI_STORE(thread->tid, ~(clock >> 3));
+        PROFD_ABI_STORE(thread->tid, profd_abi_tid());
         PROFD_ABI_STORE(thread->pid, process->live->pid);
+        PROFD_ABI_STORE(thread->generation, process->live->generation);
     }
     if (!thread)
         profd_abi_complain(process, PROFD_ABI_NO_RING);

@@ -199,6 +199,7 @@ void markers_drain(struct markers *markers, bool thorough)
     markers->read_bytes = 0;
     ARRAY_EACH (each, &markers->speakers) {
         struct speaker *speaker = *each;
+        speaker->roll_call_ns = thorough ? 0 : speaker->roll_call_ns;
         if (thorough || now_ns >= speaker->looked_ns + LOOK_INTERVAL_NS ||
             (speaker->offered && !speaker->channel.seat))
             speaker_look(speaker, now_ns);
@@ -226,16 +227,23 @@ uint64_t markers_interval_ns(const struct markers *markers)
 }
 
 int markers_create(struct intake *intake, struct roster *roster, struct tracer *tracer,
-                   struct hall *hall, bool wide, struct markers **result)
+                   const struct attach_request *request, struct markers **result)
 {
+    struct hall *hall = request->hall ? TAKE(*request->hall) : NULL;
+    bool wide = request->scope.kind != SCOPE_PROCESS;
     struct markers *markers = calloc(1, sizeof *markers);
     if (!markers) {
         hall_destroy(hall);
         return -ENOMEM;
     }
-    *markers = (struct markers){
-        {{intake}, {intake}, &roster->context, .tracer = tracer, .hall = hall, .wide = wide},
-        roster};
+    *markers = (struct markers){{{intake},
+                                 {intake},
+                                 &roster->context,
+                                 .tracer = tracer,
+                                 .hall = hall,
+                                 .wide = wide,
+                                 .yields = wide || request->kept},
+                                roster};
     *result = markers;
     return 0;
 }

@@ -5,15 +5,14 @@
 
 #include "daemon/recording/cut.h"
 #include "daemon/recording/intake.h"
+#include "daemon/recording/profiler.h"
 #include "daemon/recording/roster.h"
 
-struct hall;
 struct markers;
 struct tracer;
 
-/* `hall` may be NULL, and is taken. With `wide`, the recording is of a cgroup or the machine. */
 int markers_create(struct intake *intake, struct roster *roster, struct tracer *tracer,
-                   struct hall *hall, bool wide, struct markers **markers);
+                   const struct attach_request *request, struct markers **markers);
 void markers_destroy(struct markers *markers);
 
 /* After the engine's drain. With `thorough`, it also does what is not yet due. */

@@ -13,8 +13,8 @@ static bool refuse(struct speaker *speaker, const char *reason, const char *deta
 {
     if (!speaker->refused)
         profile_add_note(&speaker->context->journal.intake->store->profile,
-                         "The markers and labels of %s are not recorded: %s%s.",
-                         speaker->owner.command, reason, detail);
+                         "The markers and labels of %s are missing: %s%s.", speaker->owner.command,
+                         reason, detail);
     speaker->refused = true;
     return false;
 }
@@ -41,10 +41,12 @@ bool offer_make(struct speaker *speaker, const struct profd_abi_process *state, 
     if (state->version != PROFD_ABI_VERSION)
         return refuse(speaker, "it was built with another version of profd.h", "");
     if (holds_here(speaker, state) && hall_stands(&state->offer)) {
-        if (context->wide)
+        if (context->yields)
             return false;
-        if (!state->offer.yields)
-            return refuse(speaker, "another recording has them", "");
+        if (!state->offer.yields) {
+            refuse(speaker, "another recording has them", "");
+            return speaker->refused = false; /* that may end */
+        }
     }
     if (speaker->offered && state->failure)
         return refuse(speaker, "it cannot share memory with profd: ", strerror(state->failure));
@@ -65,7 +67,7 @@ bool offer_make(struct speaker *speaker, const struct profd_abi_process *state, 
     offer.pid = speaker->inner_pid;
     offer.seccomp = mode;
     offer.children = context->wide || context->processes->children;
-    offer.yields = context->wide;
+    offer.yields = context->yields;
     offer.serial = state->offer.serial % UINT8_MAX + 1;
     process_poke_byte(&speaker->image, speaker->state + GATE, 0);
     if (pwrite(speaker->image.memory, &offer, sizeof offer,

@@ -11,6 +11,12 @@
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 
+#define ROLL_CALL_NS_PER_THREAD (500 * NS_PER_US) /* keeps it to a thousandth of a core */
+enum {
+    GLIMPSES_PER_READ = 8,
+    GLIMPSE_AGE_SHARE = 8, /* the longer a stall lasts, the more rarely it is looked at */
+};
+
 static void open_image(struct speaker_context *context, struct process *image, pid_t pid)
 {
     context->viewing = *context->processes;
@@ -272,6 +278,9 @@ static void read_records(struct speaker *speaker, const struct profd_abi_process
 
 static void notice_ends(struct speaker *speaker, uint64_t now_ns)
 {
+    if (now_ns < speaker->roll_call_ns)
+        return;
+    speaker->roll_call_ns = now_ns + speaker->tracks.count * ROLL_CALL_NS_PER_THREAD;
     ARRAY_EACH (each, &speaker->tracks) {
         struct track *track = *each;
         if (!track || !track->tid ||
@@ -302,6 +311,10 @@ void speaker_look(struct speaker *speaker, uint64_t now_ns)
         return;
     bool ours = offer_make(speaker, &state, now_ns);
     if (speaker->channel.seat && (!ours || !state.gate)) { /* it was taken over, or has lapsed */
+        if (!ours)
+            profile_add_note(&speaker->context->journal.intake->store->profile,
+                             "For a while, another recording had the markers and labels of %s.",
+                             speaker->owner.command);
         speaker_end(speaker, now_ns);
         return;
     }
@@ -319,20 +332,21 @@ void speaker_look(struct speaker *speaker, uint64_t now_ns)
     read_records(speaker, &state, now_ns);
 }
 
-/* A stall off the CPU draws no samples. */
-static void glimpse_stall(struct speaker *speaker, struct track *track)
+/* A stall off the CPU draws no samples. Returns whether it has looked. */
+static bool glimpse_stall(struct speaker *speaker, struct track *track)
 {
     struct intake *intake = speaker->context->journal.intake;
     uint64_t now_ns = clock_now_ns();
     if (track->loop != (PROFD_ABI_BUSY | PROFD_ABI_TELLS_IDLE) || speaker->image.memory < 0 ||
-        now_ns < track->turn_ns + PROFD_ABI_STALL_NS / 2)
-        return;
+        now_ns < track->turn_ns + PROFD_ABI_STALL_NS / 2 ||
+        now_ns - track->glimpsed_ns < (now_ns - track->turn_ns) / GLIMPSE_AGE_SHARE)
+        return false;
     uint64_t weight_ns = now_ns - MAX(track->turn_ns, track->glimpsed_ns);
     track->glimpsed_ns = now_ns;
     AUTO_CLOSE int dir = procfs_open_thread(speaker->image.dir, track->tid);
     struct procfs_syscall before, after;
     if (dir < 0 || procfs_syscall(dir, &before) < 0 || before.running || !before.sp)
-        return;
+        return true;
     struct registers registers = live_stack_registers(before.sp, before.pc);
     live_stack_walk(&speaker->context->walker, &speaker->image, &registers);
     uint32_t node, account = track_account(track);
@@ -341,11 +355,12 @@ static void glimpse_stall(struct speaker *speaker, struct track *track)
         account != PROFILE_NONE &&
         store_locate(intake->store, account, speaker->image.space, intake->stack, NULL, &node) >= 0)
         stalls_see(&track->stalls, (struct stall_sighting){now_ns, weight_ns, node});
+    return true;
 }
 
 size_t speaker_read(struct speaker *speaker, uint64_t until_ns)
 {
-    size_t most_bytes = 0;
+    size_t most_bytes = 0, glimpses = 0;
     channel_grow(&speaker->channel);
     for (uint32_t i = 0; i < MAX(speaker->channel.ring_count, speaker->tracks.count); i++) {
         struct profd_abi_ring *ring = channel_ring(&speaker->channel, i);
@@ -355,8 +370,8 @@ size_t speaker_read(struct speaker *speaker, uint64_t until_ns)
         pid_t tid = track->tid;
         if (ring)
             track_read(track, ring, until_ns);
-        if (!speaker->ended_ns && track->loop)
-            glimpse_stall(speaker, track);
+        if (!speaker->ended_ns && track->loop && glimpses < GLIMPSES_PER_READ)
+            glimpses += glimpse_stall(speaker, track);
         speaker->has_loop |= track->loop != 0;
         if (track->has_ended && track->tid == tid)
             track_end(track);

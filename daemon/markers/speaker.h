@@ -17,6 +17,7 @@ struct speaker_context {
     struct tracer *tracer;
     struct hall *hall; /* NULL until it is needed, or if it cannot be made */
     bool wide;         /* the recording is of a cgroup or the machine */
+    bool yields;       /* to a recording that a user has made of the process */
 };
 
 struct speaker {
@@ -34,7 +35,8 @@ struct speaker {
     bool enrolled;                /* the roster has had the chance to find it */
     bool offered, wants_records, refused, has_loop;
     uint64_t looked_ns, refreshed_ns;
-    uint64_t ended_ns; /* when it was found to be gone, or let go of; otherwise 0 */
+    uint64_t roll_call_ns; /* when to see again which of its threads are alive */
+    uint64_t ended_ns;     /* when it was found to be gone, or let go of; otherwise 0 */
 };
 
 /* The address of the process's profd_abi_process; 0 if it has none. */

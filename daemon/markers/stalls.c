@@ -116,7 +116,7 @@ bool stalls_judge(const struct stalls *stalls, const struct gap *gap, struct pro
         start_ns = run.first->time_ns - MIN(run.first->weight_ns, run.first->time_ns - start_ns);
         end_ns = MIN(end_ns, run.end[-1].time_ns + run.end[-1].weight_ns);
     }
-    if (end_ns < start_ns + PROFD_ABI_STALL_NS)
+    if (end_ns < start_ns || end_ns - start_ns < PROFD_ABI_STALL_NS)
         return false;
     stall->time_ns = start_ns;
     stall->duration_ns = end_ns - start_ns;

@@ -64,9 +64,8 @@ static int begin(struct recording *recording, const struct recording_services *s
         result = intake_init(&recording->intake, &recording->store, &recording->books,
                              recording->start_ns);
     if (result == 0)
-        result = markers_create(&recording->intake, &recording->roster, services->tracer,
-                                request->hall ? TAKE(*request->hall) : NULL,
-                                request->scope.kind != SCOPE_PROCESS, &recording->markers);
+        result = markers_create(&recording->intake, &recording->roster, services->tracer, request,
+                                &recording->markers);
     if (result < 0)
         return error_system(error, result, "cannot begin a recording");
     recording->intake.markers = recording->markers;

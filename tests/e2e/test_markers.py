@@ -10,6 +10,7 @@ import pytest
 
 from harness import procfs
 from harness.annotations import Annotations
+from harness.history import History, private_copy
 from harness.sandbox import ROOT
 from harness.tolerance import assert_share
 from harness.users import ALICE, as_user
@@ -287,6 +288,25 @@ def test_a_second_profd_takes_nothing_away(bpf):
     assert "another recording has them" in " ".join(second.stderr.split())
     workload.step("done")
     assert read(bpf).names() == ["step 0"]
+
+
+def test_a_service_lends_the_markers_to_a_user(bpf):
+    history, program = History(bpf), private_copy(bpf, "annotated")
+    workload = bpf.converse(program, "count")
+    history.configure({"app": f"executable = {program}\nengine = bpf"})
+    history.start()
+    procfs.wait_until(lambda: is_attached(workload), "the service to attach")
+    bpf.profd("attach", workload.pid, "--engine", "bpf")
+    workload.step("done")
+    (lent,) = read(bpf).names()
+    bpf.profctl("detach")
+
+    def is_back():
+        workload.step("done")
+        names = Annotations(history.snapshot()).names()
+        return any(int(name.split()[1]) > int(lent.split()[1]) for name in names)
+    history.wait_for_windows("app", 1)
+    procfs.wait_until(is_back, "the service to have the markers again")
 
 
 def test_plugins_come_and_go(sandbox):

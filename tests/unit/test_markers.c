@@ -122,7 +122,7 @@ static unsigned digits_of(uint32_t set)
     for (; set; set = profile->labels.items[set - 1].rest) {
         const struct profile_label *label = &profile->labels.items[set - 1];
         digits |= (*profile_text(profile, label->value) - '0')
-                  << 4 * (*profile_text(profile, label->key) - 'a');
+                  << 4 * ((*profile_text(profile, label->key) - 'a') & 7);
     }
     return digits;
 }

@@ -198,7 +198,8 @@ static void abuse(void)
         snprintf(name, sizeof name, "unique %d", i);
         profd_mark(name);
     }
-    CHECK(signal(SIGALRM, on_alarm) != SIG_ERR);
+    CHECK(sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_RESTART},
+                    NULL) == 0);
     CHECK(setitimer(ITIMER_REAL, &(struct itimerval){{0, 200}, {0, 200}}, NULL) == 0);
     for (int i = 0; i < 3000000; i++) {
         profd_mark("first");
