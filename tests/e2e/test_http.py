@@ -1,6 +1,8 @@
 """The HTTP endpoints, with the real `go tool pprof` and promtool among their clients."""
 
+import contextlib
 import os
+import random
 import re
 import signal
 import socket
@@ -45,7 +47,10 @@ def read_to_end(connection):
 
 def internet_sockets(pid):
     """The local addresses, as the kernel writes them."""
-    own = {os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir() if fd.is_socket()}
+    own = set()
+    for fd in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            own.add(os.readlink(fd))
     rows = [row.split() for table in Path(f"/proc/{pid}/net").glob("tcp*")
             for row in table.read_text().splitlines()[1:]]
     return [row[1] for row in rows if f"socket:[{row[9]}]" in own]
@@ -290,3 +295,27 @@ def test_a_check_refuses_bad_settings(fleet, keys, token, message):
     result = fleet.check()
     assert result.returncode == 1 and message in result.stderr, result.stderr
     assert TOKEN not in result.stderr and "hunter2" not in result.stderr
+
+
+def test_clients_that_leave_at_any_moment_and_reloads_leave_nothing_behind(fleet):
+    fleet.add_service("web")
+    section, generator, clients = fleet.start().sections["http"], random.Random(1), []
+    for step in range(1, 301):
+        path = generator.choice(["metrics", "debug/pprof/heap", "debug/pprof/profile?seconds=0.01"])
+        request = f"GET /{path} HTTP/1.1\r\n{AUTHORIZED}\r\n" * 2
+        clients.append(connect(fleet, request[:generator.randrange(len(request))]))
+        if generator.random() < 0.8:
+            client = clients.pop(generator.randrange(len(clients)))
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", step % 2, 0))
+            client.close()
+        if step % 100 == 50:
+            del fleet.sections["http"]
+            fleet.reload()
+            fleet.sections["http"] = section
+            fleet.reload()
+    for client in clients:
+        client.close()
+    procfs.wait_until(lambda: len(internet_sockets(fleet.daemon.pid)) == 1, "the hang-ups")
+    procfs.wait_until(lambda: b"\nprofd_http_pending_requests 0\n" in fleet.get("/metrics").body,
+                      "the last work")
+    fleet.stop()
