@@ -47,11 +47,16 @@ static inline uint32_t heap_hash(uintptr_t value, int bits)
     return value * 0x9e3779b97f4a7c15U >> (64 - bits);
 }
 
+/* Blocks that are neighbours have buckets in one cache line, so a free seldom misses the cache. */
+static inline uint32_t heap_bucket(uintptr_t block)
+{
+    return ((block >> 4) + heap_hash(block >> 16, HEAP_BUCKET_BITS)) % (1 << HEAP_BUCKET_BITS);
+}
+
 /* False for nearly every block that is not sampled. */
 static inline bool heap_may_hold(uintptr_t block)
 {
-    return atomic_load_explicit(&heap_state.ways[heap_hash(block, HEAP_BUCKET_BITS)],
-                                memory_order_relaxed);
+    return atomic_load_explicit(&heap_state.ways[heap_bucket(block)], memory_order_relaxed);
 }
 
 static inline void heap_leave(void)

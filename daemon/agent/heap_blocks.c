@@ -33,7 +33,7 @@ static void end_event(uint32_t ring, struct heap_event *event, size_t bytes)
 
 uint32_t heap_pick_up(uintptr_t block)
 {
-    uint32_t bucket = heap_hash(block, HEAP_BUCKET_BITS);
+    uint32_t bucket = heap_bucket(block);
     for (uint32_t ways = block ? heap_state.ways[bucket] : 0; ways; ways &= ways - 1) {
         uint32_t place = __builtin_ctz(ways) * BUCKETS + bucket;
         if (heap_state.blocks[place] != block || !heap_enter())
@@ -75,7 +75,7 @@ void heap_put_down(uint32_t place, uintptr_t block, enum heap_event_kind kind)
 
 static uint32_t take_place(uintptr_t block)
 {
-    uint32_t bucket = heap_hash(block, HEAP_BUCKET_BITS);
+    uint32_t bucket = heap_bucket(block);
     for (uint8_t ways = heap_state.ways[bucket]; ways != UINT8_MAX;) {
         uint32_t way = __builtin_ctz(~ways);
         if (atomic_compare_exchange_weak(&heap_state.ways[bucket], &ways, ways | 1 << way)) {

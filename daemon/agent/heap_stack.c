@@ -29,8 +29,8 @@ static uint64_t own_stack_end(uint64_t sp)
     if (!settings->tid_offset || sp >= top)
         return 0;
     for (const uint64_t *word = (const void *)top; (uintptr_t)(word + 1) % PAGE_MIN_BYTES; word++)
-        if (word[0] <= sp && !(word[1] >> STACK_MAX_BITS) &&
-            word[0] + word[1] - top < STACK_TOP_MAX_BYTES)
+        if (word[0] <= sp && (word[0] | word[1]) % PAGE_MIN_BYTES == 0 &&
+            !(word[1] >> STACK_MAX_BITS) && word[0] + word[1] - top < STACK_TOP_MAX_BYTES)
             return top;
     return 0;
 }
@@ -39,7 +39,10 @@ static size_t append_copy(struct sample_record *record, size_t room, const struc
 {
     struct stack_copy *copy = (void *)(record->addresses + record->address_count);
     size_t head_bytes = (char *)(copy + 1) - (char *)record;
-    uint64_t end = own_stack_end(frame->sp) ?: readable_end(frame->sp);
+    /* Past the end of a coroutine's stack lies memory that another thread may unmap at any time. */
+    uint64_t end = own_stack_end(frame->sp);
+    if (!end)
+        end = is_readable(frame->sp) ? (frame->sp | (PAGE_MIN_BYTES - 1)) + 1 : frame->sp;
     size_t whole = (end - frame->sp) & -8, limit = (room - head_bytes) & -8;
     limit = limit < STACK_COPY_MAX_BYTES ? limit : STACK_COPY_MAX_BYTES;
     *copy = (struct stack_copy){.address = frame->sp,

@@ -47,6 +47,7 @@ int heap_create(const struct engine_context *context, struct heap **result, stru
         context->from_birth,
         .target = context->roster->processes.items[0]->pid,
     };
+    context->roster->context.has_hooks = true;
     *result = heap;
     return 0;
 }

@@ -14,6 +14,7 @@
 #define SLOW_RETRY_NS (20 * NS_PER_MS)
 #define FIRST_SURVEY_PAUSE_NS (100 * NS_PER_MS)
 #define LONGEST_SURVEY_PAUSE_NS (5 * NS_PER_S)
+#define ROWS_PATIENCE_NS (50 * NS_PER_MS)
 #define ENDING_PATIENCE_NS (2 * NS_PER_S)
 enum {
     QUICK_TRIES = 40,
@@ -170,6 +171,17 @@ static int64_t find_tid_offset(const struct process *process, const struct link_
     return 0;
 }
 
+static void ask_for_rows(struct hooks *hooks)
+{
+    struct process *process = hooks->process;
+    process_refresh(process); /* for the agent's mapping */
+    process_ask_for_main_rows(process);
+    struct mapping *agent = address_space_find(process->space, hooks->link.placement.base);
+    if (agent)
+        address_space_use(process->space, agent);
+    hooks->deadline_ns = clock_now_ns() + ROWS_PATIENCE_NS;
+}
+
 static int begin_session(struct hooks *hooks, const struct link_call *call)
 {
     const struct allocator *allocator = &hooks->allocator;
@@ -189,6 +201,8 @@ static int begin_session(struct hooks *hooks, const struct link_call *call)
     memcpy(settings->real, allocator->real, sizeof settings->real);
     hooks->phase = hooks->stopping ? HOOKS_RETIRING : HOOKS_GOING_IN;
     hooks->tries = 0;
+    if (!hooks->stopping)
+        ask_for_rows(hooks);
     return 0;
 }
 
@@ -239,10 +253,14 @@ static bool patch(struct hooks *hooks, bool may_call)
 static void go_in(struct hooks *hooks, uint64_t now_ns)
 {
     bool may_call = hooks->tries < PATCH_ROUNDS;
+    /* Without rows, every stack would be copied. */
+    shared_publish(&hooks->shared, hooks->process);
+    if (hooks->process->space->awaits_rows && now_ns < hooks->deadline_ns) {
+        hooks->retry_ns = now_ns + NS_PER_MS;
+        return;
+    }
     if (!patch(hooks, may_call) && may_call)
         return;
-    process_ask_for_main_rows(hooks->process);
-    shared_publish(&hooks->shared, hooks->process);
     hooks->memory->interval_bytes = hooks->context->interval_bytes;
     hooks->phase = HOOKS_SAMPLING;
     hooks->has_sampled = true;

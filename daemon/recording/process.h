@@ -17,9 +17,10 @@ struct process_context {
     struct books *books;
     struct string_pool *strings;
     uint64_t period_ns;
-    bool children; /* descendants are covered */
-    bool closed;   /* the recording has ended, or the roster is relieved: it charges no more */
-    bool full;     /* at the memory cap: new threads and processes share accounts */
+    bool children;  /* descendants are covered */
+    bool has_hooks; /* with --heap */
+    bool closed;    /* the recording has ended, or the roster is relieved: it charges no more */
+    bool full;      /* at the memory cap: new threads and processes share accounts */
 };
 
 /* A thread's last stack, root first, which the next one mostly repeats. */

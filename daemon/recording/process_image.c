@@ -102,7 +102,7 @@ static int parse_maps(struct process *process, char *text, struct address_space 
                 ARRAY_PUSH(&process->thread_stacks, (struct stack_range){entry.start, entry.end});
         /* Only its heap hooks put the agent on the program's stacks. */
         if (result == 0 && entry.access[2] == 'x' &&
-            (process->heap_state || !address_space_is_agent(&entry)))
+            (process->context->has_hooks || !address_space_is_agent(&entry)))
             result = address_space_add(space, process->view, &entry, process->space);
         if (result < 0)
             return result;

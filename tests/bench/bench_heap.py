@@ -36,6 +36,11 @@ def heaptrack_env():
     return {"LD_PRELOAD": str(library), "DUMP_HEAPTRACK_OUTPUT": "/dev/null"}
 
 
+def with_env(env, *command):
+    """The sandbox's launcher must not be what heaptrack records."""
+    return ("env", *(f"{name}={value}" for name, value in env.items()), *command)
+
+
 def step_ns(workload):
     workload.step("done")
     return workload.measured["cpu_ns"]
@@ -71,7 +76,8 @@ def measure_pairs(bench, threads):
         return (profiled - bare) / pairs
 
     def start(env, pairs=PAIRS):
-        return bench.sandbox.workload("pairs", threads, pairs // threads, env=env)
+        return bench.sandbox.converse(
+            *with_env(env, bench.sandbox.program("pairs"), threads, pairs // threads))
 
     few = PAIRS // 20
     heaptrack = added_ns(with_peer(bench, lambda env: start(env, few), {}, heaptrack_env(), 3), few)
@@ -90,7 +96,7 @@ def measure_python(bench, label, python_env):
         return 100 * (profiled / bare - 1)
 
     def start(env):
-        return bench.sandbox.converse(PYTHON, "-c", SCRIPT, env={**env, **python_env})
+        return bench.sandbox.converse(*with_env({**env, **python_env}, PYTHON, "-c", SCRIPT))
 
     ours = added_percent(with_profd(bench, start({})))
     bench.figure(label, ours, "%", 3)
