@@ -33,7 +33,7 @@ static int read_range(struct diff_inputs *inputs, int side, struct source *sourc
                       const struct wish *wish, bool earlier, struct error *error)
 {
     AUTO(history_close) struct history history;
-    struct history_range range;
+    struct history_range range = {0};
     int result =
         history_open(&history, &wish->choices, source->daemon.socket, error)
             ?: history_resolve(&history, &wish->choices, &wish->since, &wish->until, &range, error);

@@ -161,7 +161,7 @@ static void carry_credit(struct cut *cut, const struct profile *window)
 {
     uint64_t told_ns = cut->old_books.credit_ns + profile_weight(window);
     cut->books->credit_ns = MIN(told_ns - MIN(told_ns, books_kernel_ns(&cut->old_books)),
-                                (cut->books->accounts.count + 1) * window->recording.period_ns);
+                                (cut->old_books.accounts.count + 1) * window->recording.period_ns);
 }
 
 int recording_cut(struct recording *recording, const struct profile *window)

@@ -47,7 +47,8 @@ def cpu_seconds(pid):
 
 def start_daemon(sandbox, program, engine, window_s):
     history = History(sandbox)
-    history.configure({"app": f"executable = {program}\nengine = {engine}"}, window=f"{window_s:.9f}s")
+    history.configure({"app": f"executable = {program}\nengine = {engine}"},
+                      window=f"{window_s:.9f}s")
     history.start()
     return history
 
@@ -73,6 +74,9 @@ def report_on_day(bench, name, file):
     window = unpack(file)
     directory = bench.sandbox.directory / name
     write_day(window, directory)
+    # On a loaded machine the service gets less than its core, and its windows are smaller.
+    bench.figure(f"{name}, the service's CPU in the window",
+                 sum(window["threads"]["kernel_ns"]) / MINUTE_NS, "cores")
     bench.figure(f"{name}, a day on the disk", file.stat().st_blocks * 512 * DAY / MB, "MB", 50)
     options = "--history", directory, "--since", "2d"
     start_s, cpu_s = time.monotonic(), peers.reaped_cpu_seconds()

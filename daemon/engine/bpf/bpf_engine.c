@@ -87,6 +87,7 @@ static void renew(struct engine *engine, struct cut *cut)
         (*member)->record = cut_record(cut, (*member)->record);
         ARRAY_EACH (thread, &(*member)->threads) {
             thread->account = cut_account(cut, thread->account);
+            weigher_forgive(&self->census.weigher, &thread->balance, thread->cpu_ns);
             thread->memo.entries.count = 0;
         }
     }

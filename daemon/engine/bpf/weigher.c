@@ -48,3 +48,10 @@ void weigher_close(struct weigher *weigher, const struct balance *balance, uint6
     int64_t owed_ns = (int64_t)(final_cpu_ns - balance->paid_ns);
     weigher->pool_ns += MAX(MIN(owed_ns, limit_ns), -limit_ns);
 }
+
+void weigher_forgive(struct weigher *weigher, struct balance *balance, uint64_t cpu_ns)
+{
+    int64_t period_ns = (int64_t)weigher->period_ns;
+    balance->paid_ns += MAX((int64_t)(cpu_ns - balance->paid_ns) - period_ns, 0);
+    weigher->pool_ns = MIN(weigher->pool_ns, POOL_SLACK_PERIODS * period_ns);
+}

@@ -28,3 +28,7 @@ uint32_t weigher_weigh(struct weigher *weigher, struct balance *balance, uint64_
                        uint64_t time_ns);
 
 void weigher_close(struct weigher *weigher, const struct balance *balance, uint64_t final_cpu_ns);
+
+/* A window has ended, and told what was owed as unsampled. No later sample is to stand for more
+ * of that than the period which the thread is in. */
+void weigher_forgive(struct weigher *weigher, struct balance *balance, uint64_t cpu_ns);
