@@ -41,7 +41,7 @@
 #define PROFD_ABI_VERSION 1
 #define PROFD_ABI_TAG 0x9fd /* in the low bits of the spare word */
 #define PROFD_ABI_TAG_MASK 0xfff
-#define PROFD_ABI_VARIABLE "PROFD_MARKERS_1" /* an offer from birth: "PATH LINK" */
+#define PROFD_ABI_VARIABLE "PROFD_MARKERS_1" /* an offer from birth: "PATH,LINK" */
 #define PROFD_ABI_MEMFD "profd-markers"
 
 #define PROFD_ABI_PAGE_BYTES 65536UL /* a multiple of every page size */
@@ -157,7 +157,7 @@ struct profd_abi_offer {
     uint8_t children; /* it holds for them too */
     uint8_t yields;   /* to another profd's */
     uint8_t serial;
-    char path[48], link[64]; /* of profd's memfd, and what the path must lead to */
+    char path[48], link[64]; /* of profd's memfd, and how the path's link must begin */
 };
 
 /* Wiped in a forked child. */
@@ -272,7 +272,8 @@ PROFD_ABI_RARE void *profd_abi_take_seat(const struct profd_abi_offer *offer)
     profd_abi_syscall(SYS_readlinkat, PROFD_ABI_AT_FDCWD, "/proc/self", self, sizeof self - 1);
     for (i = 0; self[i]; i++)
         pid = pid * 10 + self[i] - '0';
-    if (!pid || !link[0] || strncmp(link, offer->link, sizeof link) != 0)
+    if (!pid || !offer->link[0] ||
+        strncmp(link, offer->link, profd_abi_strnlen(offer->link, sizeof link)) != 0)
         return NULL;
     fd = profd_abi_syscall(SYS_openat, PROFD_ABI_AT_FDCWD, offer->path, PROFD_ABI_RDWR_CLOEXEC);
     lobby = (struct profd_abi_lobby *)(fd < 0 ? NULL : profd_abi_map(PROFD_ABI_PAGE_BYTES, fd, 0));
@@ -390,7 +391,7 @@ PROFD_ABI_RARE struct profd_abi_process *profd_abi_create(uint64_t *spare_word)
     char *memory = (char *)profd_abi_map(2 * PROFD_ABI_PAGE_BYTES, -1, 0);
     struct profd_abi_process *process = (struct profd_abi_process *)(void *)memory;
     const char *path = getauxval(AT_SECURE) ? NULL : getenv(PROFD_ABI_VARIABLE);
-    const char *link = path ? strchr(path, ' ') : NULL;
+    const char *link = path ? strchr(path, ',') : NULL;
     pthread_key_t key;
     /* The destructor is libc's own, since this module may be unloaded before a thread ends. */
     if (!memory ||

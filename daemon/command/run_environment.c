@@ -42,7 +42,7 @@ struct hall *run_environment_prepare(void)
     if (!filters_allow_markers() || hall_create(&hall) < 0)
         return NULL;
     char offer[sizeof hall->offer];
-    snprintf(offer, sizeof offer, "%s %s", hall->offer.path, hall->offer.link);
+    snprintf(offer, sizeof offer, "%s,%s", hall->offer.path, hall->offer.link);
     setenv(PROFD_ABI_VARIABLE, offer, true);
     return hall;
 }

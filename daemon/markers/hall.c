@@ -37,7 +37,7 @@ static int furnish(struct hall *hall)
     hall->lobby = lobby;
     hall->lobby->seat_count = hall->seat_count;
     snprintf(hall->offer.path, sizeof hall->offer.path, "/proc/%d/fd/%d", getpid(), hall->fd);
-    snprintf(hall->offer.link, sizeof hall->offer.link, "/memfd:%s (deleted)", name);
+    snprintf(hall->offer.link, sizeof hall->offer.link, "/memfd:%s", name);
     return 0;
 }
 
@@ -78,8 +78,8 @@ bool hall_stands(const struct profd_abi_offer *offer)
     /* The path is the target's word, so it may lead nowhere but to a descriptor. */
     int end = 0;
     sscanf(path, "/proc/%*[0-9]/fd/%*[0-9]%n", &end);
-    return end && !path[end] && readlink(path, link, sizeof link - 1) > 0 &&
-           !strncmp(link, offer->link, sizeof link);
+    return end && !path[end] && readlink(path, link, sizeof link - 1) > 0 && offer->link[0] &&
+           !strncmp(link, offer->link, strnlen(offer->link, sizeof link));
 }
 
 bool hall_admit(struct hall *hall, struct arrival *arrival)

@@ -158,7 +158,11 @@ def test_the_command_inherits_exactly_what_profd_did(sandbox):
 
     for command in (("grep", "-E", "Sig(Ign|Blk)", "/proc/self/status"), ("env",),
                     ("cat", "/proc/self/limits"), ("sh", "-c", "echo ok >&9; test ! -e /dev/fd/0")):
-        assert observe(*sandbox.profd_command("run", *command)) == observe(*command)
+        lines = observe(*sandbox.profd_command("run", *command)).splitlines()
+        added = {line for line in lines
+                 if line.startswith(("PROFD_MARKERS_1=", "INTEL_LIBITTNOTIFY64="))}
+        assert len(added) == (2 if command == ("env",) else 0)
+        assert [line for line in lines if line not in added] == observe(*command).splitlines()
 
 
 def test_a_pipe_that_the_command_closes_is_closed(sandbox):
