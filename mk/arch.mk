@@ -9,7 +9,9 @@ DEBIAN_ARCH := $(if $(filter aarch64,$(ARCH)),arm64,amd64)
 for_arch = $(foreach file,$1,$(if $(filter %_$(OTHER_ARCH),$(basename $(file))),,$(file)))
 
 PKG_CONFIG = $(PKG_CONFIG_SETTINGS) pkg-config
-MUSL_CC := musl-gcc
+# libgcc's atomics for aarch64 need glibc.
+MUSL_FLAGS := $(if $(filter aarch64,$(ARCH)),-mno-outline-atomics)
+MUSL_CC := musl-gcc $(MUSL_FLAGS)
 RUSTC := rustc
 
 ifdef CROSS
@@ -26,7 +28,8 @@ TIDY_FLAGS := --target=$(TRIPLE) $(SYSROOT_FLAG)
 PKG_CONFIG_SETTINGS := PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) \
 	PKG_CONFIG_LIBDIR=$(SYSROOT)/usr/lib/$(TRIPLE)/pkgconfig:$(SYSROOT)/usr/share/pkgconfig
 MUSL_CC = sed 's| /usr| $(SYSROOT)/usr|g; s|-L/usr|-L$(SYSROOT)/usr|' \
-	$(SYSROOT)/usr/lib/$(CROSS)-linux-musl/musl-gcc.specs >$@.specs && $(TRIPLE)-gcc -specs $@.specs
+	$(SYSROOT)/usr/lib/$(CROSS)-linux-musl/musl-gcc.specs >$@.specs && $(TRIPLE)-gcc -specs $@.specs \
+	$(MUSL_FLAGS)
 RUSTC := /usr/bin/rustc --target $(CROSS)-unknown-linux-gnu --sysroot $(SYSROOT)/usr \
 	-C linker=$(TRIPLE)-gcc
 endif

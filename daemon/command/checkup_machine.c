@@ -153,9 +153,16 @@ static void check_perf(struct checkup *checkup, const struct procfs_status *self
     int failure = try_in_child(attempt_perf);
     if (paranoid > 0 && !may_monitor(CAP_PERFMON))
         checkup_report(checkup, "perf", FINDING_LIMITED,
-                       "run profd as root (sudo), or grant CAP_PERFMON",
+                       paranoid > 2 ? "run profd as root (sudo)"
+                                    : "run profd as root (sudo), or grant CAP_PERFMON",
                        "kernel.perf_event_paranoid is %d, which denies per-CPU events; the signal "
                        "engine needs none",
+                       paranoid);
+    else if (failure == EACCES && paranoid > 2)
+        checkup_report(checkup, "perf", FINDING_LIMITED,
+                       "run profd as root (sudo), or `sudo sysctl kernel.perf_event_paranoid=2`",
+                       "kernel.perf_event_paranoid is %d, at which this kernel asks for "
+                       "CAP_SYS_ADMIN; the signal engine needs no perf events",
                        paranoid);
     else if (failure)
         checkup_report(

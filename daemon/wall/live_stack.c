@@ -8,6 +8,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "common/base/hash.h"
+#include "common/unwind/step.h"
 
 #define UNKNOWN_REGISTER 1 /* no frame lies there, and it is not the 0 that marks a new thread */
 #define RECHECK_NS (10 * NS_PER_MS)
@@ -24,13 +25,20 @@ struct live_walk {
     const struct registers *registers;
     struct stack *stack;
     bool lacks_bounds; /* the mappings on record are older than this stack */
+    bool awaits_rows;
     char window[PAGE_MIN_BYTES + sizeof(uint64_t)];
 };
 
-void live_walker_deinit(struct live_walker *walker)
+static void forget_depths(struct live_walker *walker)
 {
     ARRAY_FREE(&walker->depths);
     map_deinit(&walker->depth_index);
+}
+
+void live_walker_deinit(struct live_walker *walker)
+{
+    forget_depths(walker);
+    lost_link_finder_deinit(&walker->links);
 }
 
 struct registers live_stack_registers(uint64_t sp, uint64_t pc)
@@ -67,7 +75,7 @@ static struct frame_depth find_depth(struct live_walker *walker, const struct ma
     if (index != MAP_ABSENT)
         return walker->depths.items[index];
     if (walker->depths.count == DEPTHS_KEPT)
-        live_walker_deinit(walker);
+        forget_depths(walker);
     struct frame_depth depth = frame_depth_at(image->module, address - mapping->bias);
     if (ARRAY_PUSH(&walker->depths, depth) == 0)
         map_put(&walker->depth_index, key, walker->depths.count - 1);
@@ -83,24 +91,30 @@ static bool resume(struct live_walk *walk, uint32_t count, struct walk_frame fra
     return walk->stack->cut == LOSS_NONE || walk->stack->cut == LOSS_ROWS_LATE;
 }
 
+/* The frame that is so many steps up, or one with a pc of 0. */
+static struct walk_frame step_up(struct live_walk *walk, struct walk_frame frame, size_t steps)
+{
+    uint64_t addresses[2];
+    struct walk step = {.regions = walk->process->space->regions.items,
+                        .region_count = walk->process->space->regions.count,
+                        .memory = &walk->memory,
+                        .frame = frame,
+                        .addresses = addresses,
+                        .capacity = steps};
+    return walk_run(&step) == WALK_FULL ? step.frame : (struct walk_frame){0};
+}
+
 /* Whether the frame leads to a return address; with `direct`, to one after a call of its function.
  */
 static bool leads_to_call(struct live_walk *walk, struct walk_frame frame, bool direct)
 {
     const struct address_space *space = walk->process->space;
-    uint64_t address;
-    struct walk step = {.regions = space->regions.items,
-                        .region_count = space->regions.count,
-                        .memory = &walk->memory,
-                        .frame = frame,
-                        .addresses = &address,
-                        .capacity = 1};
-    const struct mapping *caller =
-        walk_run(&step) == WALK_FULL ? address_space_find(space, step.frame.pc) : NULL;
+    uint64_t address = walk_frame_address(&frame), back = step_up(walk, frame, 1).pc;
+    const struct mapping *caller = address_space_find(space, back);
     if (!caller || !caller->has_elf ||
         (direct && !mapping_same(caller, address_space_find(space, address))))
         return false;
-    return frame_depth_follows_call(caller->image->module, step.frame.pc - caller->bias,
+    return frame_depth_follows_call(caller->image->module, back - caller->bias,
                                     direct ? address - caller->bias : 0);
 }
 
@@ -151,6 +165,73 @@ static void recover(struct live_walk *walk, struct walk_frame frame)
     walk->stack->cut = LOSS_BAD_STACK;
 }
 
+static bool needs_link(struct live_walk *walk, struct walk_frame leaf)
+{
+    leaf.has_link = true;
+    return step_up(walk, leaf, 1).pc == UNKNOWN_REGISTER;
+}
+
+/* Whether the caller, if it is the one that `leaf` says, keeps its record where fp points, and
+ * leads on to the root. */
+static bool caller_fits(struct live_walk *walk, struct walk_frame leaf, uint64_t outer)
+{
+    struct mapping *mapping = address_space_find(walk->process->space, leaf.link);
+    if (!mapping || !mapping->has_elf)
+        return false;
+    address_space_use(walk->process->space, mapping);
+    address_space_update(walk->process->space);
+    if (!module_rows(mapping->image->module)) {
+        walk->awaits_rows = true;
+        return false;
+    }
+    struct frame_depth depth = find_depth(walk->walker, mapping, leaf.link - 1);
+    return (depth.certainty != DEPTH_CERTAIN ||
+            leaf.fp == step_up(walk, leaf, 1).sp + depth.bytes) &&
+           step_up(walk, leaf, 2).pc == outer && resume(walk, 0, leaf);
+}
+
+/* Of calls from anywhere, those that fit must all be in one function. */
+static bool try_links(struct live_walk *walk, struct walk_frame leaf, uint64_t outer)
+{
+    const struct lost_links *links =
+        lost_link_find(&walk->walker->links, walk->process, leaf.pc, outer);
+    uint64_t chosen = 0;
+    for (uint32_t i = 0; links && i < links->count; i++) {
+        leaf.link = links->addresses[i];
+        if (!caller_fits(walk, leaf, outer))
+            continue;
+        if (!links->indirect)
+            return true;
+        if (chosen && !lost_link_same_function(walk->process, chosen, leaf.link))
+            return false;
+        chosen = chosen ?: leaf.link;
+    }
+    leaf.link = chosen;
+    return chosen && !walk->awaits_rows && resume(walk, 0, leaf);
+}
+
+/* The leaf has not saved its return address, but its caller has saved its own. That follows a call
+ * of the caller, and in the caller's code is a call of the leaf. */
+static void recover_link(struct live_walk *walk, struct walk_frame leaf)
+{
+    const struct address_space *space = walk->process->space;
+    uint64_t word;
+    leaf.has_link = true;
+    for (uint64_t slot = leaf.sp, tries = 0;
+         slot < leaf.sp + SEARCH_BYTES && tries < SEARCH_TRIES && !walk->awaits_rows &&
+         step_read(&walk->memory, slot, &word);
+         slot += 8) {
+        if (!address_space_find(space, step_code_address(word)))
+            continue;
+        leaf.fp = slot - 8;
+        if (try_links(walk, leaf, step_code_address(word)))
+            return;
+        tries++;
+    }
+    walk->stack->count = 1;
+    walk->stack->cut = walk->awaits_rows ? LOSS_ROWS_LATE : LOSS_BAD_STACK;
+}
+
 static void walk_once(struct live_walk *walk)
 {
     struct walk_frame frame = walk_frame_from(walk->registers, true);
@@ -158,7 +239,11 @@ static void walk_once(struct live_walk *walk)
     walk->stack->count = walk->stack->inner_count = 0;
     finish_from(walk->walker->intake->stepper, walk->process->space, &walk->memory, walk->registers,
                 &frame, walk->stack);
-    if (walk->stack->cut == LOSS_BAD_STACK && frame.fp == UNKNOWN_REGISTER)
+    if (walk->stack->cut != LOSS_BAD_STACK || frame.fp != UNKNOWN_REGISTER)
+        return;
+    if (frame.interrupted && !frame.has_link && needs_link(walk, frame))
+        recover_link(walk, frame);
+    else
         recover(walk, frame);
 }
 

@@ -9,6 +9,7 @@
 
 #include "common/symbols/frame_depth.h"
 #include "daemon/recording/intake.h"
+#include "daemon/wall/lost_link.h"
 
 #define LIVE_KERNEL_FRAMES 64
 
@@ -17,6 +18,7 @@ struct live_walker {
     struct intake *intake;
     ARRAY(struct frame_depth) depths;
     struct map depth_index;
+    struct lost_link_finder links;
     uint32_t kernel_frames[LIVE_KERNEL_FRAMES];
 };
 

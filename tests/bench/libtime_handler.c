@@ -6,9 +6,11 @@
 #include <fcntl.h>
 #include <libunwind.h>
 #include <sys/resource.h>
-#include <x86intrin.h>
 
 #include "tests/workloads/workload.h"
+
+#include "common/abi/arch.h"
+#include ARCH_HEADER(tests/bench/ticks)
 
 #define RUN_CALLS 50
 /* The first runs fill caches, and are not reported. */
@@ -36,7 +38,7 @@ static bool is_libunwinds_turn(long call)
 static void write_calls(void)
 {
     double ns_per_tick =
-        (double)(now_ns(CLOCK_MONOTONIC) - start_ns) / (double)(__rdtsc() - start_ticks);
+        (double)(now_ns(CLOCK_MONOTONIC) - start_ns) / (double)(read_ticks() - start_ticks);
     int file = creat("handler_times", 0644);
     CHECK(file >= 0);
     for (long i = WARM_UP_CALLS; i < call_limit; i++)
@@ -64,13 +66,12 @@ static void wrapper(int signal, siginfo_t *info, void *context)
     }
     int error = errno, frames = 0;
     long preemptions_before = preemptions();
-    unsigned cpu;
-    uint64_t start = __rdtscp(&cpu);
+    uint64_t start = read_ticks();
     if (is_libunwinds_turn(index))
         frames = unw_backtrace(addresses, MAX_FRAMES);
     else
         profiler_handler(signal, info, context);
-    uint64_t ticks = __rdtscp(&cpu) - start;
+    uint64_t ticks = read_ticks() - start;
     calls[index] = (struct call){ticks, frames, preemptions() != preemptions_before};
     /* Untimed. A profd that got no samples would take the signal for lost, and choose another. */
     if (is_libunwinds_turn(index))
@@ -98,7 +99,7 @@ static void *install_wrapper(void *unused)
     while (access("profiling", F_OK) != 0)
         usleep(100000);
     start_ns = now_ns(CLOCK_MONOTONIC);
-    start_ticks = __rdtsc();
+    start_ticks = read_ticks();
     CHECK(wrap(SIGURG) || wrap(SIGPROF));
     return unused;
 }

@@ -11,6 +11,7 @@ import pytest
 from harness import kernel_objects, procfs
 from harness.accounts import TOTAL_TOLERANCE, assert_adds_up, lost_ns, process_rows
 from harness.folded import TRUNCATED
+from harness.machine import MACHINE
 from harness.programs import PROGRAMS
 from harness.services import Redis
 from harness.tolerance import SIGMAS, assert_share, assert_sixty_thirty_ten
@@ -130,7 +131,7 @@ def test_kernel_frames_are_joined_to_their_callers(bpf):
     calling = stacks.through("main", "in_kernel")
     kernel_ns, user_ns = workload.measured["kernel_ns"], workload.measured["user_ns"]
     assert_share(calling, stacks.sampled, kernel_ns / (kernel_ns + user_ns), ledger["sample_count"])
-    assert stacks.through("in_kernel", "do_syscall_64_[k]") > 0.8 * calling, stacks
+    assert stacks.through("in_kernel", MACHINE.SYSTEM_CALL_FRAME) > 0.8 * calling, stacks
     assert max(bpf.snapshot()["frames"]["address"]) < 1 << 63, "a kernel address has leaked"
 
 

@@ -5,12 +5,14 @@ import os
 import signal
 import socket
 import stat
+import struct
 import subprocess
 import time
 
 import pytest
 
 from harness import procfs
+from harness.machine import MACHINE
 from harness.refusal import assert_refused
 from harness.sandbox import PYTHON
 
@@ -202,8 +204,13 @@ def zombie(sandbox):
 
 
 def program_32_bit(sandbox):
-    source = ".globl _start\n_start: movl $29, %eax\nint $0x80\n"  # pause
-    sandbox.run("gcc", "-m32", "-static", "-nostdlib", "-xassembler", "-", "-opause", input=source)
+    base, start = 0x10000, 84
+    size = start + len(MACHINE.PAUSE_32_BIT)
+    header = struct.pack("<16s2H5I6H", b"\x7fELF\1\1\1", 2, MACHINE.ELF_32_MACHINE, 1,
+                         base + start, 52, 0, 0x5000000, 52, 32, 1, 0, 0, 0)
+    segment = struct.pack("<8I", 1, 0, base, base, size, size, 5, base)
+    (sandbox.directory / "pause").write_bytes(header + segment + MACHINE.PAUSE_32_BIT)
+    (sandbox.directory / "pause").chmod(0o755)
     try:
         subprocess.run([sandbox.directory / "pause"], timeout=0.05)
     except OSError:

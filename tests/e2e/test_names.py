@@ -9,6 +9,7 @@ import pytest
 from harness import procfs
 from harness.builds import compile_workload
 from harness.folded import TRUNCATED
+from harness.machine import MACHINE
 from harness.sandbox import WORKLOAD_SOURCES
 from harness.services import Nginx
 from harness.tolerance import assert_share
@@ -38,6 +39,7 @@ def plugin(sandbox, name, *flags):
     ("gcc", "-fuse-ld=lld"),
     ("gcc", "-fuse-ld=mold"),
     ("gcc", "-static"),
+    ("gcc", " ".join(MACHINE.PROTECTED)),
     ("gcc", "-g -fno-asynchronous-unwind-tables"),
     ("musl-gcc", ""),
     ("musl-gcc", "-static"),

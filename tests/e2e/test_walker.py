@@ -6,6 +6,7 @@ import pytest
 
 from harness import procfs
 from harness.builds import compile_workload
+from harness.machine import MACHINE
 from harness.programs import PROGRAMS
 from harness.sandbox import BUILD
 from harness.services import Redis
@@ -17,6 +18,7 @@ BUILDS = {
     "gold": ("gcc", "-fuse-ld=gold"),
     "lld": ("gcc", "-fuse-ld=lld"),
     "mold": ("gcc", "-fuse-ld=mold"),
+    "protected": ("gcc", *MACHINE.PROTECTED),
     "static": ("gcc", "-static", "-s"),
     "debug_frame": ("gcc", "-static-pie", "-g", "-gz", "-fno-asynchronous-unwind-tables"),
     "musl": ("musl-gcc",),

@@ -4,8 +4,11 @@
 #include <assert.h>
 #include <dwarf.h>
 
+#include "common/abi/registers.h"
 #include "common/symbols/elf_file.h"
 #include "common/symbols/module.h"
+#include ARCH_HEADER(common/symbols/machine)
+#include ARCH_HEADER(tests/unit/tiny_elf)
 
 #define TINY_MAX_SECTIONS 8
 /* Each section is a segment of its own. The first holds the entry point. */
@@ -42,9 +45,9 @@ static inline void tiny_add_function(tiny_bytes *frame, uint64_t start, uint64_t
                                      struct cursor program, bool signal_frame)
 {
     /* Version, augmentation, factors, return address column; and then the rules. */
-    struct cursor head =
-        signal_frame ? BYTES(1, 'z', 'S', 0, 1, 0x78, 16, 0) : BYTES(1, 'z', 0, 1, 0x78, 16, 0);
-    struct cursor rules = BYTES(DW_CFA_def_cfa, 7, 8, DW_CFA_offset + 16, 1);
+    struct cursor head = signal_frame ? BYTES(1, 'z', 'S', 0, 1, 0x78, REGISTER_RETURN, 0)
+                                      : BYTES(1, 'z', 0, 1, 0x78, REGISTER_RETURN, 0);
+    struct cursor rules = BYTES(TINY_ENTRY_RULES);
     uint32_t common_bytes = 4 + head.left + rules.left;
     tiny_append(frame, (uint32_t[]){common_bytes, 0}, 8);
     tiny_append(frame, head.next, head.left);
@@ -64,7 +67,7 @@ static inline struct blob tiny_elf(uint16_t type, const struct tiny_section *sec
         char names[256];
     } head = {{{ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
                type,
-               EM_X86_64,
+               MACHINE_NUMBER,
                EV_CURRENT,
                TINY_TEXT,
                offsetof(struct tiny_head, segments),
@@ -135,4 +138,12 @@ static inline bool tiny_row_is(const struct module *module, int64_t offset, enum
 {
     struct unwind_row row = unwind_table_find(module_rows(module), TINY_TEXT + offset);
     return row.kind == kind && row.cfa_offset == cfa_offset && row.fp_offset == fp_offset;
+}
+
+static inline enum row_kind tiny_kind_of(struct cursor program)
+{
+    struct module *module = tiny_function(program, false);
+    enum row_kind kind = unwind_table_find(module_rows(module), TINY_TEXT).kind;
+    module_destroy(module);
+    return kind;
 }

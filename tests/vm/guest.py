@@ -73,7 +73,8 @@ def unpack_kernel(package, suite, debian_name):
         if package.endswith(".deb"):
             output("dpkg-deb", "--extract", package, tree)
         else:
-            output("env", f"SUITE={suite}", ROOT / "mk/sysroot", "--alone", debian_name, tree, package)
+            output("env", f"SUITE={suite}", ROOT / "mk/sysroot", "--alone", debian_name, tree,
+                   package)
     return tree
 
 

@@ -10,6 +10,7 @@ import pytest
 from harness import procfs
 from harness.accounts import assert_adds_up, lost_ns, process_rows
 from harness.folded import TRUNCATED
+from harness.machine import MACHINE
 from harness.refusal import assert_refused
 from harness.users import ALICE, BOB, as_user
 
@@ -22,21 +23,6 @@ def cgroup(bpf):
     """/test/inner, in which nothing runs yet."""
     (CGROUPS / "test/inner").mkdir(parents=True, exist_ok=True)
     return CGROUPS / "test"
-
-
-@pytest.fixture
-def setting():
-    """Changes a sysctl for the length of a test."""
-    old = {}
-
-    def change(name, value):
-        path = Path("/proc/sys/kernel", name)
-        old.setdefault(path, path.read_text())
-        path.write_text(str(value))
-
-    yield change
-    for path, value in old.items():
-        path.write_text(value)
 
 
 def inside(cgroup):
@@ -200,7 +186,7 @@ def test_a_user_gets_scopes_and_kernel_frames_as_the_kernel_allows(shared, setti
         assert_refused(shared.run(ALICE, "profd", "attach", *scope), "paranoid to 0")
     assert shared.run(ALICE, "profd", "attach", hers.pid, "--kernel").returncode == 0
     hers.run_for(0.5)
-    assert box.folded().through("in_kernel", "do_syscall_64_[k]") > 0
+    assert box.folded().through("in_kernel", MACHINE.SYSTEM_CALL_FRAME) > 0
     box.profctl("detach")
     box.profctl("reset")
 

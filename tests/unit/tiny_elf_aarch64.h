@@ -1,0 +1,1 @@
+#define TINY_ENTRY_RULES DW_CFA_def_cfa, REGISTER_SP, 0
