@@ -46,6 +46,7 @@ struct books_process {
     uint64_t reaped_ns;       /* of the children that it has waited for */
     uint64_t known_reaped_ns; /* the part of that which has accounts of its own */
     uint32_t others;          /* the account of threads that have none, or PROFILE_NONE */
+    uint64_t joined_ns;       /* if it came under cover later than it was born; CLOCK_MONOTONIC */
     bool ended;               /* it has exited, or is no longer covered */
 };
 

@@ -30,6 +30,11 @@ uint32_t registry_enter(struct process_context *context, uint32_t record, pid_t 
     return index;
 }
 
+uint64_t registry_start_ns(const struct books *books, const struct books_account *account)
+{
+    return MAX(account->start_ns, books->processes.items[account->process].joined_ns);
+}
+
 static const char *role_of(enum scope_kind scope, size_t process)
 {
     if (scope == SCOPE_PROCESS)
@@ -50,7 +55,7 @@ int registry_fill(const struct books *books, enum scope_kind scope, uint64_t sta
         if (!account->tid)
             continue;
         thread->main = account->tid == books->processes.items[account->process].pid;
-        thread->start_ns = MIN(MAX(account->start_ns, start_ns), end_ns) - start_ns;
+        thread->start_ns = MIN(MAX(registry_start_ns(books, account), start_ns), end_ns) - start_ns;
         /* Where the ends are estimates, its CPU time shows how long it lived at least. */
         uint64_t exit_ns = MAX(account->exit_ns, start_ns + thread->start_ns + thread->kernel_ns);
         if (account->exit_ns)

@@ -15,6 +15,9 @@ uint32_t registry_enter(struct process_context *context, uint32_t record, pid_t 
 void registry_date(struct books_account *account, const struct procfs_stat *stat,
                    uint64_t unborn_ns);
 
+/* When a thread was born or, if that is later, came under cover (CLOCK_MONOTONIC). */
+uint64_t registry_start_ns(const struct books *books, const struct books_account *account);
+
 /* Completes the processes and threads of a copy that has its ledger. 0 or -ENOMEM. */
 int registry_fill(const struct books *books, enum scope_kind scope, uint64_t start_ns,
                   struct profile *copy);

@@ -97,6 +97,7 @@ void time_sheet_advance(struct time_sheet *sheet, struct sheet_reading reading,
     sheet->woken = false;
     sheet->waits += waits;
     sheet->looks++;
+    sheet->longest_ns = MAX(sheet->longest_ns, entry.span_ns);
     sheet->last = reading;
     sheet->looked_ns = reading.time_ns;
 }
@@ -163,17 +164,26 @@ struct pot {
     uint64_t claimed_ns, left_ns;
 };
 
-/* On a busy machine, looks tend to come when a thread that wakes often is in the run queue, and so
- * miss its brief waits. A wait that outlasts a look cannot be missed. So where brief ones are many
- * enough to tell, the others get just what they claim. `pots` has the brief ones' first. */
+/* Whether `count` waits that outlasted a look can have begun and ended so much further out than
+ * they claim. Each end is off by less than the time between two looks. */
+static bool is_chance(const struct time_sheet *sheet, uint32_t count, const struct pot *pot)
+{
+    double excess_ns = (double)pot->left_ns - (double)(pot->claimed_ns + sheet->longest_ns);
+    return excess_ns <= 0 ||
+           excess_ns * excess_ns * count <= (double)pot->claimed_ns * (double)pot->claimed_ns;
+}
+
+/* Looks tend to come when a thread that wakes often is in the run queue, and so to miss its brief
+ * waits; one that outlasts a look cannot be missed. So where brief waits are many, or the others
+ * would gain too much, those get just what they claim. `pots` has the brief ones' first. */
 static void fill_pots(const struct time_sheet *sheet, struct pot *pots)
 {
-    uint32_t brief_count = 0;
+    uint32_t counts[2] = {0};
     ARRAY_EACH (entry, &sheet->entries) {
         if (entry->state != STATE_BLOCKED)
             continue;
         pots[entry->held_ns > 0].claimed_ns += entry->span_ns;
-        brief_count += !entry->held_ns;
+        counts[entry->held_ns > 0]++;
     }
     uint64_t claimed_ns = pots[0].claimed_ns + pots[1].claimed_ns;
     if (!claimed_ns)
@@ -181,10 +191,11 @@ static void fill_pots(const struct time_sheet *sheet, struct pot *pots)
     uint64_t drawn_ns = MIN((uint64_t)MAX(sheet->pool_ns, 0),
                             MAX_GAIN * claimed_ns + CHANCE_PERIODS * sheet->period_ns);
     pots[1].left_ns = (__uint128_t)drawn_ns * pots[1].claimed_ns / claimed_ns;
-    if (brief_count >= TELLING_WAITS &&
-        drawn_ns > pots[1].claimed_ns + pots[0].claimed_ns / MAX_GAIN)
+    if (!is_chance(sheet, counts[1], &pots[1]) ||
+        (counts[0] >= TELLING_WAITS &&
+         drawn_ns > pots[1].claimed_ns + pots[0].claimed_ns / MAX_GAIN))
         pots[1].left_ns = pots[1].claimed_ns;
-    pots[0].left_ns = drawn_ns - pots[1].left_ns;
+    pots[0].left_ns = pots[0].claimed_ns ? drawn_ns - pots[1].left_ns : 0;
 }
 
 /* Returns how much it has drawn from the pool. */
@@ -219,7 +230,7 @@ static void start_over(struct time_sheet *sheet, struct sheet_place place)
             (struct sheet_entry){sheet->last.time_ns, 0, 0, place, STATE_BLOCKED};
     sheet->entries.count = sheet->asleep;
     sheet->woken = false;
-    sheet->looks = sheet->waits = 0;
+    sheet->longest_ns = sheet->looks = sheet->waits = 0;
 }
 
 void time_sheet_flush(struct time_sheet *sheet, sheet_writer *write, void *context)

@@ -44,6 +44,7 @@ struct time_sheet {
     int64_t pool_ns;   /* a reading of a running thread is up to a tick old, so it can overdraw */
     uint64_t delay_ns; /* too little for an entry so far */
     uint32_t looks, waits; /* since the last flush */
+    uint64_t longest_ns;   /* between two of those looks */
     struct sheet_place last_seen;
     ARRAY(struct sheet_entry) entries;
 };

@@ -5,6 +5,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/hash.h"
 #include "daemon/markers/markers.h"
+#include "daemon/recording/registry.h"
 #include "daemon/wall/watched.h"
 
 #define HOT_NS (100 * NS_PER_MS)
@@ -174,11 +175,12 @@ static enum sighting observe(struct look *look, struct sheet_reading *reading,
 static void begin(struct look *look, struct sheet_reading reading)
 {
     const struct watcher *watcher = look->watcher;
-    uint64_t born_ns =
-        intake_time(watcher->intake, watched_account(watcher, look->thread)->start_ns);
-    if (born_ns || watcher->context->from_birth)
+    const struct books_account *account = watched_account(watcher, look->thread);
+    uint64_t start_ns = registry_start_ns(watcher->intake->books, account);
+    if (start_ns == account->start_ns &&
+        (start_ns > watcher->intake->start_ns || watcher->context->from_birth))
         reading = (struct sheet_reading){0};
-    reading.time_ns = born_ns;
+    reading.time_ns = intake_time(watcher->intake, start_ns);
     time_sheet_init(&look->thread->sheet, watcher->shared.period_ns, reading);
     look->thread->begun = true;
 }

@@ -9,6 +9,7 @@ import pytest
 
 from harness import procfs
 from harness.builds import compile_workload
+from harness.history import History, private_copy
 from harness.tolerance import assert_share
 from harness.waits import UNSAMPLED, Waits
 
@@ -230,6 +231,37 @@ def test_a_wait_has_its_labels_and_can_be_a_stall(engine):
                 for row in waits.rows("portions")
                 if row["state"] == "blocked" and row["time_ns"] > 20 * MS}
     assert labelled - {(None, False)} == {("slow", True)}
+
+
+def test_a_services_windows_each_hold_their_part_of_a_wait(sandbox):
+    workload = sandbox.converse(private_copy(sandbox, "waiting"), "pool", 2, 1)
+    history = History(sandbox)
+    history.configure({"pool": f"executable = {sandbox.directory}/bin/waiting\nmode = wall"})
+    history.start()
+    history.wait_for_pids("pool", workload.pid)
+    history.wait_for_windows("pool", 4)
+    history.stop()
+    for window in map(Waits, history.windows("pool")[2:]):
+        window.assert_adds_up()
+        idle = [thread.ns("blocked", through="stay_idle") for thread in window.threads]
+        assert sorted(idle)[-2:] == [window.recording["duration_ns"]] * 2
+        assert "rss" in window.snapshot["counters"]["kind"]
+
+
+def test_an_exec_and_a_main_thread_that_exits_first(engine):
+    box, options = engine
+    workload = box.workload("waiting", "changes")
+    box.profd("attach", workload.pid, "--mode", "wall", *options)
+    wait_for_stacks(box)
+    workload.step("ready")
+    workload.step("ready")
+    procfs.wait_until(lambda: any(thread.ns("blocked", through="outlive") > 100 * MS
+                                  for thread in Waits(box.snapshot()).threads), "the survivor")
+    waits = stop(box)
+    main, = (thread for thread in waits.threads if thread.main)
+    assert main.ns("blocked", through="before_exec") and main.ns("blocked", through="long_wait")
+    assert 0 < main.exit_ns < waits.recording["duration_ns"] - 50 * MS
+    assert not main.ns("blocked", through="[truncated]")
 
 
 def test_misuse(privileged):

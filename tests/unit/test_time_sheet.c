@@ -22,8 +22,8 @@ struct phase {
 struct simulation {
     struct time_sheet sheet;
     uint64_t seed, now_ns, next_look_ns, written_ns;
-    bool shy;  /* half of the looks at a running thread do not happen */
-    bool late; /* half of those at a brief wait come only once it is over */
+    bool shy;              /* half of the looks at a running thread do not happen */
+    uint64_t late_percent; /* of those at a brief wait come only once it is over */
     struct sheet_reading kernel;
     uint64_t true_ns[3][NODE_COUNT], told_ns[3][NODE_COUNT];
 };
@@ -67,8 +67,8 @@ static void live(struct simulation *run, struct phase phase)
         }
         if (run->now_ns < run->next_look_ns)
             continue;
-        if (run->late && phase.state == STATE_BLOCKED && phase.node == NODE_BRIEF &&
-            random_below(&run->seed, 2)) {
+        if (phase.state == STATE_BLOCKED && phase.node == NODE_BRIEF &&
+            random_below(&run->seed, 100) < run->late_percent) {
             run->next_look_ns = run->now_ns + phase.ns - ns + STEP_NS;
             continue;
         }
@@ -143,10 +143,14 @@ static void brief_waits_that_looks_tend_to_miss_keep_their_time(void **state)
         cycle[i + 1] = (struct phase){STATE_BLOCKED, NODE_BRIEF, 100 * NS_PER_US};
     }
     cycle[LENGTH(cycle) - 1].ns = 0;
-    struct simulation run = {.late = true};
-    simulate(&run, cycle, LENGTH(cycle));
-    for (enum node node = NODE_BRIEF; node < NODE_COUNT; node++)
-        assert_near(run.told_ns[STATE_BLOCKED][node], run.true_ns[STATE_BLOCKED][node], 0.03);
+    for (uint64_t percent = 50; percent <= 90; percent += 40) {
+        struct simulation run = {.late_percent = percent};
+        simulate(&run, cycle, LENGTH(cycle));
+        const uint64_t *told_ns = run.told_ns[STATE_BLOCKED], *true_ns = run.true_ns[STATE_BLOCKED];
+        assert_near(told_ns[NODE_LONG], true_ns[NODE_LONG], 0.03);
+        /* Where looks miss nearly all of them, a part is left without a stack. */
+        assert_near(told_ns[NODE_BRIEF], true_ns[NODE_BRIEF], percent == 50 ? 0.03 : 0.25);
+    }
 }
 
 static void delay_goes_to_the_wait_that_it_ends_or_the_work_that_it_breaks(void **state)

@@ -242,6 +242,30 @@ static void guests(void)
     }
 }
 
+FRAME static void *outlive(void *unused)
+{
+    say("ready");
+    await_finish();
+    exit(succeed());
+    return unused;
+}
+
+/* changes: calls exec at its first step. At its second, the main thread leaves to another. */
+FRAME static void before_exec(char *program)
+{
+    say("ready");
+    CHECK(await_step() && execl(program, program, "changed", NULL) == 0);
+}
+
+static void after_exec(void)
+{
+    long_wait(100 * MILLISECOND_NS);
+    say("ready");
+    CHECK(await_step());
+    start_thread(outlive, NULL);
+    pthread_exit(NULL);
+}
+
 FRAME static void *wake_now_and_then(void *period_ms)
 {
     nap(random() % (long)period_ms * MILLISECOND_NS);
@@ -311,6 +335,10 @@ int main(int argc, char **argv)
         run_until_finish(NULL, 0);
     } else if (in_mode(argv, "guests")) {
         guests();
+    } else if (in_mode(argv, "changes")) {
+        before_exec(argv[0]);
+    } else if (in_mode(argv, "changed")) {
+        after_exec();
     } else if (in_mode(argv, "memory")) {
         memory(number_argument(argc, argv, 2, 64) << 20);
     } else {

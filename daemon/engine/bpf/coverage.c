@@ -51,11 +51,19 @@ static bool count_from_now(struct bpf_engine *self, struct member *member)
     return live;
 }
 
+static bool join(struct bpf_engine *self, struct member *member)
+{
+    struct books_process *record = &self->census.context->books->processes.items[member->record];
+    if (record->pid == member->pid)
+        record->joined_ns = clock_now_ns();
+    return count_from_now(self, member);
+}
+
 struct member *coverage_adopt(struct bpf_engine *self, pid_t pid)
 {
     clockid_t clock;
     struct member *member = clock_getcpuclockid(pid, &clock) ? NULL : enlist(self, pid, NULL);
-    return member && count_from_now(self, member) ? member : NULL;
+    return member && join(self, member) ? member : NULL;
 }
 
 static int enlist_all(struct bpf_engine *self, const pid_list *pids)
@@ -135,5 +143,5 @@ void coverage_watch(struct bpf_engine *self, uint64_t now_ns)
     size_t known = self->census.members.count;
     enlist_scope(self);
     for (size_t i = known; i < self->census.members.count; i++)
-        count_from_now(self, self->census.members.items[i]);
+        join(self, self->census.members.items[i]);
 }
