@@ -16,7 +16,7 @@
 
 #define AGENT_STATE_OFFSET (AGENT_TEXT_BYTES + PAGE_MAX_BYTES)
 #define AGENT_STATE_BYTES (0xa3000 + AGENT_HEAP_STATE_BYTES)
-#define AGENT_HEAP_STATE_BYTES 0x19000 /* the last part of the state */
+#define AGENT_HEAP_STATE_BYTES 0x29000 /* the last part of the state */
 #define AGENT_CALL_STACK_BYTES (0x800 + AGENT_STUB_FRAME_BYTES)
 #define AGENT_BYTES                                                                                \
     PAGE_ROUND_UP(AGENT_STATE_OFFSET + AGENT_STATE_BYTES +                                         \

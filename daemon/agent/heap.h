@@ -33,6 +33,8 @@ struct heap_state {
     struct heap_shared *shared;
     int (*clock_gettime)(int, struct timespec *);
     struct heap_settings settings;
+    _Atomic uint32_t cached_sequence;
+    struct row_cache rows;
 };
 
 _Static_assert(sizeof(struct heap_state) <= AGENT_HEAP_STATE_BYTES, "it has outgrown its place");

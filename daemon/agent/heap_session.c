@@ -63,7 +63,7 @@ static int set_up(const struct agent_call *call, struct agent_reply *reply)
     heap_state.clock_gettime = (int (*)(int, struct timespec *))call->setup.clock_gettime;
     heap_state.seed = call->session;
     heap_state.serial = 0;
-    heap_state.last_ring = 0;
+    heap_state.last_ring = heap_state.cached_sequence = 0;
     heap_hooks_list();
     return 0;
 }

@@ -69,6 +69,8 @@ size_t heap_write_stack(struct sample_record *record, size_t room, uint64_t pc, 
         .frame = {.pc = pc, .sp = sp, .fp = fp},
         .addresses = record->addresses,
         .capacity = capacity < STACK_MAX_FRAMES ? capacity : STACK_MAX_FRAMES,
+        .cache = cache_for(&heap_state.rows, &heap_state.cached_sequence, sequence),
+        .epoch = sequence / 2,
     };
     enum walk_end end = walk_run(&walk);
     atomic_thread_fence(memory_order_acquire);

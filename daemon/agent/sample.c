@@ -65,17 +65,6 @@ static __attribute__((noinline)) size_t copy_stack(const struct slot *slot,
     return record_bytes;
 }
 
-static struct row_cache *cache_for(uint32_t sequence)
-{
-    struct row_cache *cache = &agent_state.rows;
-    if (agent_state.cached_sequence != sequence) {
-        __builtin_memset(cache, 0, sizeof *cache);
-        agent_state.cached_sequence = sequence;
-    }
-
-    return cache;
-}
-
 /* Fills in the stack. Returns the record's size, or 0 if it does not fit. */
 static size_t write_stack(const struct slot *slot, struct sample_record *record, size_t room,
                           const ucontext_t *context)
@@ -91,7 +80,7 @@ static size_t write_stack(const struct slot *slot, struct sample_record *record,
         .frame = leaf,
         .addresses = record->addresses,
         .capacity = smaller((room - sizeof *record) / 8, STACK_MAX_FRAMES),
-        .cache = sequence && sequence % 2 == 0 ? cache_for(sequence) : NULL,
+        .cache = cache_for(&agent_state.rows, &agent_state.cached_sequence, sequence),
         .epoch = sequence / 2,
     };
     enum walk_end end = walk_run(&walk);

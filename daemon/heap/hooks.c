@@ -11,7 +11,7 @@
 #include "daemon/engine/signal/admission.h"
 
 #define RETRY_NS (500 * NS_PER_US)
-#define SLOW_RETRY_NS (20 * NS_PER_MS)
+#define LONGEST_RETRY_NS (200 * NS_PER_MS)
 #define FIRST_SURVEY_PAUSE_NS (100 * NS_PER_MS)
 #define LONGEST_SURVEY_PAUSE_NS (5 * NS_PER_S)
 #define ROWS_PATIENCE_NS (50 * NS_PER_MS)
@@ -69,7 +69,8 @@ void hooks_stop(struct hooks *hooks)
 
 static void try_later(struct hooks *hooks)
 {
-    hooks->retry_ns = clock_now_ns() + (hooks->setbacks++ < QUICK_TRIES ? RETRY_NS : SLOW_RETRY_NS);
+    uint64_t pause_ns = ++hooks->setbacks < QUICK_TRIES ? RETRY_NS : hooks->setbacks * RETRY_NS / 4;
+    hooks->retry_ns = clock_now_ns() + MIN(pause_ns, LONGEST_RETRY_NS);
 }
 
 /* Takes a failure of the agent or of ptrace. */
@@ -301,6 +302,7 @@ static void call_over(struct hooks *hooks, const struct link_call *call)
         end(hooks);
     } else {
         hooks->tries++;
+        hooks->setbacks = 0;
         /* To see whether it has worked. */
         hooks->retry_ns = hooks->surveyed_cpu_ns = 0;
     }
