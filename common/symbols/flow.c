@@ -6,7 +6,8 @@
 #include "common/symbols/frame_shape.h"
 
 #define MAX_DEPTH 100
-#define MAX_STEPS 4000000 /* some thirty times what all of musl takes */
+#define DATA_STRIDE_BYTES 4096 /* assembly may have tables among its code, which are leapt over */
+#define MAX_STEPS 4000000      /* some thirty times what all of musl takes */
 
 enum outcome {
     DECLARED,
@@ -117,11 +118,14 @@ static bool follow_call(struct trace *trace, const struct instruction *call, uin
     struct flow *flow = trace->flow;
     /* Compilers skip the alignment only for a whole function, whose callees they know. */
     bool aligned = frame_shape_is_aligned(shape);
-    if (!aligned && (trace->origin || !trace->certain))
+    if (!aligned && !flow->handwritten && (trace->origin || !trace->certain))
         return blame_origin(trace);
     if (call->target == next)
         return false; /* it only pushes its own address */
+    bool was_saved = flow->fp_is_saved;
+    flow->fp_is_saved |= flow->handwritten && shape.saved_fp;
     enum outcome callee = call->target ? outcome_of(flow, call->target) : RETURNS;
+    flow->fp_is_saved = was_saved;
     if (callee == NEVER_RETURNS || (callee == UNTRACEABLE && trace->wary) ||
         map_get(&flow->dead_ends, next) != MAP_ABSENT)
         return true;
@@ -169,6 +173,8 @@ static bool propagate(struct trace *trace)
         if (++flow->steps > MAX_STEPS || !instruction_decode(&flow->code, node->address, &step))
             return false;
         node->bytes = step.bytes;
+        if (flow->fp_is_saved && !shape.saved_fp && (step.fp == FP_LOST || step.fp == FP_ZEROED))
+            step.fp = FP_KEPT;
         if (!frame_shape_apply(&shape, &step)) {
             if (!trace->wary)
                 return false;
@@ -324,12 +330,24 @@ void flow_sweep(struct flow *flow, uint64_t start, uint64_t end)
         struct instruction step = {.bytes = 1, .control = CONTROL_TRAP};
         if (map_get(&flow->outcomes, address) == DECLARED)
             flow_trace(flow, address);
-        if (!is_traced(flow, address) && !span_find(flow->settled, address)) {
+        const struct span *settled = span_find(flow->settled, address);
+        if (settled) {
+            address = settled->end;
+            after_break = true;
+            continue;
+        }
+        if (!is_traced(flow, address)) {
             if (++flow->steps > MAX_STEPS || !code_at(&flow->code, address, 1).left)
                 return;
             bool referenced = map_get(&flow->references, address) != MAP_ABSENT;
-            if (instruction_decode(&flow->code, address, &step) && !step.padding &&
-                (after_break || referenced) && !is_function(flow, address))
+            bool decoded = instruction_decode(&flow->code, address, &step);
+            if (!decoded && flow->handwritten) {
+                address = (address | (DATA_STRIDE_BYTES - 1)) + 1;
+                after_break = true;
+                continue;
+            }
+            if (decoded && !step.padding && (after_break || referenced) &&
+                !is_function(flow, address))
                 trace_function(flow, address, referenced);
         }
         if (!step.padding)

@@ -1,4 +1,4 @@
-/* Derives rows for compiled code that has no unwind data, by following its control flow.
+/* Derives rows for code that has no unwind data, by following its control flow.
  *
  * A function gets rows only if all its paths agree on the shape of its frame, and every return
  * finds the frame taken down. Code that no known path reaches is tried as the cases of a switch,
@@ -16,6 +16,10 @@ struct flow {
     const struct cfi *cfi;
     const span_list *settled; /* sorted: code that has its rows already */
     span_list *rows, *functions;
+
+    /* Assembly calls its own subroutines with any alignment, and saves fp on their behalf. */
+    bool handwritten;
+    bool fp_is_saved; /* by a caller of the function that is being traced */
 
     struct map outcomes;   /* by a function's address */
     struct map references; /* code addresses that some instruction computes */

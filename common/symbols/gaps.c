@@ -4,6 +4,8 @@
 
 #include "common/base/cleanup.h"
 #include "common/symbols/flow.h"
+#include "common/symbols/go_table.h"
+#include "common/symbols/holes.h"
 #include "common/symbols/known_code.h"
 #include "common/symbols/plt.h"
 #include ARCH_HEADER(common/symbols/machine)
@@ -14,6 +16,7 @@
 /* Looking into every small gap means reading all the code, which only a C library is worth. */
 #define SMALL_CODE_BYTES (4 << 20)
 #define PADDING_BYTES 16
+#define MIN_FRAMED_BYTES (1 << 20)
 
 static const struct unwind_row ROOT = {.kind = ROW_ROOT}, SIGNAL = {.kind = ROW_SIGNAL};
 
@@ -109,7 +112,7 @@ static bool is_loader(const char *soname)
 /* The entry point is a root up to its first call; glibc's loader goes on until it jumps to the
  * program. Returns the function that it goes on to, or 0. */
 static uint64_t add_entry(struct code_reader *code, const struct cfi *cfi, bool loader,
- span_list *rows, span_list *functions)
+                          span_list *rows, span_list *functions)
 {
     uint64_t entry = cfi->file->header.e_entry, end = entry;
     struct instruction step = {0};
@@ -167,6 +170,52 @@ static void declare_functions(struct flow *flow, struct elf_symbols table)
             flow_declare(flow, symbol->st_value);
 }
 
+/* What is left is assembly, as in codecs, or was compiled without unwind tables, as Chromium is.
+ * Following the control flow is exact, but too slow for a large program. */
+static void fill_holes(struct flow *flow, bool framed)
+{
+    span_list holes = {0};
+    holes_find(flow->cfi, flow->settled, &holes);
+    flow->handwritten = true;
+    ARRAY_EACH (hole, &holes) {
+        if (framed) {
+            span_add(flow->rows, hole->start, hole->end, hole->row);
+            span_add(flow->functions, hole->start, hole->end, hole->row);
+        } else {
+            flow_sweep(flow, hole->start, hole->end);
+        }
+    }
+    ARRAY_FREE(&holes);
+}
+
+/* Looks for known code, unless the file is large and keeps frame pointers. Returns whether so. */
+static bool survey(struct flow *flow, const struct elf_dynamic *dynamic)
+{
+    const struct elf_file *file = flow->code.file;
+    span_list holes = {0};
+    span_sort(flow->rows);
+    holes_find(flow->cfi, flow->rows, &holes);
+    bool framed =
+        holes_bytes(&holes) >= MIN_FRAMED_BYTES && holes_keep_frame_pointers(&flow->code, &holes);
+    bool may_hold_runtime = file->code_end - file->code_start <= SMALL_CODE_BYTES ||
+                            !dynamic->needed.count || go_table_is_expected(file);
+    if (may_hold_runtime)
+        add_known_code(&flow->code, flow->cfi, flow->rows);
+    ARRAY_EACH (hole, &holes)
+        if (!may_hold_runtime && !framed)
+            match_patterns(&flow->code, hole->start, hole->end, flow->rows);
+    ARRAY_FREE(&holes);
+    return framed;
+}
+
+static void settle(span_list *rows, span_list *traced)
+{
+    ARRAY_EACH (span, traced)
+        span_add(rows, span->start, span->end, span->row);
+    ARRAY_FREE(traced);
+    span_sort(rows);
+}
+
 void gaps_fill(struct cfi *cfi, const struct elf_dynamic *dynamic, span_list *rows,
                span_list *functions)
 {
@@ -183,8 +232,9 @@ void gaps_fill(struct cfi *cfi, const struct elf_dynamic *dynamic, span_list *ro
     const Elf64_Shdr *plt = elf_file_section(file, ".plt");
     if (!plt || !cfi_find(cfi, plt->sh_addr))
         plt_add_rows(file, rows);
-    add_known_code(&flow.code, cfi, rows);
-    add_v8_builtins(cfi, dynamic, rows);
+    bool framed = survey(&flow, dynamic) && !musl;
+    if (!framed)
+        add_v8_builtins(cfi, dynamic, rows);
     uint64_t first_call = has_entry ? add_entry(&flow.code, cfi, loader, rows, functions) : 0;
     span_sort(rows);
 
@@ -201,9 +251,9 @@ void gaps_fill(struct cfi *cfi, const struct elf_dynamic *dynamic, span_list *ro
     for (int pass = 0; musl && holds_libc && pass < 2; pass++)
         for (struct gap_walk gap = {cfi}; next_gap(&gap);)
             flow_sweep(&flow, gap.start, gap.end);
-
-    ARRAY_EACH (span, &traced)
-        span_add(rows, span->start, span->end, span->row);
-    ARRAY_FREE(&traced);
+    settle(rows, &traced);
+    if (!musl)
+        fill_holes(&flow, framed);
+    settle(rows, &traced);
     flow_deinit(&flow);
 }

@@ -1,4 +1,4 @@
-/* Rows for code that toolchains leave without call frame information, where they are certain. */
+/* Rows for code that toolchains leave without call frame information, from its instructions. */
 #pragma once
 
 #include "common/symbols/cfi.h"
@@ -10,6 +10,7 @@
 #define GAPS_CLONE_RESULT 0
 
 /* Appends spans, in no order, and the functions that they belong to where these are known. Spans
- * that `rows` holds already are left alone. Call frame information that is known to be wrong is cut off. */
+ * that `rows` holds already are left alone. Call frame information that is known to be wrong is cut
+ * off. */
 void gaps_fill(struct cfi *cfi, const struct elf_dynamic *dynamic, span_list *rows,
                span_list *functions);

@@ -23,3 +23,8 @@ extern const struct known_code MUSL_ENTRY;
 
 /* Cuts off unwind data where it is known to be wrong. `entry` is the file's entry point, or 0. */
 void known_code_correct(struct cfi *cfi, uint64_t entry, const char *soname);
+
+/* What a function that keeps a frame pointer has at or near its start. */
+extern const struct known_code FRAME_PROLOGUE;
+/* Whether that is the byte which linkers put between functions. */
+bool known_code_is_filler(uint8_t byte);

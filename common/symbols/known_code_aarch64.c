@@ -62,3 +62,12 @@ void known_code_correct(struct cfi *cfi, uint64_t entry, const char *soname)
             correct_clone(&code, start, function);
     }
 }
+
+/* mov x29, sp */
+const struct known_code FRAME_PROLOGUE = {CODE("\xfd\x03\x00\x91")};
+
+bool known_code_is_filler(uint8_t byte)
+{
+    (void)byte; /* no single one tells */
+    return false;
+}

@@ -18,3 +18,11 @@ void known_code_correct(struct cfi *cfi, uint64_t entry, const char *soname)
 {
     (void)cfi, (void)entry, (void)soname; /* none is known to be wrong */
 }
+
+/* push %rbp; mov %rsp, %rbp */
+const struct known_code FRAME_PROLOGUE = {CODE("\x55\x48\x89\xe5")};
+
+bool known_code_is_filler(uint8_t byte)
+{
+    return byte == 0xcc; /* int3 */
+}

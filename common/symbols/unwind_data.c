@@ -4,6 +4,7 @@
 
 #include "common/symbols/cfi_row.h"
 #include "common/symbols/go_rows.h"
+#include "common/symbols/holes.h"
 #include "common/symbols/row_writer.h"
 
 static void write_function(struct row_writer *writer, const struct cfi *cfi,
@@ -72,6 +73,8 @@ uint64_t unwind_data_function_start(const struct unwind_data *data, uint64_t add
     if (function)
         return cfi_function_start(&data->cfi, function);
     const struct span *span = span_find(&data->functions, address);
+    if (span && span->row.kind == ROW_FRAME_POINTER)
+        return holes_function_start(data->cfi.file, span, address);
     return span ? span->start : 0;
 }
 

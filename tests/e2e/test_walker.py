@@ -81,3 +81,17 @@ def test_it_is_right_at_every_instruction_of_a_run(sandbox, build):
     assert figures["right"] > 10_000 and figures["wrong"] == 0, differences
     # musl's loader has one instruction between taking a new stack and jumping to the program.
     assert figures["cut"] <= (build == "musl"), differences
+
+
+def test_it_is_right_at_every_instruction_of_assembly(sandbox):
+    figures, differences = judge(sandbox, "against_execution", sandbox.program("handwritten"),
+                                 "once")
+    assert figures["right"] > 10_000 and figures["wrong"] == figures["cut"] == 0, differences
+
+
+def test_it_is_never_wrong_in_a_program_without_unwind_tables(sandbox):
+    """One function realigns its stack by way of another register, and stacks are cut there."""
+    program = compile_workload(sandbox, "library_calls", "-fno-asynchronous-unwind-tables",
+                               "-fno-unwind-tables")
+    figures, differences = judge(sandbox, "against_execution", program, "once")
+    assert figures["right"] > figures["cut"] and figures["wrong"] == 0, differences

@@ -1,0 +1,20 @@
+#pragma once
+
+__asm__(".text\n"
+        ".p2align 5\n"
+        ".type subroutine, @function\n"
+        "subroutine:\n"
+        "1:subs x0, x0, #1\n"
+        "  b.ne 1b\n"
+        "  ret\n"
+        ".size subroutine, . - subroutine\n"
+        ".p2align 5\n"
+        ".type kernel, @function\n"
+        "kernel:\n"
+        "  stp x29, x30, [sp, #-16]!\n"
+        "  sub sp, sp, #0x100\n"
+        "  bl subroutine\n"
+        "  add sp, sp, #0x100\n"
+        "  ldp x29, x30, [sp], #16\n"
+        "  ret\n"
+        ".size kernel, . - kernel\n");
