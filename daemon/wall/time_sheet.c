@@ -45,6 +45,7 @@ void time_sheet_hold(struct time_sheet *sheet, uint64_t time_ns)
     sheet->looked_ns = time_ns;
     if (!sheet->asleep)
         return; /* the next reading that differs will tell how it was spent */
+    present_wait(sheet)->lasted = true;
     present_wait(sheet)->held_ns += time_ns - sheet->last.time_ns;
     sheet->last.time_ns = time_ns;
 }
@@ -164,6 +165,12 @@ struct pot {
     uint64_t claimed_ns, left_ns;
 };
 
+/* The one that goes on may yet turn out to be long. */
+static bool is_long(const struct time_sheet *sheet, const struct sheet_entry *wait)
+{
+    return wait->lasted || wait == present_wait(sheet);
+}
+
 /* Whether `count` waits that outlasted a look can have begun and ended so much further out than
  * they claim. Each end is off by less than the time between two looks. */
 static bool is_chance(const struct time_sheet *sheet, uint32_t count, const struct pot *pot)
@@ -182,8 +189,8 @@ static void fill_pots(const struct time_sheet *sheet, struct pot *pots)
     ARRAY_EACH (entry, &sheet->entries) {
         if (entry->state != STATE_BLOCKED)
             continue;
-        pots[entry->held_ns > 0].claimed_ns += entry->span_ns;
-        counts[entry->held_ns > 0]++;
+        pots[is_long(sheet, entry)].claimed_ns += entry->span_ns;
+        counts[is_long(sheet, entry)]++;
     }
     uint64_t claimed_ns = pots[0].claimed_ns + pots[1].claimed_ns;
     if (!claimed_ns)
@@ -211,7 +218,7 @@ static uint64_t put_entries(const struct time_sheet *sheet, struct output *outpu
             continue;
         }
         uint64_t held_ns = entry->held_ns;
-        struct pot *pot = &pots[held_ns > 0];
+        struct pot *pot = &pots[is_long(sheet, entry)];
         uint64_t share_ns =
             pot->claimed_ns ? (__uint128_t)pot->left_ns * entry->span_ns / pot->claimed_ns : 0;
         pot->left_ns -= share_ns;

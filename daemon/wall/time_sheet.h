@@ -33,6 +33,7 @@ struct sheet_entry {
     uint64_t held_ns; /* after that, for certain */
     struct sheet_place place;
     enum profile_state state;
+    bool lasted; /* until another look */
 };
 
 struct time_sheet {

@@ -147,9 +147,9 @@ static void brief_waits_that_looks_tend_to_miss_keep_their_time(void **state)
         struct simulation run = {.late_percent = percent};
         simulate(&run, cycle, LENGTH(cycle));
         const uint64_t *told_ns = run.told_ns[STATE_BLOCKED], *true_ns = run.true_ns[STATE_BLOCKED];
-        assert_near(told_ns[NODE_LONG], true_ns[NODE_LONG], 0.03);
-        /* Where looks miss nearly all of them, a part is left without a stack. */
-        assert_near(told_ns[NODE_BRIEF], true_ns[NODE_BRIEF], percent == 50 ? 0.03 : 0.25);
+        /* The few long waits that only one look meets pass for brief ones, and gain like those. */
+        for (enum node node = NODE_BRIEF; node < NODE_COUNT; node++)
+            assert_near(told_ns[node], true_ns[node], percent == 50 ? 0.03 : 0.12);
     }
 }
 
