@@ -1,5 +1,6 @@
 """SIGKILLs of the daemon while it writes windows, and its memory over thousands of them."""
 
+import random
 import signal
 from collections import Counter
 
@@ -18,10 +19,12 @@ def test_kills(sandbox, scaled, record_property):
     history.configure({"app": f"executable = {program}\nrate = 250"}, window="100ms",
                       limits="max-size = 64K")
     closed, last_steps = set(), Counter()
-    for kill in range(max(scaled(200), STEPS)):
+    places = [1 + kill % STEPS for kill in range(max(scaled(200), STEPS))]
+    random.Random(1).shuffle(places)
+    for place in places:
         result = sandbox.profd("serve", "--config", history.config, check=False, env={
             "LD_PRELOAD": str(sandbox.program("libdie_in_write.so")),
-            "DIE_AT_STEP": str(1 + kill % STEPS)})
+            "DIE_AT_STEP": str(place)})
         assert result.returncode == -signal.SIGKILL, result.stderr
         steps = [line.split()[1:] for line in result.stderr.splitlines() if line[:5] == "step "]
         for index, (call, *name) in enumerate(steps):

@@ -45,13 +45,14 @@ class System(History):
 
     def wait_for_stacks(self, name, *functions):
         def found():
+            time.sleep(2)  # emulation leaves little CPU time for the daemon
             result = self.sandbox.profctl("dump", "--service", name, "--format", "folded",
                                           check=False)
             return any(all(function in line for function in functions)
                        for line in result.stdout.splitlines())
 
         try:
-            procfs.wait_until(found, f"{functions} in {name}", 90)
+            procfs.wait_until(found, f"{functions} in {name}")
         except AssertionError as failure:
             report = self.sandbox.profctl("report", "--service", name, check=False).stdout
             raise AssertionError(f"{failure}\n{report}\n{self.log}") from None
