@@ -52,7 +52,7 @@ struct completion completion_of_value(const struct option_spec *spec)
 enum completion_kind completion_of_operands(const struct command *command)
 {
     const char *first = command->usage + strspn(command->usage, "[");
-    if (!command->max_operands || strncmp(first, "NAME", strlen("NAME")) == 0)
+    if (!command->max_operands || strcmp(strrchr(first, ' ') ?: "", " NAME") == 0)
         return COMPLETE_NOTHING;
     if (command->in_order)
         return COMPLETE_COMMAND;

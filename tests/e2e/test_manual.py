@@ -128,6 +128,8 @@ def test_completions(sandbox, complete):
     assert offered("profctl report --json out") == {"out.msgpack", "outside"}
     assert offered("profctl report --source-dir out") == {"outside"}
     assert offered("profctl status out") == offered("profctl start --title out") == set()
+    assert offered("profctl mark out") == set()
+    assert offered("profd attach --heap --engine b") == {"bpf"}
     assert str(os.getpid()) in offered(f"profd attach {str(os.getpid())[:-1]}")
     assert "sqlite3" in offered("profd run -r 99 -- sqlit") & offered("profd run -o x sqlit")
     assert offered("profd run --rate=9 -o x profctl sto") == {"stop"}
