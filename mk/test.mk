@@ -11,6 +11,7 @@ test: packages-test
 	@$(MAKE) $(AFRESH) unit-asan
 	@$(MAKE) $(AFRESH) unit-tsan
 	@$(MAKE) $(AFRESH) e2e
+	@$(MAKE) $(AFRESH) test-clang
 	@$(MAKE) $(AFRESH) soak-short
 
 unit-asan:
