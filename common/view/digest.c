@@ -8,6 +8,7 @@
 #define IDLE_CORES 0.1
 #define BUSY_CHILDREN_CORES 0.05
 #define PASSED_ON_SHARE 0.98
+#define STRIPPED_PART 10 /* a file is pointed out from one part in so many of the stacks */
 
 static void judge_load(struct digest *digest, const struct profile_recording *recording)
 {
@@ -66,6 +67,28 @@ static void survey_tree(struct digest *digest, struct flow *flows)
     }
 }
 
+static int find_stripped_module(struct digest *digest)
+{
+    const struct call_tree *tree = &digest->tree;
+    const struct profile *profile = tree->profile;
+    AUTO_FREE uint64_t *weights = calloc(profile->modules.count + 1, sizeof *weights);
+    if (!weights)
+        return -ENOMEM;
+    for (uint32_t i = 1; i < tree->nodes.count; i++) {
+        const struct profile_function *function = call_tree_function(tree, i);
+        if (function->kind == FUNCTION_UNNAMED && function->module != PROFILE_NONE)
+            weights[function->module] += tree->nodes.items[i].self;
+    }
+    digest->stripped_module = PROFILE_NONE;
+    for (uint32_t i = 0; i < profile->modules.count; i++)
+        if (weights[i] > digest->stripped && weights[i] > digest->stacks / STRIPPED_PART &&
+            profile->modules.items[i].build_id && *profile_module_name(profile, i) != '[') {
+            digest->stripped_module = i;
+            digest->stripped = weights[i];
+        }
+    return 0;
+}
+
 static void rank_functions(struct digest *digest, struct totals *totals, const struct flow *flows)
 {
     ARRAY_EACH (row, &totals->rows)
@@ -94,7 +117,7 @@ int digest_init(struct digest *digest, const struct profile *profile)
     judge_load(digest, &profile->recording);
     survey_tree(digest, flows);
     rank_functions(digest, &totals, flows);
-    return 0;
+    return find_stripped_module(digest);
 }
 
 void digest_deinit(struct digest *digest)

@@ -14,7 +14,9 @@ struct digest {
     struct thread_totals threads;
     uint64_t whole;
     uint64_t stacks, named; /* the weight that has a stack, and whose innermost frame has a name */
-    double cores;           /* 0 without the kernel's figures */
+    uint32_t stripped_module; /* the file that lacks the most names, or PROFILE_NONE if few do */
+    uint64_t stripped;        /* the weight whose innermost frame is a nameless one there */
+    double cores;             /* 0 without the kernel's figures */
     bool mostly_idle, children_busy;
 
     /* `by_total` leaves out functions that only pass their time on to one callee, such as _start.

@@ -68,6 +68,16 @@ static void print_verdict(const struct screen *screen, const struct digest *dige
                      amount_share(digest->cores, 1).text);
 }
 
+static void advise_on_names(const struct screen *screen, const struct digest *digest)
+{
+    if (digest->stripped_module != PROFILE_NONE)
+        screen_field(screen, "Note",
+                     "%s is stripped, so %s has no name. Report again with --debug-dir DIR, or "
+                     "install its debug package and use --all-lines.",
+                     profile_module_name(digest->tree.profile, digest->stripped_module),
+                     amount_share((double)digest->stripped, (double)digest->stacks).text);
+}
+
 static void print_threads(const struct screen *screen, const struct digest *digest)
 {
     const struct thread_totals *threads = &digest->threads;
@@ -153,7 +163,8 @@ static size_t make_room(const struct screen *screen, struct digest *digest, size
 {
     const struct profile *profile = digest->tree.profile;
     size_t extra = highlights + digest->ledger.entries.count + profile->notes.count +
-                   profile->recording.reweighed + (profile->recording.selection != 0);
+                   (digest->stripped_module != PROFILE_NONE) + profile->recording.reweighed +
+                   (profile->recording.selection != 0);
     size_t rows = DIGEST_FUNCTIONS - MIN(extra, DIGEST_FUNCTIONS - MIN_FUNCTIONS);
     for (; screen->terminal && extra > SPARE_LINES; extra--) {
         if (digest->path_count > 1)
@@ -177,6 +188,7 @@ static int print_summary(const struct screen *screen, const struct profile *prof
     if (heading_print_accounts(screen, profile) < 0)
         return -ENOMEM;
     print_verdict(screen, &digest);
+    advise_on_names(screen, &digest);
     if (digest.whole && (!profile->recording.imported || profile->threads.count > 1))
         print_threads(screen, &digest);
     size_t rows =

@@ -114,6 +114,13 @@ def test_a_saved_profile_is_named_later_without_the_program(sandbox):
     assert detail(named) == "inlines" and named.total == stripped.total
 
 
+def test_the_summary_points_out_a_stripped_file_until_it_is_named(sandbox):
+    split = Split(sandbox)
+    split.profile()
+    assert "inlined is stripped" in sandbox.profctl("report").stdout
+    assert "stripped" not in sandbox.profctl("report", "--debug-dir", split.folder).stdout
+
+
 def test_one_step_takes_a_debug_dir(sandbox):
     split = Split(sandbox)
     sandbox.profd("attach", sandbox.converse(split.program).pid, "-d", "0.5s", "--debug-dir",

@@ -145,6 +145,21 @@ def test_a_jvm_is_named_by_the_command_and_flag_that_the_advice_gives(sandbox, p
     assert "lack" not in sandbox.notes()
 
 
+def test_a_jvms_unloaded_code_keeps_its_name_from_an_earlier_perf_map(sandbox, perf_map):
+    sandbox.run("javac", "-d", ".", WORKLOAD_SOURCES / "Generations.java")
+    workload = sandbox.converse("java", "-XX:TieredStopAtLevel=1", "-XX:-Inline", "-cp", ".",
+                                "Generations")
+    path = perf_map(workload.pid)
+    sandbox.attach(workload)
+    for answer in ("ready", None):
+        workload.run_for(0.4)
+        sandbox.run("jcmd", workload.pid, "Compiler.perfmap")
+        stacks = sandbox.folded()
+        workload.step(answer)
+    assert "$First" not in path.read_text()
+    assert share(stacks, r"\$First\.") > 0.15 and share(stacks, r"\$Second\.") > 0.15, stacks
+
+
 def test_cpython_is_said_to_show_interpreter_frames(sandbox):
     process = python3(sandbox)
     sandbox.attach(process)
