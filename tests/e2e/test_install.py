@@ -56,6 +56,8 @@ def test_an_installed_profd_works_and_outlasts_a_reinstall(sandbox):
     make(sandbox, "install", f"PREFIX={prefix}")
     assert running.poll() is None
     assert_profiles(sandbox, folder=prefix / "bin")
+    collector = sandbox.run(prefix / "bin/profd", "run", "--", "printenv", "INTEL_LIBITTNOTIFY64")
+    assert (prefix / "lib/profd/libprofd-itt.so").samefile(collector.stdout.strip())
     assert "--duration" in sandbox.run("man", "-M", prefix / "share/man", "profd", "attach").stdout
     verdict = sandbox.run("systemd-analyze", "verify", "--man=no",
                           prefix / "lib/systemd/system/profd.service")
