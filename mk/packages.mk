@@ -50,6 +50,7 @@ TEST_PACKAGES += redis-server
 TEST_PACKAGES += redis-tools
 TEST_PACKAGES += rustc
 TEST_PACKAGES += sqlite3
+TEST_PACKAGES += systemd
 TEST_PACKAGES += tmux
 TEST_PACKAGES += vim
 TEST_PACKAGES += xz-utils

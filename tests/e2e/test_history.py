@@ -170,7 +170,8 @@ def test_a_range_is_cut_exactly_at_its_ends(recorded):
         assert span(part) == (a, b)
         assert sample_times(part) == [each for each in times if a <= each < b]
         assert kernel_ns(part) == pytest.approx(weight_ns(part), abs=3 * PERIOD_NS)
-    assert sum(map(weight_ns, parts)) == pytest.approx(weight_ns(whole), abs=PERIOD_NS)
+    assert sum(part["ledger"]["sampled_ns"] for part in parts) == pytest.approx(
+        whole["ledger"]["sampled_ns"], abs=100)
 
 
 def test_one_short_command_shows_a_minute(recorded):
