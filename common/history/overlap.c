@@ -5,19 +5,22 @@
 
 #include "common/base/cleanup.h"
 
-/* 1 if the process is this window's to count, 0 if not, or -ENOMEM. */
+/* 1 if the thread is this window's to count, 0 if not, or -ENOMEM. */
 static int claim(struct overlap *overlap, uint32_t service, const struct profile *window,
-                 int32_t pid)
+                 const struct profile_thread *thread)
 {
     const struct profile_recording *recording = &window->recording;
+    int32_t pid = window->processes.items[thread->process].pid;
+    uint64_t key = map_key((uint32_t)pid, (uint32_t)thread->tid);
     struct overlap_claim ours = {service, recording->start_unix_ns + recording->duration_ns};
-    uint32_t index = map_get(&overlap->by_pid, (uint32_t)pid);
+    uint32_t index = map_get(&overlap->by_thread, key);
+    if (!pid)
+        return 1;
     if (index == MAP_ABSENT)
-        return ARRAY_PUSH(&overlap->claims, ours)
-                   ?: map_put(&overlap->by_pid, (uint32_t)pid, overlap->claims.count - 1) ?: 1;
+        return ARRAY_PUSH(&overlap->claims, ours) ?: map_put(&overlap->by_thread, key, overlap->claims.count - 1) ?: 1;
     struct overlap_claim *known = &overlap->claims.items[index];
-    if (known->service != service &&
-        known->until_unix_ns > recording->start_unix_ns + recording->duration_ns / 2)
+    uint64_t middle_ns = (thread->start_ns + (thread->exit_ns ?: recording->duration_ns)) / 2;
+    if (known->service != service && known->until_unix_ns > recording->start_unix_ns + middle_ns)
         return 0;
     *known = ours;
     return 1;
@@ -47,8 +50,7 @@ int overlap_remove(struct overlap *overlap, uint32_t service, struct profile *wi
         return -ENOMEM;
     bool any = false;
     for (size_t i = 0; i < window->threads.count; i++) {
-        int32_t pid = window->processes.items[window->threads.items[i].process].pid;
-        int ours = pid ? claim(overlap, service, window, pid) : 1;
+        int ours = claim(overlap, service, window, &window->threads.items[i]);
         if (ours < 0)
             return ours;
         any |= shared[i] = !ours;
@@ -60,6 +62,6 @@ int overlap_remove(struct overlap *overlap, uint32_t service, struct profile *wi
 
 void overlap_deinit(struct overlap *overlap)
 {
-    map_deinit(&overlap->by_pid);
+    map_deinit(&overlap->by_thread);
     ARRAY_FREE(&overlap->claims);
 }

@@ -6,14 +6,14 @@
 
 /* Zeroed when empty. */
 struct overlap {
-    struct map by_pid;
+    struct map by_thread;
     ARRAY(struct overlap_claim {
         uint32_t service;
         uint64_t until_unix_ns;
     }) claims;
 };
 
-/* Takes out the time of processes that another service has for most of this window's time. Windows
- * come in the order of their starts. 0 or -ENOMEM. */
+/* Takes out the time of threads that another service has for most of their life in this window.
+ * Windows come in the order of their starts. 0 or -ENOMEM. */
 int overlap_remove(struct overlap *overlap, uint32_t service, struct profile *window);
 void overlap_deinit(struct overlap *overlap);

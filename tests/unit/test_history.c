@@ -144,6 +144,19 @@ static void test_a_process_of_two_services_counts_once(void **state)
     assert_int_equal(ledger_sampled_ns(&profile), PERIOD_NS * SAMPLES * 4);
 }
 
+static void test_so_it_does_when_its_end_closes_one_window_early(void **state)
+{
+    struct fixture *fixture = *state;
+    save(fixture, make_window(fixture, "a", 7, START_NS));
+    struct profile longer = make_window(fixture, "b", 7, START_NS + NS_PER_US);
+    longer.recording.duration_ns = 6 * WINDOW_NS;
+    longer.threads.items[0].exit_ns = WINDOW_NS;
+    save(fixture, longer);
+    AUTO(profile_deinit)
+    struct profile profile = read_range(fixture, 0, START_NS + 7 * WINDOW_NS, NULL);
+    assert_int_equal(ledger_sampled_ns(&profile), PERIOD_NS * SAMPLES);
+}
+
 static void test_an_allocation_keeps_its_age_over_windows(void **state)
 {
     struct fixture *fixture = *state;
@@ -207,6 +220,7 @@ int main(void)
         TEST(test_any_range_has_just_its_samples_and_its_share_of_the_rest),
         TEST(test_an_open_window_counts_unless_it_has_closed_since),
         TEST(test_a_process_of_two_services_counts_once),
+        TEST(test_so_it_does_when_its_end_closes_one_window_early),
         TEST(test_an_allocation_keeps_its_age_over_windows),
         TEST(test_retention_goes_by_the_order_of_writing_when_the_clock_runs_back),
     };
