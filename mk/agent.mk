@@ -7,7 +7,8 @@ AGENT_CFLAGS_x86_64 := -fcf-protection=none
 AGENT_CFLAGS_aarch64 := -mbranch-protection=none -mno-outline-atomics
 AGENT_CFLAGS := -I. -D_GNU_SOURCE -U_FORTIFY_SOURCE -std=gnu11 -O2 -ffreestanding -fPIE \
 	-fvisibility=hidden -fno-stack-protector -fno-stack-clash-protection $(AGENT_CFLAGS_$(ARCH)) \
-	-fasynchronous-unwind-tables -fno-jump-tables -mgeneral-regs-only -Wframe-larger-than=512
+	-fasynchronous-unwind-tables -foptimize-sibling-calls -fno-jump-tables \
+	-mgeneral-regs-only -Wframe-larger-than=512
 OBJCOPY ?= objcopy
 
 $(BUILD)/obj/agent/%.o: %.c mk/agent.mk | check-libraries

@@ -21,20 +21,21 @@ struct heap_state {
     struct heap_counter counters[1 << HEAP_COUNTER_BITS];
     _Atomic uint8_t ways[1 << HEAP_BUCKET_BITS]; /* of each bucket, a bit for each that is in use */
     _Atomic uintptr_t *blocks; /* by place. Any free may be reading it, so it is never unmapped */
-
-    _Alignas(CACHE_LINE_BYTES) _Atomic uint64_t session;
-    _Atomic uint32_t users; /* threads that may touch the shared mappings */
-    _Atomic uint32_t live_count, last_ring;
-    _Atomic uint64_t serial, seed;
-    _Atomic bool ring_taken[HEAP_RING_COUNT];
-    _Atomic bool changing;
+    struct heap_settings settings;
     const struct agent_control *control;
-    uint32_t view_bytes;
     struct heap_shared *shared;
     int (*clock_gettime)(int, struct timespec *);
-    struct heap_settings settings;
+    _Atomic uint64_t session;
+    uint32_t view_bytes;
     _Atomic uint32_t cached_sequence;
     struct row_cache rows;
+
+    /* Each sample writes to these, so they lie apart from what every call reads. */
+    _Atomic uint64_t serial, seed;
+    _Atomic uint32_t users; /* threads that may touch the shared mappings */
+    _Atomic uint32_t live_count, last_ring;
+    _Atomic bool ring_taken[HEAP_RING_COUNT];
+    _Atomic bool changing;
 };
 
 _Static_assert(sizeof(struct heap_state) <= AGENT_HEAP_STATE_BYTES, "it has outgrown its place");

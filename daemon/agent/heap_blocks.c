@@ -11,7 +11,7 @@ enum {
     STACK_ROOM_BYTES = 32 << 10,
 };
 
-/* NULL if no ring has room. Otherwise end_event follows. */
+/* Sets `ring` to HEAP_RING_COUNT if none has room. Otherwise end_event follows. */
 static struct heap_event *begin_event(size_t wanted_bytes, uint32_t *ring, size_t *room)
 {
     for (*ring = 0; *ring < HEAP_RING_COUNT; ++*ring) {
@@ -55,7 +55,7 @@ static void vacate(uint32_t place, enum heap_event_kind kind)
     uint32_t ring;
     size_t room;
     struct heap_event *event = begin_event(sizeof *event, &ring, &room);
-    if (!event) {
+    if (ring == HEAP_RING_COUNT) {
         heap_state.shared->lost_frees++;
         return;
     }
@@ -99,7 +99,7 @@ void heap_add(uintptr_t block, uint64_t size_bytes, uint64_t interval_bytes, uin
     size_t room;
     struct heap_event *event = begin_event(STACK_ROOM_BYTES, &ring, &room);
     heap_state.last_ring = ring;
-    place = event ? take_place(block) : HEAP_NOWHERE;
+    place = ring < HEAP_RING_COUNT ? take_place(block) : HEAP_NOWHERE;
     if (place != HEAP_NOWHERE) {
         uint64_t serial = ++heap_state.serial;
         heap_state.shared->serials[place] = serial;
@@ -113,7 +113,7 @@ void heap_add(uintptr_t block, uint64_t size_bytes, uint64_t interval_bytes, uin
         size_t bytes = heap_write_stack((void *)(event + 1), room - sizeof *event, pc, sp, fp);
         end_event(ring, event, sizeof *event + bytes);
     } else {
-        if (event)
+        if (ring < HEAP_RING_COUNT)
             heap_state.ring_taken[ring] = false;
         heap_state.shared->lost_count++;
         heap_state.shared->lost_bytes += size_bytes > interval_bytes ? size_bytes : interval_bytes;

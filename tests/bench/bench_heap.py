@@ -17,7 +17,7 @@ PAIRS = 4_000_000
 JEMALLOC = ALLOCATORS["jemalloc"]
 JEMALLOC_SAMPLING = {**JEMALLOC, "MALLOC_CONF": "prof:true,lg_prof_sample:19"}
 
-# With PYTHONMALLOC=malloc every object is a block of its own: some ten million a second.
+# With PYTHONMALLOC=malloc every object is a block of its own: some twenty million a second.
 SCRIPT = """
 import gc, json, sys, time
 gc.disable()
@@ -102,9 +102,9 @@ def measure_python(bench, label, python_env):
     bench.figure(label, ours, "%", 3)
     bench.ratio(label, ours, "heaptrack",
                 added_percent(with_peer(bench, start, {}, heaptrack_env(), 3)), "%")
+    jemalloc = added_percent(with_peer(bench, start, JEMALLOC, JEMALLOC_SAMPLING, 2 * ROUNDS))
     bench.ratio(f"{label}, jemalloc", added_percent(with_profd(bench, start(JEMALLOC))),
-                "its own sampling",
-                added_percent(with_peer(bench, start, JEMALLOC, JEMALLOC_SAMPLING, 2 * ROUNDS)), "%")
+                "its own sampling", jemalloc, "%")
 
 
 def run(bench):

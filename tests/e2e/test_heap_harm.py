@@ -1,12 +1,14 @@
 """The heap hooks do no harm, leave nothing behind, and say why where they cannot go in."""
 
 import random
+import shutil
 
 import pytest
 
 from harness import heap, procfs, traces
 from harness.fragile import FRAGILE, cycle, kill_daemon_at_random
 from harness.heap import ALLOCATORS, MIB
+from harness.sandbox import BUILD, IS_ROOT, PYTHON
 
 
 @pytest.mark.parametrize("build", ["allocators", "allocators-now"])
@@ -91,6 +93,41 @@ def test_the_next_profd_takes_over_the_hooks_of_a_killed_one(box):
     assert heap.sealed_memory(workload.pid) == before
     assert not traces.shared_files(workload.pid)
     workload.finish()
+
+
+def test_another_build_takes_them_over_too(sandbox, daemon):
+    workload = sandbox.workload("leaky", 64, 16 * MIB, 16)
+    sandbox.profd("attach", workload.pid, "--heap")
+    workload.step("done")
+    sandbox.end(daemon)
+    sandbox.run(BUILD / "other-agent/profd", "attach", workload.pid, "--heap")
+    workload.step("done")
+    live = heap.live(sandbox)
+    assert live.leaf("leak") == live.total == 64 * MIB
+    sandbox.profctl("detach")
+    assert heap.words_into_agent(workload.pid) == 0
+    workload.finish()
+
+
+def test_a_command_keeps_its_environment_vector_and_status(box):
+    script = ("import ctypes, os, struct, sys\n"
+              "getauxval = ctypes.CDLL(None).getauxval\n"
+              "getauxval.restype = ctypes.c_ulong\n"
+              "kernels = dict(struct.iter_unpack('QQ', open('/proc/self/auxv', 'rb').read()))\n"
+              "print(getauxval(9) == kernels[9], 'LD_PRELOAD' in os.environ); sys.exit(7)")
+    result = box.profd("run", "--heap", "--", PYTHON, "-c", script, check=False)
+    assert (result.stdout, result.returncode) == ("True False\n", 7)
+    assert box.profd("run", "--heap", "--", "no-such-program", check=False).returncode == 127
+
+
+@pytest.mark.skipif(not IS_ROOT, reason="only root can make a set-uid program")
+def test_a_set_uid_command_keeps_its_privileges(restricted):
+    program = restricted.directory / "id"
+    shutil.copyfile("/usr/bin/id", program)
+    program.chmod(0o4755)
+    # Without the sandbox's filter, which would rule out new privileges by itself.
+    profiled = restricted.run(restricted.program("profd"), "run", "--heap", "--", program, "-u")
+    assert profiled.stdout == restricted.run(program, "-u").stdout
 
 
 def test_a_command_runs_on_if_profd_dies_while_it_is_held(sandbox):

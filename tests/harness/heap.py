@@ -61,7 +61,8 @@ def sealed_memory(pid):
         for start, end, access, path in _mappings(pid):
             if path.startswith("/") and "memfd:" not in path:
                 memory.seek(start)
-                found[path, start, end, access] = access == "r--p" and hash(memory.read(end - start))
+                sealed = memory.read(end - start) if access == "r--p" else None
+                found[path, start, end, access] = hash(sealed)
     return found
 
 
