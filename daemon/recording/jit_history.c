@@ -18,11 +18,13 @@ int jit_history_add(struct jit_history *history, uint64_t address, const char *s
     if (row == MAP_ABSENT || history->symbols.failure)
         return -ENOMEM;
     jit_tenure_list *tenures = &history->addresses.items[row];
-    struct jit_tenure *last = tenures->count ? &tenures->items[tenures->count - 1] : NULL;
-    if (last && (last->symbol == tenure.symbol || last->since_ns >= since_ns ||
-                 history->tenure_count >= MAX_TENURES)) {
-        last->symbol = tenure.symbol;
-        return 0;
+    if (tenures->count) {
+        struct jit_tenure *last = &tenures->items[tenures->count - 1];
+        if (last->symbol == tenure.symbol || last->since_ns >= since_ns ||
+            history->tenure_count >= MAX_TENURES) {
+            last->symbol = tenure.symbol;
+            return 0;
+        }
     }
     history->tenure_count++;
     return ARRAY_PUSH(tenures, tenure);
