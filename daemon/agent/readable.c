@@ -1,5 +1,7 @@
 #include "daemon/agent/readable.h"
 
+#include <sys/uio.h>
+
 #include "daemon/agent/state.h"
 
 /* The kernel reads the new mask before it rejects the operation, so nothing changes. */
@@ -18,10 +20,18 @@ bool reach_by_asking(struct walk_memory *memory, uint64_t address)
     return true;
 }
 
-uint64_t readable_end(uint64_t sp)
+/* Past the end of a coroutine's stack lies memory that another thread may unmap at any moment, so
+ * the kernel does the copying. Where a filter denies that, only the page of `sp` is safe. */
+size_t readable_copy(void *to, uint64_t from, size_t bytes, uint64_t sp)
 {
-    uint64_t end = sp;
-    while (end - sp < FOREIGN_STACK_COPY_BYTES && is_readable(end))
-        end = (end & -PAGE_MIN_BYTES) + PAGE_MIN_BYTES;
-    return end;
+    if (!is_readable(sp))
+        return 0;
+    struct iovec local = {to, bytes}, remote = {(void *)from, bytes};
+    long copied = SYSCALL(process_vm_readv, SYSCALL(gettid), &local, 1, &remote, 1, 0);
+    if (copied > 0)
+        return (size_t)copied;
+    size_t safe = (sp | (PAGE_MIN_BYTES - 1)) + 1 - from;
+    bytes = bytes < safe ? bytes : safe;
+    __builtin_memcpy(to, (const void *)from, bytes);
+    return bytes;
 }

@@ -88,19 +88,6 @@ static inline uint64_t clock_read(int (*function)(int, struct timespec *), int c
     return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* The cache, emptied if it is about other regions than those of `sequence`. NULL without any. */
-static inline struct row_cache *cache_for(struct row_cache *cache,
-                                          _Atomic uint32_t *cached_sequence, uint32_t sequence)
-{
-    if (!sequence || sequence % 2)
-        return NULL;
-    if (*cached_sequence != sequence) {
-        __builtin_memset(cache, 0, sizeof *cache);
-        *cached_sequence = sequence;
-    }
-    return cache;
-}
-
 /* handler.c */
 void handler_entry(int signal, siginfo_t *info, void *context);
 

@@ -45,6 +45,7 @@ static const struct seccomp_call calls[] = {
     {CALL(madvise), THIRD, {0, 0, MADV_DONTDUMP}},
     {CALL(madvise), THIRD, {0, 0, MADV_DONTNEED}},
     {CALL(futex), 0, {1, FUTEX_WAKE_OP_PRIVATE}},
+    {CALL(process_vm_readv), .may_fail = true},
     {CALL(memfd_create)},
     {CALL(newfstatat), 0, {-1}},
     {CALL(openat), THIRD, {-1, 0, O_RDWR | O_CLOEXEC}},
@@ -157,7 +158,7 @@ static struct seccomp_verdict try_calls(const struct call_list *list)
             if (call->number != SYS_rt_sigreturn &&
                 syscall(call->number, words[0], words[1], words[2], words[3], words[4], words[5]) <
                     0 &&
-                (errno == EPERM || errno == ENOSYS || errno == EACCES))
+                !call->may_fail && (errno == EPERM || errno == ENOSYS || errno == EACCES))
                 _exit(0);
         }
         shared->forbidden = 0;

@@ -66,11 +66,12 @@ static bool holds(const struct sock_filter *step, uint32_t word)
                              : word & step->k;
 }
 
-static bool returns_allow(const struct sock_filter *step, struct value value)
+static bool returns_allow(const struct sock_filter *step, struct value value, bool may_fail)
 {
     value = BPF_RVAL(step->code) == BPF_K ? (struct value){true, step->k} : value;
     uint32_t action = value.word & SECCOMP_RET_ACTION_FULL;
-    return value.known && (action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG);
+    return value.known && (action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG ||
+                           (may_fail && action == SECCOMP_RET_ERRNO));
 }
 
 /* A stub finishes the program's own transfers, so no filter may ask where any call comes from. */
@@ -94,7 +95,7 @@ bool seccomp_program_allows(const struct sock_filter *code, size_t count, uint32
             continue;
         struct value value = states[at].accumulator;
         if (BPF_CLASS(step->code) == BPF_RET) {
-            if (!returns_allow(step, value))
+            if (!returns_allow(step, value, call->may_fail))
                 return false;
         } else if (BPF_CLASS(step->code) != BPF_JMP) {
             reach(states, count, at + 1, compute(step, value, arch, call));

@@ -11,6 +11,7 @@ struct seccomp_call {
     long number;
     uint8_t fixed; /* a bit for each argument that always has the value given here */
     long arguments[6];
+    bool may_fail; /* an error in its place does no harm */
 };
 
 /* Whether the call is allowed, whatever its other arguments and wherever it is made from. `arch` is

@@ -95,3 +95,8 @@ def test_a_fork_longer_than_the_period_finishes(box):
     box.profctl("stop")
     workload.finish()
     assert assert_adds_up(box, workload.pid).through("fork_and_wait") > 0
+
+
+def test_memory_above_a_coroutines_stack_may_go_at_any_moment(restricted):
+    stacks = restricted.profile(restricted.workload("shifting_neighbour"), 3)
+    assert stacks.through("in_coroutine") > 0.2 * stacks.total
