@@ -121,7 +121,7 @@ static unsigned digits_of(uint32_t set)
     unsigned digits = 0;
     for (; set; set = profile->labels.items[set - 1].rest) {
         const struct profile_label *label = &profile->labels.items[set - 1];
-        digits |= (*profile_text(profile, label->value) - '0')
+        digits |= (*profile_text(profile, label->value) & 15U)
                   << 4 * ((*profile_text(profile, label->key) - 'a') & 7);
     }
     return digits;
