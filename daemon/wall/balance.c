@@ -18,17 +18,21 @@ static const char *reason_of(const struct books_account *account)
 {
     if (account->wait_loss)
         return books_loss_reason(account->wait_loss);
-    return account->tid ? "between looks" : "threads that ended before they were seen";
+    return account->tid ? BALANCE_UNSEEN : "threads that ended before they were seen";
+}
+
+uint32_t balance_reason_frame(struct profile *profile, const char *reason)
+{
+    char name[80];
+    snprintf(name, sizeof name, "[%s]", reason);
+    return profile_intern_label(profile, name, FUNCTION_SYNTHETIC);
 }
 
 static int add_rest(struct profile *profile, uint32_t thread, uint32_t unsampled_frame,
                     const char *reason, uint64_t time_ns)
 {
-    char name[80];
-    snprintf(name, sizeof name, "[%s]", reason);
     uint32_t root = profile->nodes.count;
-    struct profile_node leaf = {root, profile_intern_label(profile, name, FUNCTION_SYNTHETIC),
-                                thread};
+    struct profile_node leaf = {root, balance_reason_frame(profile, reason), thread};
     if (leaf.frame == PROFILE_NONE)
         return -ENOMEM;
     return ARRAY_PUSH(&profile->nodes, (struct profile_node){PROFILE_NONE, unsampled_frame, thread})

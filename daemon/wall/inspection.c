@@ -7,6 +7,7 @@
 #include "common/base/clock.h"
 #include "daemon/recording/registry.h"
 #include "daemon/target/cgroup.h"
+#include "daemon/wall/balance.h"
 #include "daemon/wall/live_stack.h"
 #include ARCH_HEADER(daemon/engine/bpf/registers)
 
@@ -58,9 +59,7 @@ static void record_stack(struct subject *subject)
 static void record_excuse(struct subject *subject, const char *reason)
 {
     struct profile *profile = &subject->inspection->store.profile;
-    char name[80];
-    snprintf(name, sizeof name, "[%s]", reason);
-    uint32_t frame = profile_intern_label(profile, name, FUNCTION_SYNTHETIC);
+    uint32_t frame = balance_reason_frame(profile, reason);
     record(subject, frame == PROFILE_NONE ? frame
                                           : profile_intern_node(profile, subject->thread->account,
                                                                 PROFILE_NONE, frame));

@@ -68,11 +68,12 @@ static void add_delay(struct time_sheet *sheet, uint64_t end_ns, uint64_t delay_
 void time_sheet_advance(struct time_sheet *sheet, struct sheet_reading reading,
                         enum sighting sighting, struct sheet_place place)
 {
-    struct sheet_entry *wait =
-        sheet->asleep || sheet->woken ? &sheet->entries.items[sheet->entries.count - 1] : NULL;
+    bool waited = sheet->asleep || sheet->woken;
+    struct sheet_entry none = {.place = NOWHERE};
+    struct sheet_entry *wait = waited ? &sheet->entries.items[sheet->entries.count - 1] : &none;
     struct sheet_reading last = sheet->last;
     reading.time_ns = MAX(reading.time_ns, sheet->looked_ns);
-    uint64_t span_ns = reading.time_ns - last.time_ns, held_ns = wait ? wait->held_ns : 0;
+    uint64_t span_ns = reading.time_ns - last.time_ns, held_ns = wait->held_ns;
     /* A thread that calls exec brings its own past to its leader's id. */
     if (reading.cpu_ns - last.cpu_ns > span_ns + held_ns + NS_PER_S ||
         reading.delay_ns < last.delay_ns)
@@ -82,14 +83,13 @@ void time_sheet_advance(struct time_sheet *sheet, struct sheet_reading reading,
                             reading.time_ns - MIN(sheet->written_ns, last.time_ns));
     int64_t blocked_ns = (int64_t)(span_ns - cpu_ns - delay_ns);
     /* A thread that has been woken shows it only when it gets a CPU. */
-    if (wait && blocked_ns < 0) {
+    if (blocked_ns < 0) {
         uint64_t early_ns = MIN(held_ns, (uint64_t)-blocked_ns);
         wait->held_ns -= early_ns;
         blocked_ns += (int64_t)early_ns;
     }
     sheet->pool_ns += blocked_ns;
-    add_delay(sheet, reading.time_ns - MIN(cpu_ns, span_ns), delay_ns,
-              wait ? wait->place : NOWHERE);
+    add_delay(sheet, reading.time_ns - MIN(cpu_ns, span_ns), delay_ns, wait->place);
 
     struct sheet_entry entry = {reading.time_ns, reading.time_ns - sheet->looked_ns, 0, place,
                                 STATE_BLOCKED};

@@ -6,6 +6,7 @@
 #include "common/base/hash.h"
 #include "daemon/markers/markers.h"
 #include "daemon/recording/registry.h"
+#include "daemon/wall/balance.h"
 #include "daemon/wall/watched.h"
 
 #define HOT_NS (100 * NS_PER_MS)
@@ -73,8 +74,12 @@ static enum loss walk(struct look *look)
     struct process *process = &look->watched->process;
     struct stack *stack = watcher->intake->stack;
     struct registers registers = live_stack_registers(look->call.sp, look->call.pc);
-    if (process->memory < 0)
+    /* Until its exec, the command of `profd run` is profd itself. */
+    bool is_command = watcher->context->from_birth && process->record == 0;
+    if (process->memory < 0 || (is_command && process->stat.forked_only))
         watched_process_verify(look->watched);
+    if (is_command && process->stat.forked_only)
+        return LOSS_CODE_REPLACED;
     for (int pass = 0; pass < 2 && process->memory >= 0; pass++) {
         live_stack_walk(&watcher->walker, process, &registers);
         if (stack->cut == LOSS_ROWS_LATE)
@@ -196,6 +201,19 @@ static void retry_stack(struct look *look, struct sheet_reading reading)
         *wait = place;
 }
 
+/* Until a thread has a sample, its time in the run queue may have no stack to go to. */
+static uint32_t find_unseen_node(const struct look *look)
+{
+    struct store *store = look->watcher->intake->store;
+    uint32_t account = look->thread->account;
+    uint32_t frame = balance_reason_frame(&store->profile, BALANCE_UNSEEN);
+    uint32_t root =
+        profile_intern_node(&store->profile, account, PROFILE_NONE, store->unsampled_frame);
+    return frame == PROFILE_NONE || root == PROFILE_NONE
+               ? PROFILE_NONE
+               : profile_intern_node(&store->profile, account, root, frame);
+}
+
 static void take_look(struct look *look, struct sheet_reading reading)
 {
     struct watched_thread *thread = look->thread;
@@ -218,6 +236,9 @@ static void take_look(struct look *look, struct sheet_reading reading)
     if (first)
         begin(look, reading);
     time_sheet_advance(&thread->sheet, reading, sighting, place);
+    if (place.node == PROFILE_NONE && thread->sheet.last_seen.node == PROFILE_NONE &&
+        !thread->lacks_stack)
+        thread->sheet.last_seen.node = find_unseen_node(look);
     if (sighting == SEEN_RUNNING && !thread->has_switches && !thread->sheet.waits)
         thread->has_switches = read_switches(look->watched, thread, &thread->switches);
     /* One that has woken only once is not worth reading for long. */

@@ -60,8 +60,8 @@ def measure_stacks(bench):
             timed_ms(sandbox, sandbox.program("profctl"), "stacks")
         label = f"attach and stacks of {THREADS} threads"
         if shutil.which("eu-stack"):
-            bench.ratio(label, ours, "eu-stack", timed_ms(sandbox, "eu-stack", "-i", "-s", "-p", pid),
-                        "ms", 0.5)
+            peers = timed_ms(sandbox, "eu-stack", "-i", "-s", "-p", pid)
+            bench.ratio(label, ours, "eu-stack", peers, "ms", 0.5)
         else:
             bench.figure(label, ours, "ms")
 

@@ -56,7 +56,11 @@ def switches(pid):
 def test_a_quarter_computing_and_three_quarters_waiting(engine):
     box, options = engine
     workload = box.workload("waiting", "quarter")
-    thread = record(box, workload, 1.5, *options).named("quarter")
+    box.profd("attach", workload.pid, "--mode", "wall", *options)
+    wait_for_stacks(box)
+    box.profctl("start")
+    time.sleep(1.5)
+    thread = stop(box).named("quarter")
     workload.finish()  # it has checked that no wait was interrupted
 
     # On a busy machine, it also waits for a CPU; the workload's own cycle leaves that out.
@@ -75,8 +79,9 @@ def test_a_quarter_computing_and_three_quarters_waiting(engine):
 
 
 def test_brief_waits_count_by_their_length(sandbox):
-    sandbox.profd("run", "--mode", "wall", "--rate", 1000, "--engine", "signal", "-o", "out.msgpack",
-                  "--", "sh", "-c", f"sleep 2 | {sandbox.program('waiting')} mixed > told")
+    sandbox.profd("run", "--mode", "wall", "--rate", 1000, "--engine", "signal",
+                  "-o", "out.msgpack", "--",
+                  "sh", "-c", f"sleep 2 | {sandbox.program('waiting')} mixed > told")
     told = dict(line.split("=") for line in (sandbox.directory / "told").read_text().split()
                 if "=" in line)
     waits = Waits(sandbox.saved_snapshot("out.msgpack"))
@@ -215,7 +220,7 @@ def test_the_command_of_run_is_all_that_waits(engine):
     box.profd("run", "--mode", "wall", *options, "-o", "out.msgpack", "--", "sleep", "0.3")
     thread = Waits(box.saved_snapshot("out.msgpack")).named("sleep")
     assert thread.ns("blocked", through="clock_nanosleep") == pytest.approx(300 * MS, abs=30 * MS)
-    assert thread.ns("blocked", through="become_command") < 20 * MS
+    assert not thread.ns("blocked", through="become_command")
 
 
 def test_a_wait_has_its_labels_and_can_be_a_stall(engine):
@@ -267,5 +272,6 @@ def test_an_exec_and_a_main_thread_that_exits_first(engine):
 def test_misuse(privileged):
     result = privileged.profd("attach", "--all", "--mode", "wall", check=False)
     assert result.returncode == 1 and "--cgroup or --unit" in result.stderr
-    result = privileged.profd("attach", privileged.workload("waiting", "pool").pid, "--mode", "real", check=False)
+    workload = privileged.workload("waiting", "pool")
+    result = privileged.profd("attach", workload.pid, "--mode", "real", check=False)
     assert result.returncode == 2 and "wall" in result.stderr
