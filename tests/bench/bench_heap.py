@@ -18,15 +18,28 @@ JEMALLOC = ALLOCATORS["jemalloc"]
 JEMALLOC_SAMPLING = {**JEMALLOC, "MALLOC_CONF": "prof:true,lg_prof_sample:19"}
 
 # With PYTHONMALLOC=malloc every object is a block of its own: some twenty million a second.
-SCRIPT = """
-import gc, json, sys, time
-gc.disable()
+JSON = """
 text = json.dumps([{"id": n, "name": f"user {n}", "tags": [str(n)] * 4} for n in range(2000)])
+def work():
+    for _ in range(25):
+        json.dumps(json.loads(text))
+"""
+# SQLite takes each statement's tokens, tree and program from malloc.
+SQL = """
+db = sqlite3.connect(":memory:")
+db.execute("create table t (id integer primary key, name)")
+def work():
+    db.executescript("".join(f"replace into t values ({n % 500}, 'user ' || {n});"
+                             for n in range(15000)))
+"""
+SCRIPT = """
+import gc, json, sqlite3, sys, time
+gc.disable()
+exec(sys.argv[1])
 print("ready", flush=True)
 for line in sys.stdin:
     before = time.process_time_ns()
-    for _ in range(25):
-        json.dumps(json.loads(text))
+    work()
     print(f"cpu_ns={time.process_time_ns() - before}\\ndone", flush=True)
 """
 
@@ -90,13 +103,13 @@ def measure_pairs(bench, threads):
     bench.ratio(f"{label}, jemalloc", ours["jemalloc"], "its own sampling", jemalloc, "ns")
 
 
-def measure_python(bench, label, python_env):
+def measure_python(bench, label, work, python_env):
     def added_percent(times):
         bare, profiled = times
         return 100 * (profiled / bare - 1)
 
     def start(env):
-        return bench.sandbox.converse(*with_env({**env, **python_env}, PYTHON, "-c", SCRIPT))
+        return bench.sandbox.converse(*with_env({**env, **python_env}, PYTHON, "-c", SCRIPT, work))
 
     ours = added_percent(with_profd(bench, start({})))
     bench.figure(label, ours, "%", 3)
@@ -111,5 +124,6 @@ def run(bench):
     bench.sandbox.serve(stderr=subprocess.DEVNULL)
     for threads in (1, 4):
         measure_pairs(bench, threads)
-    measure_python(bench, "python3, objects from malloc", {"PYTHONMALLOC": "malloc"})
-    measure_python(bench, "python3 as it comes", {})
+    measure_python(bench, "SQLite, one statement a row", SQL, {})
+    measure_python(bench, "python3 on JSON", JSON, {})
+    measure_python(bench, "the same, objects from malloc", JSON, {"PYTHONMALLOC": "malloc"})
