@@ -56,7 +56,7 @@ static void describe_javascript(struct string_pool *strings, const char *symbol,
                  space == text ? "(anonymous)" : "", (int)(column - script), script) < 0)
         return;
     function->name = string_pool_intern(strings, name);
-    function->system_name = string_pool_intern(strings, text);
+    function->system_name = string_pool_intern(strings, space == text ? space + 1 : text);
     function->file = string_pool_intern_bytes(strings, path, line - path);
     free(name);
 }
