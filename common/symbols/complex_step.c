@@ -119,8 +119,23 @@ static int run_script(struct complex_stepper *stepper, struct registers *caller)
         if (unw_get_reg(&cursor, number, &value) == 0)
             caller->value[number] = value;
     }
-    caller->value[REGISTER_PC] = step_code_address(caller->value[REGISTER_RETURN]);
     return 1;
+}
+
+/* Some builds of libunwind know only rules that say where a register is saved, and give 0 for one
+ * that says what it is. */
+static int apply_values(const struct cfi_rules *rules, const struct registers *callee,
+                        struct registers *caller)
+{
+    for (int number = 0; number < REGISTER_COUNT; number++) {
+        const struct cfi_rule *rule = &rules->registers[number];
+        if (rule->kind == CFI_REGISTER && rule->base < REGISTER_COUNT)
+            caller->value[number] = callee->value[rule->base];
+        else if (rule->kind == CFI_IS_OFFSET && number != REGISTER_SP)
+            caller->value[number] = caller->value[REGISTER_SP] + rule->offset;
+    }
+    uint64_t pc = caller->value[REGISTER_PC] = step_code_address(caller->value[REGISTER_RETURN]);
+    return pc || rules->registers[REGISTER_RETURN].kind != CFI_IS_EXPRESSION ? 1 : -ENOTSUP;
 }
 
 static int step_by_rules(struct complex_stepper *stepper, const struct cfi *cfi,
@@ -139,7 +154,8 @@ static int step_by_rules(struct complex_stepper *stepper, const struct cfi *cfi,
     if (!cfi_script_write(&stepper->script, &machine.rules, caller->value[REGISTER_PC]))
         return -ENOTSUP;
     *interrupted = machine.common->signal_frame;
-    return run_script(stepper, caller);
+    int result = run_script(stepper, caller);
+    return result < 0 ? result : apply_values(&machine.rules, stepper->registers, caller);
 }
 
 static int step_by_row(struct unwind_row row, struct walk_memory *stack, struct registers *caller,

@@ -29,8 +29,10 @@ static bool read_header(struct go_table *table, struct cursor whole)
     struct cursor header = whole;
     uint32_t magic = cursor_u32(&header);
     uint32_t sizes = cursor_u32(&header); /* two zeros, of an instruction unit, of a pointer */
-    if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) || sizes != 0x08010000)
+    if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) ||
+        (sizes != 0x08010000 && sizes != 0x08040000))
         return false;
+    table->unit_bytes = sizes >> 16 & 0xff;
     table->has_start_lines = magic == MAGIC_1_20;
     table->function_count = cursor_u64(&header);
     cursor_u64(&header);
@@ -145,7 +147,7 @@ struct go_values go_values_start(const struct go_table *table, const struct go_f
                                  uint32_t offset)
 {
     return (struct go_values){cursor_at(table->values, offset ?: UINT64_MAX), 0, function->start,
-                              -1};
+                              -1, table->unit_bytes};
 }
 
 bool go_values_next(struct go_values *values)
@@ -155,7 +157,7 @@ bool go_values_next(struct go_values *values)
         return false;
     values->value = (int32_t)(values->value + (-(zigzag & 1) ^ zigzag >> 1));
     values->from = values->to;
-    values->to += (uint32_t)cursor_uleb(&values->encoded);
+    values->to += (uint64_t)(uint32_t)cursor_uleb(&values->encoded) * values->unit_bytes;
     return !values->encoded.failed && values->to > values->from;
 }
 

@@ -11,6 +11,7 @@ struct go_table {
     const struct elf_file *file;
     struct blob contents;
     bool has_start_lines; /* since Go 1.20 */
+    uint8_t unit_bytes;   /* what lengths of code are counted in */
     uint64_t text, function_data, function_count;
     struct cursor names, units, files, values, functions;
 };
@@ -29,6 +30,7 @@ struct go_values {
     struct cursor encoded;
     uint64_t from, to;
     int32_t value;
+    uint8_t unit_bytes;
 };
 
 /* What stands at one address, or at a call that was inlined there. */

@@ -21,7 +21,7 @@ enum call_state {
 typedef struct {
     struct user_regs_struct user;
     uint64_t thread_pointer;
-    uint64_t last_argument; /* x0 as it was at the thread's latest system call */
+    uint64_t last_argument;  /* x0 as it was at the thread's latest system call */
     uint64_t vector_records; /* of a redirection: where the holder writes the vector registers */
     int32_t obstacle;        /* as hijack_inspect returns it */
     enum call_state state;
@@ -32,5 +32,7 @@ struct stop_history {
     struct procfs_syscall call; /* just before it was asked to stop */
     uint64_t mask;              /* likewise, if it was running */
     bool reentered;             /* it has been let into the call that it was about to restart */
+    bool reentering;            /* it has yet to get there */
+    uint64_t held_back;         /* signals that are blocked until it has */
     bool cured;                 /* it has been set back, to repeat a call that ended with EINTR */
 };

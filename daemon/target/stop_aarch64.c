@@ -157,14 +157,33 @@ static void cure_eintr(pid_t tid, struct stop_history *history, struct thread_st
     ptrace(PTRACE_SETSIGMASK, tid, sizeof stop->mask, &stop->mask);
 }
 
+/* Returns whether the thread is on its way to another stop. A tick would end the call, so one that
+ * comes is blocked for the moment, at which the kernel queues it again. */
+static bool continue_reentry(pid_t tid, struct stop_history *history, bool at_call, long signal)
+{
+    uint64_t mask;
+    bool may_be_tick = signal == SIGPROF || signal == SIGURG;
+    if ((history->held_back || may_be_tick) &&
+        ptrace(PTRACE_GETSIGMASK, tid, sizeof mask, &mask) == 0) {
+        history->held_back |= may_be_tick ? signal_bit((int)signal) : 0;
+        mask = may_be_tick ? mask | history->held_back : mask & ~history->held_back;
+        ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask);
+    }
+    history->reentering = may_be_tick;
+    if (may_be_tick) {
+        ptrace(PTRACE_SYSCALL, tid, NULL, signal);
+    } else if (at_call) {
+        ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+        ptrace(PTRACE_CONT, tid, NULL, NULL);
+    }
+    return may_be_tick || at_call;
+}
+
 bool stop_read(pid_t tid, struct stop_history *history, bool at_call, long signal,
                struct thread_stop *stop)
 {
-    if (at_call) {
-        ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
-        ptrace(PTRACE_CONT, tid, NULL, NULL);
+    if (history->reentering && continue_reentry(tid, history, at_call, signal))
         return false;
-    }
     stopped_registers *registers = &stop->registers;
     *registers = (stopped_registers){.obstacle = -ENOEXEC};
     if (!stop_read_settings(tid, stop))
@@ -178,7 +197,7 @@ bool stop_read(pid_t tid, struct stop_history *history, bool at_call, long signa
         /* Only the kernel knows whether it has a deadline to go on with. So the thread goes back
          * into its call and is stopped again, and then the call's number shows it. */
         if (has_deadline(&registers->user) && !signal && !history->reentered) {
-            history->reentered = true;
+            history->reentered = history->reentering = true;
             ptrace(PTRACE_SYSCALL, tid, NULL, NULL);
             return false;
         }
