@@ -42,6 +42,9 @@ static int map_blocks(bool locked)
 
 static int set_up(const struct agent_call *call, struct agent_reply *reply)
 {
+    /* An idle program gives the engine no cause to clear away what a killed profd has left. */
+    if (agent_state.session)
+        session_evict();
     int result = is_owned() ? -EBUSY : tear_down();
     if (result == 0)
         result = memory_wipe_on_fork();
