@@ -223,6 +223,10 @@ static int begin(struct inspection *self, const struct target_info *target, stru
             if (ARRAY_PUSH(&self->subjects, (struct subject){self, *process, *thread}) < 0)
                 return error_system(error, -ENOMEM, "cannot take the stacks");
     }
+    /* CPU time is no part of this, not even of children that have ended just now. */
+    self->roster.context.closed = true;
+    ARRAY_EACH (each, &self->books.processes)
+        each->reaped_ns = 0;
     self->deadline_ns = clock_now_ns() + PATIENCE_NS;
     return 0;
 }
@@ -238,8 +242,7 @@ int inspection_create(const struct recording_services *services, const struct ta
                                                    .modules = services->modules,
                                                    .books = &self->books,
                                                    .strings = &self->store.profile.strings,
-                                                   .children = target->defaults.children,
-                                                   .closed = true},
+                                                   .children = target->defaults.children},
                                 .walker = {&self->intake}};
     int failure = begin(self, target, error);
     if (failure < 0)

@@ -75,7 +75,8 @@ def test_recursion_children_and_a_stopped_process(privileged):
     procfs.wait_until(lambda: procfs.fields(shell.pid)["State"][0] == "T", "the stop")
     first, *others = groups(privileged)
     assert (first["state"], first["threads"][0]["name"]) == ("stopped", "sh")
-    assert sum(len(group["threads"]) for group in others) == 7
+    assert [thread["pid"] for group in others for thread in group["threads"]] == \
+        list(procfs.children(shell.pid)) * 7
     assert procfs.fields(shell.pid)["State"][0] == "T"
 
 
