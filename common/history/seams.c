@@ -1,8 +1,11 @@
 #include "common/history/seams.h"
 
+#include <string.h>
+
 #include "common/base/clock.h"
 
-#define STALL_SLACK_NS (50 * NS_PER_MS) /* a piece ends at the last look before its window does */
+/* A stall that goes on is told as far as the last look before its window ends. */
+#define STALL_SLACK_NS (2 * NS_PER_MS)
 
 /* A stall changes its name when it ends. */
 static uint32_t name_of(const struct profile_marker *marker)
@@ -22,11 +25,13 @@ static int compare_markers(const void *left, const void *right)
     return compare_subjects(a, b) ?: ORDER(a->time_ns, b->time_ns) ?: ORDER(a->duration_ns, b->duration_ns);
 }
 
-static bool leads_to(const struct profile_marker *first, const struct profile_marker *next)
+static bool leads_to(const struct profile *sum, const struct profile_marker *first,
+                     const struct profile_marker *next)
 {
-    return next->kind != MARKER_INSTANT && first->time_ns < next->time_ns &&
-           (first->kind != MARKER_STALL ||
-            first->time_ns + first->duration_ns + STALL_SLACK_NS >= next->time_ns);
+    bool is_open = first->kind != MARKER_STALL ||
+                   !strcmp(profile_text(sum, first->name), "ongoing stall") ||
+                   first->time_ns + first->duration_ns + STALL_SLACK_NS >= next->time_ns;
+    return is_open && next->kind != MARKER_INSTANT && first->time_ns < next->time_ns;
 }
 
 static void extend(struct profile_marker *first, const struct profile_marker *next)
@@ -55,7 +60,8 @@ int seams_join_markers(struct profile *sum, const struct map *seams)
             waiting = open.count;
         previous_ns = marker.time_ns;
         struct profile_marker *first = waiting ? &markers[open.items[waiting - 1]] : NULL;
-        if (first && map_get(seams, marker.time_ns) != MAP_ABSENT && leads_to(first, &marker)) {
+        if (first && map_get(seams, marker.time_ns) != MAP_ABSENT &&
+            leads_to(sum, first, &marker)) {
             extend(first, &marker);
             waiting--;
             if (marker.kind == MARKER_INTERVAL)

@@ -357,9 +357,10 @@ def test_wall_time_and_markers_are_whole_over_windows(box):
 def test_a_stall_that_outlasts_a_window_is_one(sandbox):
     history, workload = keep(sandbox, "annotated", "loop", window="100ms")
     history.wait_for_windows("app", 2)
-    workload.step("done")
-    workload.step("done")
-    history.wait_for_windows("app", 2)
+    for _ in range(2):
+        workload.step("done")
+        history.wait_for_windows("app", 2)
     stalls = Annotations(history.snapshot()).markers(kind="stall")
     assert [stall.name for stall in stalls] == ["stall", "stall"]
-    assert stalls[1].duration_ns == pytest.approx(workload.measured["turn_ns"], rel=0.2)
+    # What lies before a window's end is lost if it was too short to be a stall by then.
+    assert stalls[1].duration_ns == pytest.approx(workload.measured["turn_ns"] - 25e6, abs=45e6)
