@@ -48,12 +48,14 @@ static void consider_agent(const struct process *process, const struct maps_entr
 {
     struct agent_header header;
     struct agent_notice notice;
-    struct placement found = {.base = entry->start};
+
     if (!process_peek(process, entry->start, &header, sizeof header))
         return;
-    bool has_state = entry->end - entry->start == AGENT_TEXT_BYTES &&
-                     placement_read_notice(process, &found, &notice);
-    bool active = has_state && notice.signal;
+    /* The notice follows the code, whose size differs between builds. */
+    bool has_notice =
+        process_peek(process, entry->end, &notice, sizeof notice) && notice.mapped == 1;
+    bool has_state = has_notice && entry->end - entry->start == AGENT_TEXT_BYTES;
+    bool active = has_notice && notice.signal;
     if (header.magic == AGENT_MAGIC && header.build != own_header().build) {
         /* Each agent evicts the one before, so at most one is active. */
         if (!placement->other_evict || active)
@@ -81,7 +83,8 @@ int placement_survey(struct process *process, struct placement *placement)
         return result < 0 ? result : -errno;
     *placement = (struct placement){0};
     struct maps_entry entry;
-    for (char *cursor = text.items; maps_next(&cursor, &entry) && entry.start < MACHINE_USER_SPACE_END;
+    for (char *cursor = text.items;
+         maps_next(&cursor, &entry) && entry.start < MACHINE_USER_SPACE_END;
          previous_end = entry.end) {
         if (!strcmp(entry.path, "[vdso]") && vdso_clock_offset())
             placement->clock_gettime = entry.start + vdso_clock_offset();
@@ -94,7 +97,8 @@ int placement_survey(struct process *process, struct placement *placement)
     }
     /* Far from both the heap, which grows up, and the mappings, which grow down. */
     if (placement->state == PLACEMENT_NONE)
-        placement->base = (gap_start + gap_bytes / 2 + random % (gap_bytes / 4 + 1)) & -PAGE_MAX_BYTES;
+        placement->base =
+            (gap_start + gap_bytes / 2 + random % (gap_bytes / 4 + 1)) & -PAGE_MAX_BYTES;
     return 0;
 }
 
