@@ -52,9 +52,9 @@ struct unwind_row frame_shape_row(struct frame_shape shape)
 {
     if (shape.root)
         return (struct unwind_row){.kind = ROW_ROOT};
-    struct unwind_row row =
-        step_row(!shape.sp, (shape.sp ?: shape.fp) - FRAME_SHAPE_BIAS,
-                 shape.saved_fp ? FRAME_SHAPE_BIAS - shape.saved_fp : 0,
-                 shape.saved_link ? FRAME_SHAPE_BIAS - shape.saved_link : 0);
+    struct unwind_row row = step_row(!shape.sp, (shape.sp ?: shape.fp) - FRAME_SHAPE_BIAS,
+                                     shape.saved_fp ? FRAME_SHAPE_BIAS - shape.saved_fp : 0,
+                                     shape.saved_link ? FRAME_SHAPE_BIAS - shape.saved_link : 0);
+    row.cfa_offset |= row.fp_offset ? ROW_MAY_END : 0;
     return row.kind == ROW_COMPLEX ? (struct unwind_row){.kind = ROW_NONE} : row;
 }

@@ -5,12 +5,13 @@
  *
  *   0           nowhere: the link register still has it
  *   negative    at CFA + fp_offset
- *   positive    at sp (fp in a ROW_FP) + fp_offset - ROW_BASE_BIAS. gcc and Go put the record at the
- *               low end of a frame, however large. */
+ *   positive    at sp (fp in a ROW_FP) + fp_offset - ROW_BASE_BIAS. gcc and Go put the record at
+ * the low end of a frame, however large. */
 #pragma once
 
 enum {
     ROW_BASE_BIAS = 16,
+    ROW_MAY_END = 1, /* added to `cfa_offset`: a saved return address of 0 ends the stack */
     RECORD_BYTES = 16,
     /* In the kernel's struct rt_sigframe. */
     SIGNAL_FRAME_FP = 544,
@@ -28,7 +29,8 @@ static inline uint64_t step_code_address(uint64_t pointer)
     return link;
 }
 
-/* A stack may also end in a return address of 0, as those of musl do. */
+/* musl's entry point clears the link register and jumps, so its stacks end in a return address of
+ * 0. Elsewhere a 0 in memory is more likely junk, and is no caller. */
 static inline bool step_is_past_root(const struct walk_frame *frame)
 {
     return !frame->pc && !frame->interrupted;
@@ -65,12 +67,13 @@ static inline bool step_to_caller(struct walk_frame *frame, struct unwind_row ro
         return step_over_signal(frame, memory);
     if (__builtin_expect(row.kind == ROW_FRAME_POINTER, 0))
         return step_by_record(frame, memory);
+    bool may_end = row.cfa_offset & ROW_MAY_END || !row.fp_offset;
+    row.cfa_offset &= ~ROW_MAY_END;
     uint64_t base = row.kind == ROW_FP ? frame->fp : frame->sp;
-    int64_t to_saved = row.fp_offset < 0 ? (int64_t)row.cfa_offset + row.fp_offset
-                                         : row.fp_offset - ROW_BASE_BIAS;
+    int64_t to_saved =
+        row.fp_offset < 0 ? (int64_t)row.cfa_offset + row.fp_offset : row.fp_offset - ROW_BASE_BIAS;
     /* Where sp is not known, a function that has a record is taken to point fp at it. */
-    if (__builtin_expect(frame->loose_sp, 0) && row.kind == ROW_SP &&
-        frame->fp > base + to_saved)
+    if (__builtin_expect(frame->loose_sp, 0) && row.kind == ROW_SP && frame->fp > base + to_saved)
         base = frame->fp - to_saved;
     struct walk_frame caller = {frame->link, base + row.cfa_offset, frame->fp};
     if (!row.fp_offset) {
@@ -85,6 +88,8 @@ static inline bool step_to_caller(struct walk_frame *frame, struct unwind_row ro
                !step_read(memory, base + to_saved, &caller.fp)) {
         return false;
     }
+    if (!caller.pc && !may_end)
+        return false;
     caller.pc = step_code_address(caller.pc);
     *frame = caller;
     return true;

@@ -9,6 +9,14 @@ static void keep_altstack(const struct slot *slot, ucontext_t *context)
         context->uc_stack = (stack_t){.ss_sp = slot->altstack, .ss_size = ALTSTACK_BYTES};
 }
 
+/* Its ticks end its waits. The daemon hears of that only later, and one EINTR is enough. */
+static __attribute__((cold, noinline)) void give_up_thread(struct slot *slot)
+{
+    slot->ring->eintr_count++;
+    if (!agent_lasting.notice.no_syscalls)
+        thread_delete_timer(slot);
+}
+
 __attribute__((hot)) void handler_entry(int signal, siginfo_t *info, void *context)
 {
     struct slot *slot = slot_of(info);
@@ -30,7 +38,8 @@ __attribute__((hot)) void handler_entry(int signal, siginfo_t *info, void *conte
         uint32_t periods = 1 + (uint32_t)info->si_overrun;
         if (!orphan && !agent_state.control->paused)
             sample_take(slot, periods, context);
-        late_tick_check(slot->ring, signal, periods, context);
+        if (late_tick_check(slot->ring, signal, periods, context))
+            give_up_thread(slot);
         keep_altstack(slot, context);
         if (__builtin_return_address(0) != agent_restorer)
             agent_lasting.notice.chained_to = true;

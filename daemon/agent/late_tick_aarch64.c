@@ -7,7 +7,7 @@
 
 #define SYSCALL_INSTRUCTION 0xd4000001
 
-__attribute__((hot)) void late_tick_check(struct ring *ring, int signal, uint32_t periods,
+__attribute__((hot)) bool late_tick_check(struct ring *ring, int signal, uint32_t periods,
                                           ucontext_t *context)
 {
     const mcontext_t *saved = &context->uc_mcontext;
@@ -19,6 +19,5 @@ __attribute__((hot)) void late_tick_check(struct ring *ring, int signal, uint32_
                     ((const uint32_t *)saved->pc)[-1] == SYSCALL_INSTRUCTION;
     if (ended_wait || set_mask)
         ring->late_periods += periods;
-    if (ended_wait)
-        ring->eintr_count++;
+    return ended_wait;
 }

@@ -29,12 +29,12 @@ static bool restart_wait(greg_t *registers)
     return false;
 }
 
-__attribute__((hot)) void late_tick_check(struct ring *ring, int signal, uint32_t periods,
+__attribute__((hot)) bool late_tick_check(struct ring *ring, int signal, uint32_t periods,
                                           ucontext_t *context)
 {
     greg_t *registers = context->uc_mcontext.gregs;
     if (registers[REG_RCX] != registers[REG_RIP]) /* as it is after a system call */
-        return;
+        return false;
     /* The mask to return to has this very signal blocked only after such a wait. */
     bool ended_wait =
         registers[REG_RAX] == -EINTR && context->uc_sigmask.__val[0] & mask_of(signal);
@@ -42,6 +42,5 @@ __attribute__((hot)) void late_tick_check(struct ring *ring, int signal, uint32_
                     (registers[REG_RDI] == SIG_UNBLOCK || registers[REG_RDI] == SIG_SETMASK);
     if (ended_wait || set_mask)
         ring->late_periods += periods;
-    if (ended_wait && !restart_wait(registers))
-        ring->eintr_count++;
+    return ended_wait && !restart_wait(registers);
 }

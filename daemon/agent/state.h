@@ -94,8 +94,8 @@ void handler_entry(int signal, siginfo_t *info, void *context);
 /* sample.c */
 void sample_take(struct slot *slot, uint32_t periods, const ucontext_t *context);
 
-/* late_tick_ARCH.c */
-void late_tick_check(struct ring *ring, int signal, uint32_t periods, ucontext_t *context);
+/* late_tick_ARCH.c: whether the tick has ended a wait with EINTR */
+bool late_tick_check(struct ring *ring, int signal, uint32_t periods, ucontext_t *context);
 
 /* frames_ARCH.c: a handler's return would take away an alternate stack that came during it */
 void frames_keep_altstack(uint64_t sp, uint64_t stack_high, const stack_t *altstack);

@@ -7,6 +7,7 @@ import pytest
 
 from harness import procfs
 from harness.accounts import assert_adds_up, lost_ns
+from harness.machine import MACHINE
 from harness.sandbox import PYTHON
 
 
@@ -20,6 +21,7 @@ def foreign_signals_over(workload, cpu_s):
 def test_a_tick_that_waited_behind_a_mask_does_not_end_ppoll(restricted):
     workload = restricted.workload("mask_corners", "ppoll")
     restricted.profile(workload, 0.6)
+    assert workload.measured["foreign"] <= (not MACHINE.RESTARTS_MASKED_WAITS)
     assert any("blocks signals" in note for note in restricted.ledger(workload.pid)["notes"])
 
 

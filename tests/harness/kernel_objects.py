@@ -7,8 +7,8 @@ import struct
 from pathlib import Path
 
 from harness import procfs
+from harness.machine import MACHINE
 
-SYS_BPF = 321
 CAP_SYS_ADMIN = 21
 # The commands BPF_*_GET_FD_BY_ID, by the line of fdinfo that has the id.
 OPENERS = {"prog_id": 13, "map_id": 14, "link_id": 30}
@@ -19,7 +19,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 def _open_by_id(kind, number):
     """0, or the errno."""
     attributes = struct.pack("3I", number, 0, 0)
-    fd = _libc.syscall(SYS_BPF, OPENERS[kind], attributes, len(attributes))
+    fd = _libc.syscall(MACHINE.SYS_BPF, OPENERS[kind], attributes, len(attributes))
     return ctypes.get_errno() if fd < 0 else os.close(fd) or 0
 
 

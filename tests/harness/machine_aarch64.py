@@ -1,6 +1,7 @@
+SYS_BPF = 280
 SYSTEM_CALL_FRAME = "el0_svc_[k]"
 # Compiler flags for checked branches and signed return addresses.
-PROTECTED = ("-mbranch-protection=pac-ret+leaf+b-key+bti", "-Wl,-z,pac-plt")
+PROTECTED = ("-mbranch-protection=pac-ret+leaf+b-key+bti",)
 # Whether a wait that a late tick has ended is made again.
 RESTARTS_MASKED_WAITS = False
 

@@ -1,3 +1,4 @@
+SYS_BPF = 321
 SYSTEM_CALL_FRAME = "do_syscall_64_[k]"
 # Compiler flags for checked branches and returns.
 PROTECTED = ("-fcf-protection=full", "-Wl,-z,ibtplt")

@@ -19,8 +19,9 @@
 #define NOP 0xd503201f
 #define RET 0xd65f03c0
 #define SVC 0xd4000001
-#define MUSL_START 0xd280001d, 0xd280001e, 0x910003e0, 0x14000001 /* ends with a jump to the next  \
-                                                                   */
+#define MUSL_START                                                                                 \
+    0xd280001d, 0xd280001e, 0x910003e0, 0x14000001 /* ends with a jump to the next                 \
+                                                    */
 #define FIRST 16
 
 static uint64_t words[128];
@@ -81,6 +82,18 @@ static void after_generated_code_a_frame_is_found_by_its_record(void **state)
     assert_true(frame.pc == 111 && frame.fp == 110 && frame.sp == STACK + 128);
 }
 
+static void a_saved_zero_ends_only_a_stack_of_traced_code(void **state)
+{
+    (void)state;
+    struct walk_memory stack = numbered_stack();
+    struct walk_frame frame = {1, STACK};
+    struct unwind_row row = step_row(false, 16, -16, -8);
+    words[1] = 0;
+    assert_false(step_to_caller(&frame, row, &stack));
+    row.cfa_offset += ROW_MAY_END;
+    assert_true(step_to_caller(&frame, row, &stack) && step_is_past_root(&frame));
+}
+
 static int step(struct cursor program, bool interrupted, struct registers *registers)
 {
     struct walk_memory stack = numbered_stack();
@@ -129,9 +142,9 @@ static void musl_is_traced_through_a_frame_of_varying_size(void **state)
         WORDS(MUSL_START, PUSH_RECORD, SET_FP, 0xcb2063ff, NOP, 0x910003bf, POP_RECORD, RET));
     assert_true(tiny_row_is(module, FIRST - 4, ROW_ROOT, 0, 0));
     assert_true(tiny_row_is(module, FIRST, ROW_SP, 0, 0));
-    assert_true(tiny_row_is(module, FIRST + 4, ROW_SP, 16, -16));
-    assert_true(tiny_row_is(module, FIRST + 12, ROW_FP, 16, -16));
-    assert_true(tiny_row_is(module, FIRST + 20, ROW_SP, 16, -16));
+    assert_true(tiny_row_is(module, FIRST + 4, ROW_SP, 16 + ROW_MAY_END, -16));
+    assert_true(tiny_row_is(module, FIRST + 12, ROW_FP, 16 + ROW_MAY_END, -16));
+    assert_true(tiny_row_is(module, FIRST + 20, ROW_SP, 16 + ROW_MAY_END, -16));
     assert_true(tiny_row_is(module, FIRST + 24, ROW_SP, 0, 0));
     module_destroy(module);
 }
@@ -143,7 +156,7 @@ static void a_large_frame_has_its_size_in_a_register(void **state)
     struct module *module =
         program(WORDS(MUSL_START, 0xd283e80c, 0xcb2c63ff, 0xa9007bfd, 0xa9407bfd, 0x8b2c63ff, RET));
     assert_true(tiny_row_is(module, FIRST + 8, ROW_SP, 8000, 0));
-    assert_true(tiny_row_is(module, FIRST + 12, ROW_SP, 8000, -8000));
+    assert_true(tiny_row_is(module, FIRST + 12, ROW_SP, 8000 + ROW_MAY_END, -8000));
     assert_true(tiny_row_is(module, FIRST + 20, ROW_SP, 0, 0));
     module_destroy(module);
 }
@@ -180,6 +193,7 @@ int main(void)
         cmocka_unit_test(rules_give_their_rows),
         cmocka_unit_test(only_an_interrupted_frame_has_its_link_register),
         cmocka_unit_test(after_generated_code_a_frame_is_found_by_its_record),
+        cmocka_unit_test(a_saved_zero_ends_only_a_stack_of_traced_code),
         cmocka_unit_test(libunwind_applies_what_rows_cannot_say),
         cmocka_unit_test(musl_is_traced_through_a_frame_of_varying_size),
         cmocka_unit_test(a_large_frame_has_its_size_in_a_register),

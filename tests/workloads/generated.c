@@ -50,7 +50,7 @@ int main(int argc, char **argv)
     CHECK(page != MAP_FAILED);
     void (*run)(uint64_t) = memcpy(page, CODE, sizeof CODE);
     __builtin___clear_cache(page, (char *)page + sizeof CODE);
-    CHECK(mprotect(page, 4096, PROT_READ | PROT_EXEC) == 0);
+    CHECK(mprotect(page, 4096, PROT_READ | PROT_EXEC | CODE_PROTECTION) == 0);
     FILE *dump = in_mode(argv, "dump") ? begin_dump() : NULL;
     int map = dump ? -1 : create("/tmp/perf-%d.map");
     for (int i = 2; i < argc && (i == 2 || await_step()); i++) {

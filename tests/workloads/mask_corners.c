@@ -30,7 +30,7 @@ static void toggle(bool takes_signals)
             if (takes_signals)
                 foreign += sigtimedwait(&all, NULL, &(struct timespec){0}) > 0;
             else
-                CHECK(ppoll(NULL, 0, &(struct timespec){0, 10000}, &old) == 0);
+                foreign += ppoll(NULL, 0, &(struct timespec){0, 10000}, &old) != 0;
             CHECK(sigprocmask(SIG_SETMASK, &old, NULL) == 0);
         }
         report("foreign", foreign);
