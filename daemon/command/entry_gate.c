@@ -65,18 +65,14 @@ void entry_gate_watch(struct entry_gate *gate, pid_t pid, const char *file)
         *gate = (struct entry_gate){pid, -1};
 }
 
-static bool peek(const struct entry_gate *gate, uint64_t address, void *bytes, size_t count)
-{
-    return pread(gate->memory, bytes, count, (off_t)address) == (ssize_t)count;
-}
-
 /* The stack begins with the count of the arguments, two lists that end in NULL, and the vector. */
 static uint64_t find_entry_word(const struct entry_gate *gate, uint64_t address)
 {
     uint64_t word = 0;
-    for (int lists = 0; lists < 2 && peek(gate, address += 8, &word, sizeof word);)
+    for (int lists = 0; lists < 2 && procfs_peek(gate->memory, address += 8, &word, sizeof word);)
         lists += !word;
-    for (address += 8; peek(gate, address, &word, sizeof word) && word != AT_NULL; address += 16)
+    for (address += 8; procfs_peek(gate->memory, address, &word, sizeof word) && word != AT_NULL;
+         address += 16)
         if (word == AT_ENTRY)
             return address + 8;
     return 0;
@@ -87,9 +83,10 @@ static uint64_t find_spare(const struct entry_gate *gate, uint64_t image, size_t
 {
     Elf64_Ehdr header;
     Elf64_Phdr segments[MAX_SEGMENTS];
-    if (!peek(gate, image, &header, sizeof header) || header.e_type != ET_DYN ||
+    if (!procfs_peek(gate->memory, image, &header, sizeof header) || header.e_type != ET_DYN ||
         header.e_phnum > MAX_SEGMENTS ||
-        !peek(gate, image + header.e_phoff, segments, header.e_phnum * sizeof *segments))
+        !procfs_peek(gate->memory, image + header.e_phoff, segments,
+                     header.e_phnum * sizeof *segments))
         return 0;
     for (const Elf64_Phdr *segment = segments; segment < segments + header.e_phnum; segment++) {
         uint64_t end = (image + segment->p_vaddr + segment->p_memsz + 15) & -16;
@@ -113,7 +110,8 @@ static void plant(struct entry_gate *gate)
     uint64_t program = procfs_auxv(dir, AT_PHDR) & -(uint64_t)getpagesize(), entry = 0;
     uint64_t code = find_spare(gate, loader, count * 8) ?: find_spare(gate, program, count * 8);
     /* A 32-bit program fails one of these. */
-    if (!code || !peek(gate, gate->word, &entry, sizeof entry) || entry != gate->entry)
+    if (!code || !procfs_peek(gate->memory, gate->word, &entry, sizeof entry) ||
+        entry != gate->entry)
         return;
     memcpy(words, entry_gate_code, count * 8);
     words[count - 2] = gate->word;
@@ -142,7 +140,8 @@ void entry_gate_close(struct entry_gate *gate)
 void entry_gate_open(struct entry_gate *gate)
 {
     uint64_t word;
-    if (gate->code && peek(gate, gate->word, &word, sizeof word) && word == gate->code)
+    if (gate->code && procfs_peek(gate->memory, gate->word, &word, sizeof word) &&
+        word == gate->code)
         (void)!pwrite(gate->memory, &gate->entry, sizeof gate->entry, (off_t)gate->word);
     if (gate->pid)
         cleanup_close(&gate->memory);

@@ -25,7 +25,7 @@ void roster_search(struct roster *roster, bool from_birth)
                 roster_find(roster, *pid) || *pid == getpid() ? -1 : procfs_open(*pid);
             struct procfs_stat stat;
             /* One that has exited is counted through its parent, and may have been buried here. */
-            if (dir >= 0 && procfs_stat(dir, &stat) == 0 && (stat.state != 'Z' || stat.threads > 1))
+            if (dir >= 0 && procfs_stat(dir, &stat) == 0 && !procfs_is_zombie(&stat))
                 roster_add(roster, *pid, parent, from_birth);
         }
     }

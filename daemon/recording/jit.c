@@ -174,7 +174,7 @@ static void look(struct jit *jit)
         adopt(jit, JITDUMP, locate_in_root(jit->dir, jit->dump_path));
     observe_growth(jit, jit->sought_ns = clock_now_ns());
     struct procfs_stat stat;
-    if (procfs_stat(jit->dir, &stat) < 0 || (stat.state == 'Z' && stat.threads <= 1)) {
+    if (procfs_stat(jit->dir, &stat) < 0 || procfs_is_zombie(&stat)) {
         jit->state.end_unix_ns = clock_read_ns(CLOCK_REALTIME);
         cleanup_close(&jit->dir);
         cleanup_close(&jit->tmp);

@@ -119,8 +119,7 @@ void process_poll(struct process *process)
     /* The clock goes by pid, so a reading counts only if the process is seen to be there after. */
     if (!process_image_stands(process)) {
         int result = process_read_stat(process);
-        if (result == -ESRCH ||
-            (result == 0 && process->stat.state == 'Z' && process->stat.threads <= 1))
+        if (result == -ESRCH || (result == 0 && procfs_is_zombie(&process->stat)))
             process->fate = PROCESS_GONE;
         else if (process->memory >= 0)
             process->fate = PROCESS_EXECED; /* or it is about to be gone */

@@ -207,7 +207,7 @@ static int open_image(struct process *process, struct error *error)
     if (stat->kernel_thread)
         return error_set(error, -ENOEXEC, "%d is a kernel thread: it has no user code to sample",
                          pid);
-    if (stat->state == 'Z' && stat->threads <= 1)
+    if (procfs_is_zombie(stat))
         return error_set(
             error, -ESRCH,
             "process %d is a zombie: it has exited, and its parent %d has yet to wait for it", pid,

@@ -36,7 +36,7 @@ void targets_update_state(struct profiler *profiler, struct target *target)
     int result = target->dir < 0 ? -ESRCH : procfs_stat(target->dir, &stat);
     if (result == 0)
         memcpy(target->info.name, stat.name, sizeof target->info.name);
-    if (result == -ESRCH || (stat.state == 'Z' && stat.threads <= 1))
+    if (result == -ESRCH || procfs_is_zombie(&stat))
         cleanup_close(&target->dir);
     if (recording && recording->phase == RECORDING_RUNNING)
         target->info.state = TARGET_SAMPLING;

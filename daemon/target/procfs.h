@@ -30,6 +30,12 @@ struct procfs_stat {
     uint64_t cpu_ns, reaped_children_ns, start_ns; /* at the resolution of USER_HZ */
 };
 
+/* A leader that has exited shows as a zombie while its other threads live on. */
+static inline bool procfs_is_zombie(const struct procfs_stat *process)
+{
+    return process->state == 'Z' && process->threads <= 1;
+}
+
 struct procfs_status {
     char state;
     pid_t tgid, parent, tracer;

@@ -207,7 +207,7 @@ void watched_process_sweep(struct watcher *watcher, struct watched_process *watc
         /* While a thread that has called exec takes over its leader's id, none may be listed. */
         watched->gone = result == -ESRCH ||
                         (!watched->threads.count && process_read_stat(&watched->process) == 0 &&
-                         watched->process.stat.state == 'Z' && watched->process.stat.threads <= 1);
+                         procfs_is_zombie(&watched->process.stat));
     }
     watched->known_ns = watched->clock_ns;
     watched->listed_ns = watched->quiet_ns = now_ns;

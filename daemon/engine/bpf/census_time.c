@@ -165,7 +165,7 @@ static uint64_t read_clock(pid_t pid)
 static bool is_live(int dir)
 {
     struct procfs_stat stat;
-    return dir >= 0 && procfs_stat(dir, &stat) == 0 && (stat.state != 'Z' || stat.threads > 1);
+    return dir >= 0 && procfs_stat(dir, &stat) == 0 && !procfs_is_zombie(&stat);
 }
 
 bool census_begin(struct member *member)
