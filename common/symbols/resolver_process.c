@@ -13,6 +13,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/base/write_all.h"
 
 /* Time for one module: reading takes some seconds a gigabyte, and the other depths far less. */
 #define DWARF_PATIENCE_NS (60 * NS_PER_S)
@@ -70,17 +71,6 @@ static bool become(const struct naming_reader *reader)
            syscall(SYS_capset, &header, none) == 0;
 }
 
-static bool write_all(int fd, const void *data, size_t bytes)
-{
-    for (size_t done = 0; done < bytes;) {
-        ssize_t count = write(fd, (const char *)data + done, bytes - done);
-        if (count <= 0)
-            return false;
-        done += count;
-    }
-    return true;
-}
-
 /* Writes, for each job, the length of its answers and then those. */
 static bool serve(const struct batch *batch, int output)
 {
@@ -99,8 +89,8 @@ static bool serve(const struct batch *batch, int output)
         if (!may_open && job->depth > RESOLVE_DEMANGLED)
             job->depth = RESOLVE_DEMANGLED;
         AUTO(blob_free) struct blob answers = resolver_run(job, batch->options);
-        if (!answers.data || !write_all(output, &answers.bytes, sizeof answers.bytes) ||
-            !write_all(output, answers.data, answers.bytes))
+        if (!answers.data || write_all(output, &answers.bytes, sizeof answers.bytes) < 0 ||
+            write_all(output, answers.data, answers.bytes) < 0)
             return false;
     }
     return true;

@@ -9,8 +9,8 @@ int curl_library_load(struct curl_library *curl, struct error *error)
 {
     void *library = dlopen(LIBRARY, RTLD_NOW);
     int missing = !library;
-#define LOOK_UP(name) missing = missing || !(curl->name = dlsym(library, "curl_" #name));
-    CURL_FUNCTIONS(LOOK_UP)
+#define LOAD(name) missing = missing || !(curl->name = dlsym(library, "curl_" #name));
+    CURL_FUNCTIONS(LOAD)
     if (missing)
         return error_set(error, -ELIBACC, "pushing needs libcurl (on Debian, libcurl4): %s",
                          dlerror());

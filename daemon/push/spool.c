@@ -12,6 +12,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "common/base/hash.h"
+#include "common/base/write_all.h"
 #include "daemon/service/own_directory.h"
 
 #define BLOCK_BYTES 4096
@@ -113,13 +114,13 @@ int spool_write(const struct spool *spool, struct spool_entry *entry, struct err
     int directory = spool->directory;
     AUTO_CLOSE int fd =
         openat(directory, UNFINISHED, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (fd >= 0)
-        errno = ENOSPC; /* which a short write does not say */
-    if (fd < 0 || write(fd, entry->bytes, entry->length) != (ssize_t)entry->length ||
-        fsync(fd) < 0 || renameat(directory, UNFINISHED, directory, name_of(entry).text) < 0) {
-        int result = error_system(error, -errno, "cannot write to the spool %s", spool->path);
+    int result = fd < 0 ? -errno : write_all(fd, entry->bytes, entry->length);
+    if (result == 0 &&
+        (fsync(fd) < 0 || renameat(directory, UNFINISHED, directory, name_of(entry).text) < 0))
+        result = -errno;
+    if (result < 0) {
         unlinkat(directory, UNFINISHED, 0);
-        return result;
+        return error_system(error, result, "cannot write to the spool %s", spool->path);
     }
     fsync(directory);
     free(TAKE(entry->bytes));

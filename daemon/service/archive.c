@@ -2,13 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libdeflate.h>
 #include <msgpack.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
+#include "common/base/write_all.h"
+#include "common/format/gzip.h"
 #include "common/profile/snapshot.h"
 #include "daemon/service/own_directory.h"
 
@@ -119,18 +120,9 @@ static int renew_directory(struct archive *archive, struct error *error)
 static char *pack(const struct profile *profile, size_t *bytes)
 {
     AUTO(msgpack_sbuffer_destroy) msgpack_sbuffer plain = {0};
-    struct libdeflate_compressor *compressor =
-        snapshot_encode(profile, msgpack_sbuffer_write, &plain) < 0
-            ? NULL
-            : libdeflate_alloc_compressor(COMPRESSION_LEVEL);
-    if (!compressor)
+    if (snapshot_encode(profile, msgpack_sbuffer_write, &plain) < 0)
         return NULL;
-    size_t room = libdeflate_gzip_compress_bound(compressor, plain.size);
-    char *packed = malloc(room);
-    if (packed)
-        *bytes = libdeflate_gzip_compress(compressor, plain.data, plain.size, packed, room);
-    libdeflate_free_compressor(compressor);
-    return packed;
+    return gzip_pack(COMPRESSION_LEVEL, plain.data, plain.size, bytes);
 }
 
 static int write_unfinished(const struct archive *archive, const struct profile *profile,
@@ -144,12 +136,9 @@ static int write_unfinished(const struct archive *archive, const struct profile 
         openat(archive->directory, UNFINISHED, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return -errno;
-    for (size_t done = 0; done < bytes;) {
-        ssize_t written = TEMP_FAILURE_RETRY(write(fd, packed + done, bytes - done));
-        if (written < 0)
-            return -errno;
-        done += (size_t)written;
-    }
+    int result = write_all(fd, packed, bytes);
+    if (result < 0)
+        return result;
     struct stat status;
     if (fsync(fd) < 0 || fstat(fd, &status) < 0)
         return -errno;
