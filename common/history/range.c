@@ -11,6 +11,7 @@
 #include "common/history/overlap.h"
 #include "common/history/seams.h"
 #include "common/history/window_reader.h"
+#include "common/profile/heap_rows.h"
 #include "common/profile/merge.h"
 #include "common/view/amount.h"
 
@@ -126,15 +127,6 @@ static int choose_windows(struct reading *reading, struct error *error)
     return 0;
 }
 
-/* The next window of its service has all that is still live. */
-static void forget_live_heap(struct profile *profile)
-{
-    ARRAY_EACH (site, &profile->heap_sites)
-        site->live_bytes = site->live_count = 0;
-    ARRAY_KEEP(allocation, &profile->allocations, allocation->freed_ns);
-    profile->recording.heap_doubtful_bytes = 0;
-}
-
 static int take_window(void *context, const struct window *window, struct profile *profile,
                        struct error *error)
 {
@@ -148,7 +140,7 @@ static int take_window(void *context, const struct window *window, struct profil
     }
     holding_add(&part->holding, profile->recording.start_unix_ns, profile->recording.duration_ns);
     if (window != part->last)
-        forget_live_heap(profile);
+        heap_rows_forget_live(profile);
     if (reading->service_count > 1 &&
         overlap_remove(&reading->overlap, window->service, profile) < 0)
         return -ENOMEM;

@@ -6,6 +6,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/profile/filter_steps.h"
+#include "common/profile/heap_rows.h"
 #include "common/profile/ledger.h"
 #include "common/profile/snapshot_schema.h"
 
@@ -102,12 +103,7 @@ static int trim_heap(const struct trimming *trimming, struct profile *heap)
             allocation->freed_ns = 0;
         allocation->freed_ns -= allocation->freed_ns ? trimming->since_ns : 0;
         allocation->age_ns += trimming->since_ns - MIN(trimming->since_ns, allocation->time_ns);
-        uint64_t bytes = allocation->weight_bytes, size = allocation->size_bytes ?: 1;
-        uint64_t count = (bytes + size / 2) / size;
-        bool made = !allocation->age_ns, live = !allocation->freed_ns;
-        struct profile_heap_site site = {allocation->node, made * bytes, made * count, live * bytes,
-                                         live * count};
-        if (ARRAY_PUSH(&heap->heap_sites, site) < 0)
+        if (ARRAY_PUSH(&heap->heap_sites, heap_rows_site(allocation)) < 0)
             return -ENOMEM;
     }
     return 0;

@@ -4,6 +4,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "common/profile/filter_steps.h"
+#include "common/profile/heap_rows.h"
 #include "common/profile/timeline.h"
 
 static int refuse_range(const struct profile_recording *recording, struct time_window held,
@@ -93,11 +94,7 @@ static int cut_allocations(struct time_range range, struct profile *profile)
     ARRAY_EACH (allocation, &profile->allocations) {
         if (allocation->freed_ns >= (uint64_t)range.until_ns)
             allocation->freed_ns = 0;
-        uint64_t bytes = allocation->weight_bytes, size = allocation->size_bytes ?: 1;
-        struct profile_heap_site site = {allocation->node, bytes, (bytes + size / 2) / size};
-        site.live_bytes = allocation->freed_ns ? 0 : site.allocated_bytes;
-        site.live_count = allocation->freed_ns ? 0 : site.allocated_count;
-        if (ARRAY_PUSH(&profile->heap_sites, site) < 0)
+        if (ARRAY_PUSH(&profile->heap_sites, heap_rows_site(allocation)) < 0)
             return -ENOMEM;
     }
     return 0;

@@ -6,6 +6,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/hash.h"
+#include "common/profile/heap_rows.h"
 #include "common/profile/limits.h"
 #include "common/profile/references.h"
 
@@ -266,10 +267,8 @@ static void follow_on(struct addition *addition)
         return;
     }
     ours->running = theirs->running;
+    heap_rows_forget_live(profile);
     ours->heap_doubtful_bytes = theirs->heap_doubtful_bytes;
-    ARRAY_EACH (site, &profile->heap_sites)
-        site->live_bytes = site->live_count = 0;
-    ARRAY_KEEP(allocation, &profile->allocations, allocation->freed_ns);
 }
 
 static void merge_recordings(struct addition *addition)
