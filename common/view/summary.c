@@ -6,7 +6,6 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/text.h"
-#include "common/format/format.h"
 #include "common/profile/metric.h"
 #include "common/view/amount.h"
 #include "common/view/call_path.h"
@@ -216,15 +215,14 @@ static int print_summary(const struct screen *screen, const struct profile *prof
     return 0;
 }
 
-int summary_print(FILE *stream, const struct profile *profile, const char *saved_path)
+int summary_print(FILE *stream, const struct profile *profile, const char *saved_path,
+                  const char *opener)
 {
     struct screen screen = screen_of(stream);
-    const struct format *format;
-    format_choose(NULL, saved_path, &format, NULL);
     return print_summary(
         &screen, profile,
         &(struct view_options){.saved_path = saved_path,
-                               .opener = format->opener,
+                               .opener = opener,
                                .from_stream = saved_path && strcmp(saved_path, "-") == 0});
 }
 

@@ -94,7 +94,11 @@ int oneshot_finish(struct oneshot *oneshot, struct error *error)
                   oneshot->file.name);
     }
     const char *path = oneshot->file.entry ? oneshot->file.name : "-";
-    if ((metric_apply(&profile) ?: summary_print(stderr, &profile, path)) < 0 && result == 0)
+    const struct format *by_extension;
+    format_choose(NULL, path, &by_extension, NULL);
+    if ((metric_apply(&profile) ?: summary_print(stderr, &profile, path, by_extension->opener)) <
+            0 &&
+        result == 0)
         command_say("out of memory for the summary; the profile is in %s", oneshot->file.name);
     return result;
 }
