@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/random.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
@@ -130,9 +129,7 @@ static void set_up(struct hooks *hooks)
         end(hooks);
         return;
     }
-    if (getrandom(&hooks->session, sizeof hooks->session, 0) < 0)
-        hooks->session = clock_now_ns();
-    hooks->session |= 1;
+    hooks->session = link_new_session_id();
     struct procfs_status status;
     struct agent_call call = {AGENT_HEAP_SETUP};
     shared_close(&hooks->shared);
@@ -313,8 +310,7 @@ static uint64_t attend_calls(struct hooks *hooks, uint64_t now_ns)
     struct link *link = &hooks->link;
     uint64_t delay_ns = link_poll(link, now_ns);
     struct link_call *call = link->calls.count ? link->calls.items[0] : NULL;
-    if (call && call->state == CALL_RUNNING && call->reply.state == REPLY_HAS_MEMFD &&
-        !call->reply.verdict)
+    if (call && link_awaits_answer(call))
         link_answer(call,
                     shared_open(&hooks->shared, hooks->process, call->request.tid,
                                 call->reply.result, call->request.call.setup.view_bytes) == 0);

@@ -4,6 +4,7 @@
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/param.h>
+#include <sys/random.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
@@ -198,6 +199,14 @@ static void visit(void *context, const struct thread_stop *stop, int failure)
     call->overdue_ns = call->since_ns + OVERDUE_NS;
     if (result < 0)
         finish(call, result == -ESRCH ? -EAGAIN : result);
+}
+
+uint64_t link_new_session_id(void)
+{
+    uint64_t id;
+    if (getrandom(&id, sizeof id, 0) < 0)
+        id = clock_now_ns();
+    return id | 1;
 }
 
 int link_request(struct link *link, const struct link_request *request)

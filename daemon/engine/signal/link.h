@@ -22,7 +22,6 @@ struct link_request {
 struct link_call {
     struct link *link;
     enum {
-
         CALL_STOPPING,
         CALL_RUNNING,
         CALL_OVER
@@ -57,11 +56,20 @@ static inline bool link_must_wait(const struct link *link)
     return link->process->caller && link->process->caller != link;
 }
 
-/* -EAGAIN if so, or if there are too many calls under way. */
+/* For a setup: never 0, and not that of an earlier session. */
+uint64_t link_new_session_id(void);
+
+/* -EAGAIN if another link has calls under way, or if there are too many calls under way. */
 int link_request(struct link *link, const struct link_request *request);
 /* Reads the replies. Returns how soon that is worth doing again. */
 uint64_t link_poll(struct link *link, uint64_t now_ns);
-/* Tells a setup that has shown its memfd to go on, or to give up. */
+/* Whether a setup has shown its memfd, and waits for link_answer. */
+static inline bool link_awaits_answer(const struct link_call *call)
+{
+    return call->state == CALL_RUNNING && call->reply.state == REPLY_HAS_MEMFD &&
+           !call->reply.verdict;
+}
+/* Tells it to go on, or to give up. */
 void link_answer(struct link_call *call, bool accepted);
 /* Removes a call in CALL_OVER, and puts the last one in its place. */
 struct link_call link_take(struct link *link, size_t index);

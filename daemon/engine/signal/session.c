@@ -159,8 +159,7 @@ static uint64_t attend_calls(struct session *session, uint64_t now_ns)
     uint64_t delay_ns = link_poll(link, now_ns);
     for (size_t i = link->calls.count; i-- > 0;) {
         struct link_call *call = link->calls.items[i];
-        if (call->state == CALL_RUNNING && call->reply.state == REPLY_HAS_MEMFD &&
-            !call->reply.verdict)
+        if (link_awaits_answer(call))
             setup_accept(session, call);
         if (call->state == CALL_OVER) {
             struct link_call over = link_take(link, i);

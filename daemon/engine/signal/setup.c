@@ -1,7 +1,6 @@
 /* Gets the agent into a process, and says why when that cannot be done. */
 #include <errno.h>
 #include <signal.h>
-#include <sys/random.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
@@ -103,9 +102,7 @@ static pid_t pick_thread(struct session *session)
 static void request_setup(struct session *session, pid_t tid)
 {
     const struct placement *placement = &session->link.placement;
-    if (getrandom(&session->id, sizeof session->id, 0) < 0)
-        session->id = clock_now_ns();
-    session->id |= 1;
+    session->id = link_new_session_id();
     struct link_request request = {
         .tid = tid, .call = {AGENT_SETUP, .session = session->id}, .insist = session->tries > 3};
     request.call.setup.signal = session->choice.signal;
