@@ -41,7 +41,8 @@
 #define PROFD_ABI_VERSION 1
 #define PROFD_ABI_TAG 0x9fd /* in the low bits of the spare word */
 #define PROFD_ABI_TAG_MASK 0xfff
-#define PROFD_ABI_VARIABLE "PROFD_MARKERS_1" /* an offer from birth: "PATH,LINK" */
+/* An offer from birth: "FILTERS PID_NAMESPACE,PATH,LINK". */
+#define PROFD_ABI_VARIABLE "PROFD_MARKERS_1"
 #define PROFD_ABI_MEMFD "profd-markers"
 
 #define PROFD_ABI_PAGE_BYTES 65536UL /* a multiple of every page size */
@@ -139,8 +140,9 @@ struct profd_abi_text {
 /* Private memory from here on. profd reads it for what was set before it came. */
 struct profd_abi_thread {
     sem_t vacant;
-    int32_t pid, tid;
-    uint32_t index, generation, session, loop;
+    int32_t tid; /* as of its last call, which may have been before a fork */
+    uint32_t index, session, loop;
+    uint32_t generation;                               /* in which its ring was mapped */
     uint32_t interval_depth, label_depth, label_count; /* the innermost so many are kept */
     volatile uint8_t in_call;
     uint8_t labels_lost;
@@ -153,14 +155,15 @@ struct profd_abi_thread {
 struct profd_abi_offer {
     uint64_t since_ns;
     int32_t pid;
-    uint8_t seccomp;  /* the mode that profd has found safe */
+    uint8_t filters;  /* how many seccomp filters profd has found safe */
+    uint8_t hushed;   /* there is one more since, so no system call may be made */
     uint8_t children; /* it holds for them too */
     uint8_t yields;   /* to another profd's */
     uint8_t serial;
     char path[48], link[64]; /* of profd's memfd, and how the path's link must begin */
 };
 
-/* Wiped in a forked child. */
+/* Zero until the process joins, and wiped in a forked child. */
 struct profd_abi_live {
     int32_t pid;
     uint32_t generation; /* of forks; a pid may come again in another namespace */
@@ -229,6 +232,7 @@ struct profd_abi_process *profd_abi_state_1;
 #define PROFD_ABI_GET_NAME 16L
 #define PROFD_ABI_GET_SECCOMP 21L
 
+#define PROFD_ABI_CHUNK_BYTES (PROFD_ABI_CHUNK_THREADS * sizeof(struct profd_abi_thread))
 #define PROFD_ABI_SHOWN_POSITION 0x70726f6664L /* tells the memfd from a reuse of its number */
 #define PROFD_ABI_MARKER_SPARE_BYTES (PROFD_ABI_RING_BYTES / 4) /* a flood leaves labels room */
 #define PROFD_ABI_SPARE_BYTES 16384 /* of a ring, for what must not be lost */
@@ -258,22 +262,29 @@ PROFD_ABI_RARE void *profd_abi_map(size_t bytes, long fd, size_t offset)
     return address == -1 ? NULL : (void *)address;
 }
 
-/* A seat in profd's memfd. Its path means something else in a container, so it is looked at first.
- */
+/* The path of profd's memfd means something else in a container, or once profd has gone. */
+PROFD_ABI_RARE int profd_abi_path_holds(const struct profd_abi_offer *offer)
+{
+    char link[sizeof offer->link] = "";
+    errno = 0;
+    profd_abi_syscall(SYS_readlinkat, PROFD_ABI_AT_FDCWD, offer->path, link, sizeof link - 1);
+    return offer->link[0] &&
+           strncmp(link, offer->link, profd_abi_strnlen(offer->link, sizeof link)) == 0;
+}
+
+/* A seat in profd's memfd. */
 PROFD_ABI_RARE void *profd_abi_take_seat(const struct profd_abi_offer *offer)
 {
-    char link[sizeof offer->link] = "", self[16] = "";
+    char self[16] = "";
     struct profd_abi_lobby *lobby;
     void *seat = NULL;
     int32_t pid = 0;
     uint32_t i;
     long fd;
-    profd_abi_syscall(SYS_readlinkat, PROFD_ABI_AT_FDCWD, offer->path, link, sizeof link - 1);
     profd_abi_syscall(SYS_readlinkat, PROFD_ABI_AT_FDCWD, "/proc/self", self, sizeof self - 1);
     for (i = 0; self[i]; i++)
         pid = pid * 10 + self[i] - '0';
-    if (!pid || !offer->link[0] ||
-        strncmp(link, offer->link, profd_abi_strnlen(offer->link, sizeof link)) != 0)
+    if (!pid || !profd_abi_path_holds(offer))
         return NULL;
     fd = profd_abi_syscall(SYS_openat, PROFD_ABI_AT_FDCWD, offer->path, PROFD_ABI_RDWR_CLOEXEC);
     lobby = (struct profd_abi_lobby *)(fd < 0 ? NULL : profd_abi_map(PROFD_ABI_PAGE_BYTES, fd, 0));
@@ -334,107 +345,93 @@ PROFD_ABI_RARE void profd_abi_copy_maps(struct profd_abi_seat *seat)
     profd_abi_syscall(SYS_close, fd);
 }
 
-/* Accepts an offer. The new seat takes the place of the old one, which threads may be reading. */
+/* This thread's seccomp filters, or -1 if procfs does not say. */
+PROFD_ABI_RARE int profd_abi_count_filters(void)
+{
+    static const char field[] = "\nSeccomp_filters:\t";
+    long fd = profd_abi_syscall(SYS_openat, PROFD_ABI_AT_FDCWD, "/proc/thread-self/status",
+                                PROFD_ABI_CLOEXEC),
+         length, i;
+    char text[256] = "";
+    size_t matched = 0;
+    int count = -1;
+    if (fd < 0)
+        return -1;
+    while ((length = profd_abi_syscall(SYS_read, fd, text, sizeof text)) > 0) {
+        for (i = 0; i < length; i++) {
+            if (!field[matched] && text[i] != '\n')
+                count = (count < 0 ? 0 : 10 * count) + text[i] - '0';
+            else
+                matched = text[i] == field[matched] ? matched + 1 : text[i] == '\n';
+        }
+    }
+    profd_abi_syscall(SYS_close, fd);
+    return count;
+}
+
+/* Whether this thread has no filter but those that profd has checked. Asking takes a system call
+ * too: the loader has just been allowed to read files, but later a filter more often allows prctl.
+ */
+PROFD_ABI_RARE int profd_abi_filters_hold(const struct profd_abi_offer *offer, int loading)
+{
+    int count = loading ? profd_abi_count_filters() : -1;
+    if (count >= 0)
+        return count <= offer->filters;
+    count = (int)profd_abi_syscall(SYS_prctl, PROFD_ABI_GET_SECCOMP, 0L, 0L, 0L, 0L);
+    return count == 0 || (count < 0 && errno == EINVAL) ||
+           (offer->filters && profd_abi_count_filters() <= offer->filters);
+}
+
+/* The new seat takes the place of the old one, which threads may be reading. */
+PROFD_ABI_RARE int profd_abi_sit_down(struct profd_abi_process *process)
+{
+    struct profd_abi_live *live = process->live;
+    struct profd_abi_seat *seat = (struct profd_abi_seat *)profd_abi_take_seat(&process->offer);
+    if (seat && process->offer.pid != live->pid)
+        profd_abi_copy_maps(seat);
+    if (!seat && (seat = (struct profd_abi_seat *)profd_abi_make_seat(process)) == NULL)
+        return 0;
+    seat->lease_ns = profd_abi_now() + PROFD_ABI_LEASE_NS;
+    seat->process = (uintptr_t)process;
+    seat->inner_pid = live->pid;
+    profd_abi_syscall(SYS_prctl, PROFD_ABI_GET_NAME, seat->name, 0L, 0L, 0L);
+    PROFD_ABI_STORE(seat->joined_ns, seat->lease_ns - PROFD_ABI_LEASE_NS);
+    if (live->seat)
+        return profd_abi_syscall(SYS_mremap, seat, PROFD_ABI_PAGE_BYTES, PROFD_ABI_PAGE_BYTES, 3L,
+                                 live->seat) != -1;
+    PROFD_ABI_STORE(live->seat, seat);
+    return 1;
+}
+
+/* Accepts an offer, or shuts the gate. The caller has seen to the filters. */
 PROFD_ABI_RARE int profd_abi_join(struct profd_abi_process *process, uint8_t gate)
 {
     struct profd_abi_live *live = process->live;
-    struct profd_abi_seat *seat = NULL;
+    if (profd_abi_syscall(SYS_madvise, live, PROFD_ABI_PAGE_BYTES, PROFD_ABI_WIPEONFORK) != 0) {
+        process->failure = errno;
+        PROFD_ABI_SWAP(process->gate, gate, 0);
+        return 0;
+    }
     if (!PROFD_ABI_SWAP(live->joining, 0, 1))
         return 0;
     if (live->gate != gate) {
-        errno = EPERM;
-        if (profd_abi_syscall(SYS_prctl, PROFD_ABI_GET_SECCOMP, 0L, 0L, 0L, 0L) <=
-            process->offer.seccomp) {
-            profd_abi_close_shown(process);
-            seat = (struct profd_abi_seat *)profd_abi_take_seat(&process->offer);
-            if (seat && process->offer.pid != live->pid)
-                profd_abi_copy_maps(seat);
-            seat = seat ? seat : (struct profd_abi_seat *)profd_abi_make_seat(process);
+        int invited, seated;
+        if (!live->generation) {
+            live->pid = (int32_t)profd_abi_syscall(SYS_getpid);
+            live->generation = ++process->generation;
         }
-        if (seat) {
-            seat->lease_ns = profd_abi_now() + PROFD_ABI_LEASE_NS;
-            seat->process = (uintptr_t)process;
-            seat->inner_pid = live->pid;
-            profd_abi_syscall(SYS_prctl, PROFD_ABI_GET_NAME, seat->name, 0L, 0L, 0L);
-            PROFD_ABI_STORE(seat->joined_ns, seat->lease_ns - PROFD_ABI_LEASE_NS);
-            if (!live->seat)
-                PROFD_ABI_STORE(live->seat, seat);
-            else if (profd_abi_syscall(SYS_mremap, seat, PROFD_ABI_PAGE_BYTES, PROFD_ABI_PAGE_BYTES,
-                                       3L, live->seat) == -1)
-                seat = NULL;
-        }
-        process->failure = seat ? 0 : errno;
+        profd_abi_close_shown(process);
+        invited = process->offer.children || process->offer.pid == live->pid;
+        seated = invited && profd_abi_sit_down(process);
+        process->failure = invited && !seated ? errno : 0;
         PROFD_ABI_ADD(process->session);
-        if (seat)
+        if (seated)
             PROFD_ABI_STORE(live->gate, gate);
         else
             PROFD_ABI_SWAP(process->gate, gate, 0);
     }
     PROFD_ABI_STORE(live->joining, 0);
     return live->gate == gate;
-}
-
-/* The first call in a process, which may be a forked child. */
-PROFD_ABI_RARE void profd_abi_awaken(struct profd_abi_process *process)
-{
-    int32_t pid = (int32_t)profd_abi_syscall(SYS_getpid);
-    if (!process->offer.children && process->offer.pid != pid)
-        PROFD_ABI_STORE(process->gate, 0);
-    PROFD_ABI_STORE(process->live->pid, pid);
-    if (PROFD_ABI_SWAP(process->live->generation, 0, PROFD_ABI_ADD(process->generation) + 1) &&
-        !PROFD_ABI_LOAD(process->live->seat))
-        profd_abi_close_shown(process);
-}
-
-PROFD_ABI_RARE struct profd_abi_process *profd_abi_create(uint64_t *spare_word)
-{
-    char *memory = (char *)profd_abi_map(2 * PROFD_ABI_PAGE_BYTES, -1, 0);
-    struct profd_abi_process *process = (struct profd_abi_process *)(void *)memory;
-    const char *path = getauxval(AT_SECURE) ? NULL : getenv(PROFD_ABI_VARIABLE);
-    const char *link = path ? strchr(path, ',') : NULL;
-    pthread_key_t key;
-    /* The destructor is libc's own, since this module may be unloaded before a thread ends. */
-    if (!memory ||
-        profd_abi_syscall(SYS_madvise, memory + PROFD_ABI_PAGE_BYTES, PROFD_ABI_PAGE_BYTES,
-                          PROFD_ABI_WIPEONFORK) != 0 ||
-        pthread_key_create(&key, (void (*)(void *))(uintptr_t)sem_post) != 0)
-        return NULL;
-    process->version = PROFD_ABI_VERSION;
-    process->key = key;
-    process->libc = (uintptr_t)getauxval;
-    process->main_stack_top = (uintptr_t)spare_word;
-    process->live = (struct profd_abi_live *)(void *)(memory + PROFD_ABI_PAGE_BYTES);
-    /* Now, before the program can install a seccomp filter. */
-    if (link && (size_t)(link - path) < sizeof process->offer.path &&
-        strlen(link) < sizeof process->offer.link) {
-        memcpy(process->offer.path, path, (size_t)(link - path));
-        memcpy(process->offer.link, link + 1, strlen(link));
-        process->offer.seccomp =
-            (uint8_t)profd_abi_syscall(SYS_prctl, PROFD_ABI_GET_SECCOMP, 0L, 0L, 0L, 0L);
-        process->gate = process->offer.serial = process->offer.children = 1;
-        process->offer.since_ns = profd_abi_now();
-        profd_abi_awaken(process);
-        profd_abi_join(process, 1);
-    }
-    PROFD_ABI_STORE(*spare_word, (uintptr_t)process | PROFD_ABI_TAG);
-    return process;
-}
-
-/* The auxiliary vector ends in two zero words, just below the random bytes or a word of padding. */
-static __attribute__((constructor(101), cold)) void profd_abi_load(void)
-{
-    int saved_errno = errno;
-    uint64_t *end = profd_abi_state_1 ? NULL : (uint64_t *)(getauxval(AT_RANDOM) & ~7UL);
-    if (end && !end[-2] && !end[-1]) {
-        profd_abi_state_1 = profd_abi_create(end - 1);
-    } else if (end && !end[-2] && (end[-1] & PROFD_ABI_TAG_MASK) == PROFD_ABI_TAG) {
-        struct profd_abi_process *process = (struct profd_abi_process *)(end[-1] - PROFD_ABI_TAG);
-        if (process->version == PROFD_ABI_VERSION && process->libc == (uintptr_t)getauxval)
-            profd_abi_state_1 = process;
-        else
-            PROFD_ABI_ADD(process->strangers);
-    }
-    errno = saved_errno;
 }
 
 /* The id of a thread's clock holds that of the thread, and takes no system call. */
@@ -448,7 +445,6 @@ PROFD_ABI_INLINE int32_t profd_abi_tid(void)
 /* The record of a thread that has ended, or a new one. */
 PROFD_ABI_RARE struct profd_abi_thread *profd_abi_claim(struct profd_abi_process *process)
 {
-    const size_t chunk_bytes = PROFD_ABI_CHUNK_THREADS * sizeof(struct profd_abi_thread);
     struct profd_abi_thread *thread = NULL, *chunk;
     uint32_t count = PROFD_ABI_LOAD(process->thread_count), i;
     for (i = 0; i < count && i < PROFD_ABI_THREADS && !thread; i++) {
@@ -461,11 +457,11 @@ PROFD_ABI_RARE struct profd_abi_thread *profd_abi_claim(struct profd_abi_process
             (i = PROFD_ABI_ADD(process->thread_count)) >= PROFD_ABI_THREADS)
             return NULL;
         if (!PROFD_ABI_LOAD(process->chunks[i / PROFD_ABI_CHUNK_THREADS])) {
-            chunk = (struct profd_abi_thread *)profd_abi_map(chunk_bytes, -1, 0);
+            chunk = (struct profd_abi_thread *)profd_abi_map(PROFD_ABI_CHUNK_BYTES, -1, 0);
             if (!chunk)
                 return NULL;
             if (!PROFD_ABI_SWAP(process->chunks[i / PROFD_ABI_CHUNK_THREADS], NULL, chunk))
-                profd_abi_syscall(SYS_munmap, chunk, chunk_bytes);
+                profd_abi_syscall(SYS_munmap, chunk, PROFD_ABI_CHUNK_BYTES);
         }
         thread = &process->chunks[i / PROFD_ABI_CHUNK_THREADS][i % PROFD_ABI_CHUNK_THREADS];
         thread->index = i; /* a zeroed semaphore is a taken one, in glibc and musl */
@@ -484,24 +480,15 @@ PROFD_ABI_RARE void profd_abi_complain(struct profd_abi_process *process, int tr
         PROFD_ABI_ADD(seat->troubles[trouble]);
 }
 
-/* A thread's first call, in this process. */
-PROFD_ABI_RARE struct profd_abi_thread *profd_abi_enrol(struct profd_abi_process *process,
-                                                        struct profd_abi_thread *thread)
+/* A thread's first call. */
+PROFD_ABI_RARE struct profd_abi_thread *profd_abi_enrol(struct profd_abi_process *process)
 {
     int saved_errno = errno;
-    if (!PROFD_ABI_LOAD(process->live->generation))
-        profd_abi_awaken(process);
-    if (!thread && (thread = profd_abi_claim(process)) != NULL &&
+    struct profd_abi_thread *thread = profd_abi_claim(process);
+    if (thread &&
         (pthread_getspecific(process->key) || pthread_setspecific(process->key, thread) != 0)) {
         sem_post(&thread->vacant); /* a signal handler was faster */
         thread = (struct profd_abi_thread *)pthread_getspecific(process->key);
-    }
-    if (thread && !thread->in_call) {
-        thread->ring = thread->generation == process->live->generation ? thread->ring : NULL;
-        thread->session = 0;
-        PROFD_ABI_STORE(thread->tid, profd_abi_tid());
-        PROFD_ABI_STORE(thread->pid, process->live->pid);
-        PROFD_ABI_STORE(thread->generation, process->live->generation);
     }
     if (!thread)
         profd_abi_complain(process, PROFD_ABI_NO_RING);
@@ -517,9 +504,7 @@ PROFD_ABI_INLINE struct profd_abi_thread *profd_abi_enter(void)
     if (!process)
         return NULL;
     thread = (struct profd_abi_thread *)pthread_getspecific(process->key);
-    if (__builtin_expect(!thread || thread->generation != PROFD_ABI_LOAD(process->live->generation),
-                         0) &&
-        (thread = profd_abi_enrol(process, thread)) == NULL)
+    if (__builtin_expect(!thread, 0) && (thread = profd_abi_enrol(process)) == NULL)
         return NULL;
     if (__builtin_expect(thread->in_call, 0)) {
         profd_abi_complain(process, PROFD_ABI_NESTED);
@@ -633,10 +618,21 @@ PROFD_ABI_RARE int profd_abi_reconnect(struct profd_abi_thread *thread, uint8_t 
     struct profd_abi_ring *ring;
     uint32_t session;
     uint64_t now_ns;
-    if (PROFD_ABI_LOAD(live->gate) != gate && !profd_abi_join(process, gate))
-        return 0;
+    int hushed = PROFD_ABI_LOAD(process->offer.hushed);
+    thread->tid = profd_abi_tid();
+    if (PROFD_ABI_LOAD(live->gate) != gate) {
+        if (hushed)
+            return 0;
+        if (!profd_abi_filters_hold(&process->offer, 0)) {
+            PROFD_ABI_SWAP(process->gate, gate, 0); /* until profd has checked them */
+            return 0;
+        }
+        if (!profd_abi_join(process, gate))
+            return 0;
+    }
     now_ns = profd_abi_now();
-    if (PROFD_ABI_LOAD(live->seat->taken) || now_ns > PROFD_ABI_LOAD(live->seat->lease_ns))
+    if (!hushed &&
+        (PROFD_ABI_LOAD(live->seat->taken) || now_ns > PROFD_ABI_LOAD(live->seat->lease_ns)))
         profd_abi_close_shown(process);
     if (now_ns > PROFD_ABI_LOAD(live->seat->lease_ns)) {
         PROFD_ABI_SWAP(process->gate, gate, 0);
@@ -644,8 +640,13 @@ PROFD_ABI_RARE int profd_abi_reconnect(struct profd_abi_thread *thread, uint8_t 
     }
     session = PROFD_ABI_LOAD(process->session);
     if (thread->session != session) {
-        if (thread->ring)
+        if (hushed) {
+            profd_abi_complain(process, PROFD_ABI_NO_RING);
+            return 0;
+        }
+        if (thread->ring && thread->generation == live->generation)
             profd_abi_syscall(SYS_munmap, thread->ring, PROFD_ABI_RING_STRIDE);
+        thread->generation = live->generation;
         thread->ring = ring = profd_abi_map_ring(live->seat, thread->index);
         if (ring && !profd_abi_tell(ring, now_ns, PROFD_ABI_THREAD, (uint32_t)thread->tid,
                                     &ring->beats, sizeof ring->beats))
@@ -676,8 +677,10 @@ PROFD_ABI_INLINE uint64_t profd_abi_connect(struct profd_abi_thread *thread)
     struct profd_abi_process *process = profd_abi_state_1;
     uint8_t gate = PROFD_ABI_LOAD(process->gate);
     int saved_errno, connected;
-    if (!gate)
+    if (!gate) {
+        thread->tid = profd_abi_tid();
         return 0;
+    }
     if (__builtin_expect(gate == PROFD_ABI_LOAD(process->live->gate) && thread->ring &&
                              thread->session == PROFD_ABI_LOAD(process->session) &&
                              !(PROFD_ABI_LOAD(process->shown_fd_plus_1) &&
@@ -691,6 +694,85 @@ PROFD_ABI_INLINE uint64_t profd_abi_connect(struct profd_abi_thread *thread)
     connected = profd_abi_reconnect(thread, gate);
     errno = saved_errno;
     return connected ? profd_abi_now() : 0;
+}
+
+/* One mapping holds the page that forks wipe, the process and the first threads. That is the only
+ * system call of a program which has few threads and is never profiled. */
+PROFD_ABI_RARE struct profd_abi_process *profd_abi_create(uint64_t *spare_word)
+{
+    struct profd_abi_process *process;
+    pthread_key_t key;
+    char *memory = (char *)profd_abi_map(
+        PROFD_ABI_PAGE_BYTES + sizeof *process + PROFD_ABI_CHUNK_BYTES, -1, 0);
+    /* The destructor is libc's own, since this module may be unloaded before a thread ends. */
+    if (!memory || pthread_key_create(&key, (void (*)(void *))(uintptr_t)sem_post) != 0)
+        return NULL;
+    process = (struct profd_abi_process *)(void *)(memory + PROFD_ABI_PAGE_BYTES);
+    process->version = PROFD_ABI_VERSION;
+    process->key = key;
+    process->libc = (uintptr_t)getauxval;
+    process->main_stack_top = (uintptr_t)spare_word;
+    process->live = (struct profd_abi_live *)(void *)memory;
+    process->chunks[0] = (struct profd_abi_thread *)(void *)(process + 1);
+    return process;
+}
+
+/* Opens the gate for the offer of `profd run`, if there is one. */
+PROFD_ABI_RARE void profd_abi_inherit(struct profd_abi_process *process)
+{
+    const char *text = getauxval(AT_SECURE) ? NULL : getenv(PROFD_ABI_VARIABLE);
+    const char *path = text ? strchr(text, ',') : NULL, *link = path ? strchr(++path, ',') : NULL;
+    struct profd_abi_offer *offer = &process->offer;
+    char space[32] = "";
+    if (!link || (size_t)(link - path) >= sizeof offer->path || strlen(link) >= sizeof offer->link)
+        return;
+    memcpy(offer->path, path, (size_t)(link - path));
+    memcpy(offer->link, link + 1, strlen(link));
+    offer->filters = (uint8_t)strtoul(text, NULL, 10);
+    if (!profd_abi_filters_hold(offer, 1))
+        return;
+    /* The variable outlives profd. Had it been there, it would be seen in its own namespace. */
+    if (!profd_abi_path_holds(offer) && errno != EACCES &&
+        profd_abi_syscall(SYS_readlinkat, PROFD_ABI_AT_FDCWD, "/proc/self/ns/pid", space,
+                          sizeof space - 1) > 0 &&
+        strstr(text, space))
+        return;
+    process->gate = offer->serial = offer->children = 1;
+    offer->since_ns = profd_abi_now();
+}
+
+PROFD_ABI_RARE void profd_abi_start(uint64_t *spare_word)
+{
+    struct profd_abi_process *process = profd_abi_state_1 = profd_abi_create(spare_word);
+    struct profd_abi_thread *thread;
+    int inherited;
+    if (!process)
+        return;
+    profd_abi_inherit(process);
+    inherited = process->gate;
+    PROFD_ABI_STORE(*spare_word, (uintptr_t)process | PROFD_ABI_TAG); /* a seat is judged by it */
+    /* This thread gets its ring now, before the program can install a seccomp filter. */
+    if (inherited && profd_abi_join(process, 1) && (thread = profd_abi_enter()) != NULL) {
+        profd_abi_connect(thread);
+        profd_abi_leave(thread);
+    }
+}
+
+/* The auxiliary vector ends in two zero words, just below the random bytes or a word of padding. */
+static __attribute__((constructor(101), cold)) void profd_abi_load(void)
+{
+    int saved_errno = errno;
+    uint64_t *end = profd_abi_state_1 ? NULL : (uint64_t *)(getauxval(AT_RANDOM) & ~7UL);
+    if (end && !end[-2] && !end[-1]) {
+        profd_abi_start(end - 1);
+    } else if (end && !end[-2] && (end[-1] & PROFD_ABI_TAG_MASK) == PROFD_ABI_TAG) {
+        struct profd_abi_process *process = (struct profd_abi_process *)(end[-1] - PROFD_ABI_TAG);
+        if (process->version == PROFD_ABI_VERSION && process->libc == (uintptr_t)getauxval)
+            profd_abi_state_1 = process;
+        else
+            PROFD_ABI_ADD(process->strangers);
+    }
+    errno = saved_errno;
 }
 
 /* At most `limit` bytes, and whole characters. */
@@ -748,6 +830,8 @@ PROFD_ABI_CALLED uint64_t profd_abi_stack_top(struct profd_abi_thread *thread, u
     uint64_t own = (uintptr_t)pthread_self(), main_top = profd_abi_state_1->main_stack_top;
     uint64_t top = own > sp && (own < main_top || main_top < sp) ? own : main_top, page;
     int saved_errno = errno;
+    if (top == main_top && top - sp <= PROFD_ABI_STACK_BYTES)
+        return top; /* the kernel maps nothing else so near */
     if (sp < top && thread->stack_low && sp >= thread->stack_low &&
         top - thread->stack_low <= PROFD_ABI_STACK_BYTES)
         return top;
@@ -757,7 +841,8 @@ PROFD_ABI_CALLED uint64_t profd_abi_stack_top(struct profd_abi_thread *thread, u
             page = top;
             break;
         }
-        if (profd_abi_syscall(SYS_rt_sigprocmask, -1L, page, 0L, 8L) != -1 || errno != EINVAL)
+        if (PROFD_ABI_LOAD(profd_abi_state_1->offer.hushed) ||
+            profd_abi_syscall(SYS_rt_sigprocmask, -1L, page, 0L, 8L) != -1 || errno != EINVAL)
             break;
     }
     errno = saved_errno;

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "common/base/cleanup.h"
+#include "daemon/markers/filters.h"
 #include "daemon/target/seccomp.h"
 
 #define ITT_VARIABLE "INTEL_LIBITTNOTIFY64"
@@ -25,13 +26,15 @@ static void offer_collector(void)
     }
 }
 
-/* The command inherits them. */
-static bool filters_allow_markers(void)
+/* The command inherits them. Their number, or -1 if they forbid the calls of profd.h. */
+static int count_safe_filters(void)
 {
     AUTO_CLOSE int self = procfs_open(getpid());
     struct procfs_status status;
     return procfs_status(self, &status) == 0 &&
-           seccomp_allows(seccomp_try_markers(&status, getpid()));
+                   seccomp_allows(seccomp_try_markers(&status, getpid()))
+               ? filters_count(&status)
+               : -1;
 }
 
 struct hall *run_environment_prepare(void)
@@ -39,10 +42,14 @@ struct hall *run_environment_prepare(void)
     struct hall *hall = NULL;
     offer_collector();
     unsetenv(PROFD_ABI_VARIABLE); /* that of an outer `profd run` */
-    if (!filters_allow_markers() || hall_create(&hall) < 0)
+    int filters = count_safe_filters();
+    char space[32] = "";
+    if (filters < 0 || readlink("/proc/self/ns/pid", space, sizeof space - 1) < 0 ||
+        hall_create(&hall) < 0)
         return NULL;
-    char offer[sizeof hall->offer];
-    snprintf(offer, sizeof offer, "%s,%s", hall->offer.path, hall->offer.link);
+    char offer[sizeof hall->offer + sizeof space];
+    snprintf(offer, sizeof offer, "%d %s,%s,%s", filters, space, hall->offer.path,
+             hall->offer.link);
     setenv(PROFD_ABI_VARIABLE, offer, true);
     return hall;
 }

@@ -8,7 +8,8 @@
 #include "common/base/clock.h"
 #include "daemon/target/transfer.h"
 
-#define PATIENCE_NS (200 * NS_PER_MS) /* before a running thread will do */
+#define PATIENCE_NS (200 * NS_PER_MS)       /* before a running thread will do */
+#define REST_NS_PER_THREAD (10 * NS_PER_MS) /* keeps it to a few thousandths of a core */
 
 enum aptness {
     UNFIT,
@@ -36,9 +37,10 @@ struct survey {
     struct procfs_status strictest;
     pid_t tid; /* the aptest to stop, of those with that many filters */
     enum aptness aptness;
+    size_t thread_count;
 };
 
-static struct survey survey_threads(const struct process *process)
+static struct survey survey_threads(const struct process *process, int trusted)
 {
     struct survey survey = {0};
     pid_list tids = {0};
@@ -46,7 +48,7 @@ static struct survey survey_threads(const struct process *process)
     ARRAY_EACH (tid, &tids) {
         AUTO_CLOSE int dir = procfs_open_thread(process->dir, *tid);
         struct procfs_status status;
-        if (dir < 0 || procfs_status(dir, &status) < 0 || !status.seccomp ||
+        if (dir < 0 || procfs_status(dir, &status) < 0 || filters_count(&status) <= trusted ||
             status.seccomp_filters < survey.strictest.seccomp_filters)
             continue;
         enum aptness aptness = judge_stop(dir);
@@ -55,6 +57,7 @@ static struct survey survey_threads(const struct process *process)
         if (status.seccomp == SECCOMP_MODE_STRICT)
             break;
     }
+    survey.thread_count = tids.count;
     ARRAY_FREE(&tids);
     return survey;
 }
@@ -69,14 +72,16 @@ static void visit(void *context, const struct thread_stop *stop, int failure)
     filters->judged_count = filters->asked_count;
 }
 
-int filters_check(struct filters *filters, const struct process *process, struct tracer *tracer)
+int filters_check(struct filters *filters, const struct process *process, struct tracer *tracer,
+                  int trusted)
 {
     if (filters->asking)
         return -EAGAIN;
-    struct survey survey = survey_threads(process);
+    struct survey survey = survey_threads(process, trusted);
+    filters->due_ns = clock_now_ns() + survey.thread_count * REST_NS_PER_THREAD;
     uint32_t count = survey.strictest.seccomp_filters;
     if (!survey.strictest.seccomp)
-        return SECCOMP_MODE_DISABLED;
+        return trusted;
     if (!count || count != filters->judged_count) {
         filters->verdict = seccomp_try_markers(&survey.strictest, process->context->owner.pid);
         if (!filters->verdict.known && count && seccomp_can_read()) {
@@ -86,11 +91,12 @@ int filters_check(struct filters *filters, const struct process *process, struct
                 (clock_now_ns() - filters->first_ns < PATIENCE_NS ? FIT : IF_NEED_BE))
                 filters->asking =
                     tracer_request(tracer, process->pid, survey.tid, visit, filters) == 0;
+            filters->due_ns = 0;
             return -EAGAIN;
         }
         filters->judged_count = count;
     }
-    return seccomp_allows(filters->verdict) ? SECCOMP_MODE_FILTER : -EPERM;
+    return seccomp_allows(filters->verdict) ? filters_count(&survey.strictest) : -EPERM;
 }
 
 void filters_deinit(struct filters *filters, struct tracer *tracer)

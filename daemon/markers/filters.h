@@ -10,9 +10,18 @@ struct filters {
     struct seccomp_verdict verdict;
     uint32_t judged_count, asked_count; /* of filters */
     uint64_t first_ns;
+    uint64_t due_ns; /* from when another check is cheap enough */
     bool asking;
 };
 
-/* The highest mode among its threads; -EAGAIN while that takes time; or -EPERM, see `verdict`. */
-int filters_check(struct filters *filters, const struct process *process, struct tracer *tracer);
+/* A kernel before 5.9 does not count them. */
+static inline int filters_count(const struct procfs_status *thread)
+{
+    return thread->seccomp ? (int)thread->seccomp_filters ?: 1 : 0;
+}
+
+/* The most filters that any of its threads has; -EAGAIN while checking them takes time; or -EPERM,
+ * see `verdict`. The first `trusted` of them have been checked before. */
+int filters_check(struct filters *filters, const struct process *process, struct tracer *tracer,
+                  int trusted);
 void filters_deinit(struct filters *filters, struct tracer *tracer);

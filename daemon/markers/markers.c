@@ -105,8 +105,11 @@ static bool search(struct markers *markers, struct candidate *candidate, uint64_
     candidate->cpu_ns = cpu_ns;
     const struct credentials *owner = &markers->context.processes->owner;
     uint64_t state = speaker_detect(&markers->context, candidate->pid);
-    if (state && access_check(owner, candidate->pid, NULL) == 0)
-        add_speaker(markers, candidate->pid, state);
+    struct speaker *found = state && access_check(owner, candidate->pid, NULL) == 0
+                                ? add_speaker(markers, candidate->pid, state)
+                                : NULL;
+    if (found)
+        found->found_late = markers->begun;
     return true;
 }
 

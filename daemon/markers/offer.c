@@ -2,12 +2,13 @@
 #include <errno.h>
 #include <stddef.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "daemon/markers/speaker.h"
 #include "daemon/target/seccomp.h"
 
-#define GATE offsetof(struct profd_abi_process, gate)
+#define FIELD(speaker, name) ((speaker)->state + offsetof(struct profd_abi_process, name))
 
 static bool refuse(struct speaker *speaker, const char *reason, const char *detail)
 {
@@ -31,11 +32,40 @@ static bool is_ours(const struct speaker *speaker, const struct profd_abi_proces
            !strncmp(state->offer.link, hall->offer.link, sizeof state->offer.link);
 }
 
+static void note_filter(struct speaker *speaker, const char *which)
+{
+    const char *call = seccomp_forbidden_marker_call(speaker->filters.verdict);
+    profile_add_note(
+        &speaker->context->journal.intake->store->profile,
+        "The markers and labels of %s%s are missing: %s%s.", which, speaker->owner.command,
+        call ? "its seccomp filter forbids " : "it has a seccomp filter, which only root can check",
+        call ?: "");
+}
+
+/* Under a new filter, the header makes no system call unless that is found safe. Threads that have
+ * their rings need none. */
+static void watch_filters(struct speaker *speaker, const struct profd_abi_offer *offer,
+                          uint64_t now_ns)
+{
+    if (now_ns < speaker->filters.due_ns)
+        return;
+    int count =
+        filters_check(&speaker->filters, &speaker->image, speaker->context->tracer, offer->filters);
+    if (count > offer->filters)
+        process_poke_byte(&speaker->image, FIELD(speaker, offer.filters), MIN(count, UINT8_MAX));
+    if (offer->hushed != (count < 0))
+        process_poke_byte(&speaker->image, FIELD(speaker, offer.hushed), count < 0);
+    if (count == -EPERM)
+        note_filter(speaker, speaker->channel.seat ? "new threads and children of " : "");
+}
+
 bool offer_make(struct speaker *speaker, const struct profd_abi_process *state, uint64_t now_ns)
 {
     struct speaker_context *context = speaker->context;
-    if (is_ours(speaker, state))
+    if (is_ours(speaker, state)) {
+        watch_filters(speaker, &state->offer, now_ns);
         return true;
+    }
     if (speaker->refused)
         return false;
     if (state->version != PROFD_ABI_VERSION)
@@ -53,27 +83,29 @@ bool offer_make(struct speaker *speaker, const struct profd_abi_process *state, 
     int result = context->hall ? 0 : hall_create(&context->hall);
     if (result < 0)
         return refuse(speaker, "profd cannot share memory: ", strerror(-result));
-    int mode = filters_check(&speaker->filters, &speaker->image, context->tracer);
-    const char *call = seccomp_forbidden_marker_call(speaker->filters.verdict);
-    if (mode == -EPERM)
-        return refuse(speaker,
-                      call ? "its seccomp filter forbids "
-                           : "it has a seccomp filter, which only root can check",
-                      call ?: "");
-    if (mode < 0)
+    int filters = filters_check(&speaker->filters, &speaker->image, context->tracer, 0);
+    speaker->refused = filters == -EPERM;
+    if (speaker->refused)
+        note_filter(speaker, "");
+    if (filters < 0)
         return false;
+    if (speaker->found_late && !state->offer.serial)
+        profile_add_note(&context->journal.intake->store->profile,
+                         "The first markers and labels of %s may be missing: profd found it only "
+                         "after it had started, or had loaded a library with profd.h.",
+                         speaker->owner.command);
     struct profd_abi_offer offer = context->hall->offer;
     offer.since_ns = now_ns + speaker->owner.clock_offset_ns;
     offer.pid = speaker->inner_pid;
-    offer.seccomp = mode;
+    offer.filters = MIN(filters, UINT8_MAX);
     offer.children = context->wide || context->processes->children;
     offer.yields = context->yields;
     offer.serial = state->offer.serial % UINT8_MAX + 1;
-    process_poke_byte(&speaker->image, speaker->state + GATE, 0);
-    if (pwrite(speaker->image.memory, &offer, sizeof offer,
-               (off_t)(speaker->state + offsetof(struct profd_abi_process, offer))) != sizeof offer)
+    process_poke_byte(&speaker->image, FIELD(speaker, gate), 0);
+    if (pwrite(speaker->image.memory, &offer, sizeof offer, (off_t)FIELD(speaker, offer)) !=
+        sizeof offer)
         return false;
-    process_poke_byte(&speaker->image, speaker->state + GATE, offer.serial);
+    process_poke_byte(&speaker->image, FIELD(speaker, gate), offer.serial);
     return true;
 }
 
@@ -83,5 +115,5 @@ void offer_withdraw(struct speaker *speaker)
     struct profd_abi_process state;
     if (process_peek(&speaker->image, speaker->state, &state, sizeof state) &&
         is_ours(speaker, &state) && !state.shown_fd_plus_1)
-        process_poke_byte(&speaker->image, speaker->state + GATE, 0);
+        process_poke_byte(&speaker->image, FIELD(speaker, gate), 0);
 }

@@ -250,7 +250,14 @@ static bool read_record(const struct speaker *speaker, uint64_t chunk, uint32_t 
                       thread, sizeof *thread))
         return false;
     memcpy(&vacant, &thread->vacant, sizeof vacant);
-    return !vacant && thread->pid == speaker->inner_pid && thread->tid > 0;
+    return !vacant && thread->tid > 0;
+}
+
+/* A forked child also has the records of its parent's threads. */
+static bool is_own(const struct speaker *speaker, const struct track *track, pid_t inner_tid)
+{
+    pid_t tid = track->inner_tid == inner_tid ? track->tid : outer_tid(speaker, inner_tid);
+    return tgkill(speaker->owner.pid, tid, 0) == 0 || errno != ESRCH;
 }
 
 /* A thread tells of its name and labels at its next call, which may be long in coming. */
@@ -266,7 +273,8 @@ static void read_records(struct speaker *speaker, const struct profd_abi_process
         uint64_t chunk = (uintptr_t)state->chunks[i / PROFD_ABI_CHUNK_THREADS];
         struct profd_abi_thread thread;
         if (!(track && track->heard ? track->labels_lost : all) ||
-            !read_record(speaker, chunk, i, &thread) || !(track = track_at(speaker, i)))
+            !read_record(speaker, chunk, i, &thread) || !(track = track_at(speaker, i)) ||
+            !is_own(speaker, track, thread.tid))
             continue;
         channel_grow(&speaker->channel);
         if (thread.in_call || has_unread(speaker, track))

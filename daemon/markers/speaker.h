@@ -33,6 +33,7 @@ struct speaker {
     ARRAY(struct track *) tracks; /* by ring; any may be NULL */
     struct map track_index;       /* by tid */
     bool enrolled;                /* the roster has had the chance to find it */
+    bool found_late;              /* by a search, once the recording was under way */
     bool offered, wants_records, refused, has_loop;
     uint64_t looked_ns, refreshed_ns;
     uint64_t roll_call_ns; /* when to see again which of its threads are alive */

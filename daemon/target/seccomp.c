@@ -76,6 +76,7 @@ static const struct seccomp_call marker_calls[] = {
     {CALL(munlock)},
     {CALL(madvise), THIRD, {0, 0, MADV_DONTFORK}},
     {CALL(madvise), THIRD, {0, 0, MADV_DONTDUMP}},
+    {CALL(madvise), THIRD, {0, 0, MADV_WIPEONFORK}},
     {CALL(readlinkat), 0, {-1}},
     {CALL(openat), THIRD, {-1, 0, O_RDWR | O_CLOEXEC}},
     {CALL(memfd_create)},

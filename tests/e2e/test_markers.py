@@ -57,7 +57,7 @@ def check_story(found):
     assert in_thread.thread["name"] == LONG_NAME and in_thread.thread != in_main.thread
     assert in_coroutine.stack[:4] == ["descend"] * 4
     assert found.snapshot["processes"]["name"] == ["storyteller"]
-    assert "profd.h" not in found.notes
+    assert "profd.h" not in found.notes and "missing" not in found.notes
 
 
 def test_markers_line_up_with_samples(engine):
@@ -227,7 +227,8 @@ def test_a_program_is_found_again_after_exec(sandbox):
     workload.step("ready")
     procfs.wait_until(lambda: is_attached(workload), "the new program to be found")
     workload.step("done")
-    assert read(sandbox).names()
+    found = read(sandbox)
+    assert found.names() and "first markers and labels of annotated may be missing" in found.notes
 
 
 def test_threads_that_come_and_go_while_profd_does(box):

@@ -1,0 +1,72 @@
+"""A program with profd.h comes to no harm, whether it is profiled or not."""
+
+import os
+
+import pytest
+
+from harness import procfs
+from harness.annotations import Annotations
+
+PROGRAM = "annotated_sandbox"
+
+
+def test_unprofiled_calls_make_no_system_call(sandbox):
+    sandbox.run(sandbox.program(PROGRAM), "first")
+
+
+@pytest.mark.parametrize("forbidden", ["madvise", "prctl"])
+def test_a_filter_that_is_inherited_at_exec(bpf, forbidden):
+    command = (bpf.program(PROGRAM), "exec", forbidden, bpf.program("annotated"), "brief")
+    bpf.run(*command)
+    bpf.profd("run", "--engine", "bpf", "--", *command)
+
+
+def test_a_filter_before_the_first_call(bpf):
+    bpf.profd("run", "--engine", "bpf", "-o", "run.msgpack", "--", bpf.program(PROGRAM), "first")
+    (marker,) = Annotations(bpf.saved_snapshot("run.msgpack")).markers(name="confined")
+    assert "call_and_leave" in marker.stack and "main" in marker.stack
+
+
+def test_a_later_filter_that_forbids_new_rings(bpf):
+    workload = bpf.workload(PROGRAM, "mremap")
+    bpf.profd("attach", workload.pid, "--engine", "bpf", "--children")
+    workload.step("done")
+    procfs.wait_until(lambda: "filter forbids mremap" in bpf.notes(), "the filter to be noticed")
+    workload.step("done")
+    found = Annotations(bpf.snapshot())
+    assert found.names() == ["before", "old thread"]
+    assert "could not get a buffer" in found.notes
+    workload.finish()
+
+
+def test_a_later_filter_that_is_harmless(bpf):
+    workload = bpf.workload(PROGRAM, "mount")
+    bpf.profd("attach", workload.pid, "--engine", "bpf", "--children")
+    workload.step("done")
+
+    def all_are_heard():
+        workload.step("done")
+        return {"new thread", "confined"} <= set(Annotations(bpf.snapshot()).names())
+    procfs.wait_until(all_are_heard, "the filter to be found safe")
+    workload.finish()
+
+
+def test_a_program_that_starts_after_profd_has_gone(sandbox):
+    offer = sandbox.profd("run", "--", "printenv", "PROFD_MARKERS_1").stdout.strip()
+    workload = sandbox.workload("annotated", "count", env={"PROFD_MARKERS_1": offer})
+    assert sorted(os.listdir(f"/proc/{workload.pid}/fd")) == ["0", "1", "2"]
+    workload.step("done")
+    assert not workload.measured["attached"]
+    workload.finish()
+
+
+def test_a_child_has_only_its_own_threads(sandbox):
+    workload = sandbox.workload(PROGRAM, "fork")
+    (child,) = procfs.children(workload.pid)
+    sandbox.profd("attach", child)
+    procfs.wait_for_cpu(child, 0.2)
+    found = Annotations(sandbox.snapshot())
+    assert {(sample.thread["name"], sample.labels["role"]) for sample in found.samples()} == {
+        ("child", "server")}
+    assert "left behind" not in found.snapshot["threads"]["name"]
+    workload.finish()
