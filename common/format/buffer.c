@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <jansson.h>
+#include <stdarg.h>
 
 int buffer_flush(struct buffer *buffer)
 {
@@ -43,4 +44,14 @@ void buffer_json(struct buffer *buffer, json_t *value)
 void buffer_json_members(struct buffer *buffer, json_t *object)
 {
     add_json(buffer, object, JSON_EMBED);
+}
+
+void buffer_format(struct buffer *buffer, const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    buffer_text(buffer, text);
 }

@@ -45,6 +45,10 @@ static inline void buffer_number(struct buffer *buffer, uint64_t number)
     buffer_add(buffer, start, (size_t)(digits + sizeof digits - start));
 }
 
+/* For short pieces that are rare. */
+void buffer_format(struct buffer *buffer, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
 /* The comma before every item of a list but the first. */
 static inline void buffer_comma(struct buffer *buffer, size_t index)
 {

@@ -6,6 +6,7 @@
 #include "common/base/cleanup.h"
 #include "common/base/hash.h"
 #include "common/base/text.h"
+#include "common/format/buffer.h"
 #include "common/format/writers.h"
 #include "common/profile/call_tree.h"
 #include "common/view/amount.h"
@@ -25,36 +26,60 @@ struct box {
     double x;
 };
 
+/* How a box is written, around its y. The boxes of one tower all have the same. */
+struct figures {
+    uint64_t total;
+    double x;
+    char before_y[128], after_y[96];
+};
+
 struct graph {
-    FILE *stream;
+    struct buffer buffer;
+    struct string_pool texts;
+    struct map shown; /* by name and columns */
+    struct figures figures;
     struct call_tree tree;
     ARRAY(struct box) boxes;
     uint32_t depth;
     double scale; /* pixels for a unit of weight */
 };
 
-static int write_text(FILE *stream, const char *text, size_t columns)
+static void write_escaped(struct buffer *buffer, const char *text)
 {
     static const char *const escapes[][2] = {
         {"<", "&lt;"}, {">", "&gt;"}, {"&", "&amp;"}, {"\xef\xbf\xbe", "?"}, {"\xef\xbf\xbf", "?"}};
+    while (*text) {
+        size_t i = 0, plain = strcspn(text + 1, "<>&\xef") + 1;
+        while (i < LENGTH(escapes) && (*text != *escapes[i][0] ||
+                                       strncmp(text, escapes[i][0], strlen(escapes[i][0])) != 0))
+            i++;
+        if (i < LENGTH(escapes))
+            buffer_text(buffer, escapes[i][1]), text += strlen(escapes[i][0]);
+        else
+            buffer_add(buffer, text, plain), text += plain;
+    }
+}
+
+static uint32_t fit_text(struct graph *graph, const char *text, size_t columns)
+{
     AUTO_FREE char *shown = NULL;
     size_t length;
     FILE *memory = open_memstream(&shown, &length);
     if (!memory)
-        return -ENOMEM;
+        return MAP_ABSENT;
     text_write_fitted(memory, text, columns);
-    if (fclose(memory) != 0)
+    return fclose(memory) == 0 ? string_pool_intern(&graph->texts, shown) : MAP_ABSENT;
+}
+
+static int write_text(struct graph *graph, const char *text, size_t columns)
+{
+    uint64_t key = map_key(string_pool_intern(&graph->texts, text), (uint32_t)columns);
+    uint32_t shown = map_get(&graph->shown, key);
+    if (shown == MAP_ABSENT && ((shown = fit_text(graph, text, columns)) == MAP_ABSENT ||
+                                map_put(&graph->shown, key, shown) < 0))
         return -ENOMEM;
-    for (const char *at = shown; *at;) {
-        size_t i = 0;
-        while (i < LENGTH(escapes) && strncmp(at, escapes[i][0], strlen(escapes[i][0])) != 0)
-            i++;
-        if (i < LENGTH(escapes))
-            fputs(escapes[i][1], stream), at += strlen(escapes[i][0]);
-        else
-            fputc(*at++, stream);
-    }
-    return 0;
+    write_escaped(&graph->buffer, string_pool_text(&graph->texts, shown));
+    return graph->texts.failure;
 }
 
 static int lay_out(struct graph *graph)
@@ -97,66 +122,87 @@ static unsigned color_of(const struct call_tree *tree, uint32_t node)
     }
 }
 
-static int write_box(const struct graph *graph, const struct box *box, size_t bottom)
+static const struct figures *figures_of(struct graph *graph, const struct box *box)
 {
     const struct call_tree *tree = &graph->tree;
+    struct figures *figures = &graph->figures;
+    uint64_t total = tree->nodes.items[box->place.node].total;
+    if (figures->total == total && figures->x == box->x)
+        return figures;
+    double width = (double)total * graph->scale;
+    *figures = (struct figures){total, box->x};
+    snprintf(figures->before_y, sizeof figures->before_y,
+             " (%s, %.2f%%)</title><rect x=\"%.1f\" y=\"",
+             amount_with_unit(tree->profile, (double)total).text,
+             amount_percent((double)total, (double)tree->nodes.items[0].total), box->x);
+    snprintf(figures->after_y, sizeof figures->after_y,
+             "\" width=\"%.1f\" height=\"%d\" rx=\"2\" fill=\"#", width > 2 ? width - 0.5 : width,
+             ROW_HEIGHT - 1);
+    return figures;
+}
+
+static int write_box(struct graph *graph, const struct box *box, size_t bottom)
+{
+    const struct call_tree *tree = &graph->tree;
+    const struct figures *figures = figures_of(graph, box);
+    struct buffer *buffer = &graph->buffer;
     uint32_t node = box->place.node;
-    double total = (double)tree->nodes.items[node].total, width = total * graph->scale;
     size_t y = bottom - (size_t)box->place.depth * ROW_HEIGHT;
     struct label thread;
     const char *name = call_tree_name(tree, node);
     if (call_tree_is_thread(tree, node))
         thread = heading_thread(tree->profile, tree->nodes.items[node].function),
         name = thread.text;
-    fputs("<g><title>", graph->stream);
-    int result = write_text(graph->stream, name, MAX_TITLE_COLUMNS);
-    fprintf(graph->stream,
-            " (%s, %.2f%%)</title><rect x=\"%.1f\" y=\"%zu\" width=\"%.1f\" height=\"%d\" rx=\"2\" "
-            "fill=\"#%06x\"/>",
-            amount_with_unit(tree->profile, total).text,
-            amount_percent(total, (double)tree->nodes.items[0].total), box->x, y,
-            width > 2 ? width - 0.5 : width, ROW_HEIGHT - 1, color_of(tree, node));
-    size_t columns = (size_t)(width / GLYPH_WIDTH);
+    buffer_text(buffer, "<g><title>");
+    int result = write_text(graph, name, MAX_TITLE_COLUMNS);
+    buffer_text(buffer, figures->before_y);
+    buffer_number(buffer, y);
+    buffer_text(buffer, figures->after_y);
+    for (unsigned color = color_of(tree, node), shift = 24; shift; shift -= 4)
+        buffer_add(buffer, &"0123456789abcdef"[color >> (shift - 4) & 15], 1);
+    buffer_text(buffer, "\"/>");
+    size_t columns = (size_t)((double)figures->total * graph->scale / GLYPH_WIDTH);
     if (columns > MIN_LABEL_COLUMNS) {
-        fprintf(graph->stream, "<text x=\"%.1f\" y=\"%zu\">", box->x + 3, y + 12);
-        result = result ?: write_text(graph->stream, name, columns - 1);
-        fputs("</text>", graph->stream);
+        buffer_format(buffer, "<text x=\"%.1f\" y=\"%zu\">", box->x + 3, y + 12);
+        result = result ?: write_text(graph, name, columns - 1);
+        buffer_text(buffer, "</text>");
     }
-    fputs("</g>\n", graph->stream);
+    buffer_text(buffer, "</g>\n");
     return result;
 }
 
-static int write_graph(const struct graph *graph, char *heading)
+static int write_graph(struct graph *graph, char *heading)
 {
     char *lines[MAX_HEADING_LINES];
     size_t count = 0;
     while (heading && *heading && count < MAX_HEADING_LINES)
         lines[count++] = strsep(&heading, "\n");
     size_t bottom = (count + graph->depth + 1) * ROW_HEIGHT + MARGIN;
-    fprintf(graph->stream,
-            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<svg xmlns=\"http://www.w3.org/2000/svg\" "
-            "width=\"%d\" height=\"%zu\" viewBox=\"0 0 %d %zu\" font-family=\"monospace\" "
-            "font-size=\"11\" fill=\"#1d2127\" xml:space=\"preserve\">\n"
-            "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
-            WIDTH, bottom + MARGIN, WIDTH, bottom + MARGIN);
+    buffer_format(
+        &graph->buffer,
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<svg xmlns=\"http://www.w3.org/2000/svg\" "
+        "width=\"%d\" height=\"%zu\" viewBox=\"0 0 %d %zu\" font-family=\"monospace\" "
+        "font-size=\"11\" fill=\"#1d2127\" xml:space=\"preserve\">\n"
+        "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
+        WIDTH, bottom + MARGIN, WIDTH, bottom + MARGIN);
     int result = 0;
     for (size_t i = 0; !result && i < count; i++) {
-        fprintf(graph->stream, "<text x=\"%d\" y=\"%zu\"%s>", MARGIN, MARGIN + i * ROW_HEIGHT + 12,
-                i ? "" : " font-weight=\"bold\"");
-        result = write_text(graph->stream, lines[i], (size_t)((WIDTH - 2 * MARGIN) / GLYPH_WIDTH));
-        fputs("</text>\n", graph->stream);
+        buffer_format(&graph->buffer, "<text x=\"%d\" y=\"%zu\"%s>", MARGIN,
+                      MARGIN + i * ROW_HEIGHT + 12, i ? "" : " font-weight=\"bold\"");
+        result = write_text(graph, lines[i], (size_t)((WIDTH - 2 * MARGIN) / GLYPH_WIDTH));
+        buffer_text(&graph->buffer, "</text>\n");
     }
     ARRAY_EACH (box, &graph->boxes)
         result = result ?: write_box(graph, box, bottom);
-    fputs("</svg>\n", graph->stream);
-    return result;
+    buffer_text(&graph->buffer, "</svg>\n");
+    return buffer_flush(&graph->buffer) ?: result;
 }
 
 int svg_write(FILE *stream, const struct profile *profile, const struct format_options *options,
               struct error *error)
 {
     (void)error;
-    struct graph graph = {stream,
+    struct graph graph = {{stream},
                           .scale = (WIDTH - 2 * MARGIN) / (double)(profile_weight(profile) ?: 1)};
     AUTO_FREE char *heading = heading_text(profile);
     struct call_tree_options shape = {.by_thread = options->by_thread};
@@ -164,5 +210,7 @@ int svg_write(FILE *stream, const struct profile *profile, const struct format_o
                           : call_tree_init(&graph.tree, profile, shape) ?: lay_out(&graph) ?: write_graph(&graph, heading);
     call_tree_deinit(&graph.tree);
     ARRAY_FREE(&graph.boxes);
+    string_pool_deinit(&graph.texts);
+    map_deinit(&graph.shown);
     return result;
 }

@@ -1,7 +1,7 @@
 """The profiler's own CPU time and memory, from attach to named stacks.
 
-profd's is that of the daemon and of every profd and profctl command. The time that a profiler
-takes inside the target is in the benchmarks `handler` and `intrusion`.
+profd's is that of the daemon and of every profd and profctl command. The pause, which is the time
+that a profiler takes inside the target, is measured as in `intrusion`.
 """
 
 import os
@@ -11,6 +11,7 @@ import time
 from collections import namedtuple
 
 from bench import peers
+from bench.bench_intrusion import off_the_stopwatchs_cpu, start_perf, stolen_us_per_period
 from harness import procfs
 from harness.folded import Folded
 from harness.programs import PROGRAMS
@@ -80,6 +81,9 @@ def further_sample_us(short, long):
 
 def run(bench):
     seconds = SECONDS * bench.scale
+    with off_the_stopwatchs_cpu():
+        our_pause_us, perf_pause_us = (stolen_us_per_period(start, seconds / 3)
+                                       for start in (Sandbox.attach, start_perf))
     for name, program in PROGRAMS.items():
         ours, perf, gperftools = (cost_of(program, seconds) for cost_of in
                                   (cost_of_profd, cost_of_perf, cost_of_gperftools))
@@ -90,5 +94,8 @@ def run(bench):
         bench.ratio(label, ours.cpu_s, "gperftools' pprof", gperftools.cpu_s, "s")
         bench.ratio(f"{name}, CPU per further sample", further_sample_us(ours_short, ours),
                     "perf", further_sample_us(perf_short, perf), "µs", 1 / 8)
+        bench.ratio(f"{name}, all per sample, pause included",
+                    ours.cpu_s / ours.samples * 1e6 + our_pause_us,
+                    "perf", perf.cpu_s / perf.samples * 1e6 + perf_pause_us, "µs", 1 / 10)
         bench.ratio(f"{name}, peak resident memory", ours.peak_bytes / MIB,
                     "perf", perf.peak_bytes / MIB, "MiB", 1 / 2)

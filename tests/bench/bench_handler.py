@@ -37,7 +37,7 @@ def run(bench):
         gperftools, _ = time_handler(program, runs, peers.gperftools_env(TIMER),
                                      lambda _, process: peers.toggle_gperftools(process))
         mean, median = statistics.mean, statistics.median
-        bench.ratio(f"{name}, mean", mean(ours), "unw_backtrace", mean(libunwind), "µs", 1 / 4)
+        bench.ratio(f"{name}, mean", mean(ours), "unw_backtrace", mean(libunwind), "µs", 1 / 6)
         bench.ratio(f"{name}, median", median(ours), "unw_backtrace", median(libunwind), "µs")
         bench.ratio(f"{name}, mean", mean(ours), "gperftools", mean(gperftools), "µs")
         bench.figure(f"{name}, of the target's time", mean(ours) * peers.RATE_HZ / 1e4, "%")
