@@ -18,7 +18,6 @@ TEST_PACKAGES += fish
 TEST_PACKAGES += lintian
 TEST_PACKAGES += man-db
 TEST_PACKAGES += openssl
-TEST_PACKAGES += promtool|prometheus
 TEST_PACKAGES += python3-yaml
 TEST_PACKAGES += zsh
 TEST_PACKAGES += clang

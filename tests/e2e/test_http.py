@@ -16,6 +16,7 @@ import pytest
 from harness import procfs
 from harness.fleet import TOKEN, Fleet, basic
 from harness.pprof import Pprof, stacks_of
+from harness.sandbox import BUILD
 from harness.tolerance import assert_share, assert_sixty_thirty_ten
 
 AUTHORIZED = f"Authorization: Bearer {TOKEN}\r\n"
@@ -192,7 +193,8 @@ def test_metrics_pass_promtool_and_match_the_history(fleet):
         fleet.wait_for_metric("profd_push_spool_profiles", len(fleet.files("web")))
         fleet.get("/metrics", headers={})
         metrics = fleet.metrics()
-        fleet.sandbox.run("promtool", "check", "metrics", input=fleet.get("/metrics").body.decode())
+        fleet.sandbox.run("env", f"PATH={BUILD}/tools:{os.environ['PATH']}", "promtool", "check",
+                          "metrics", input=fleet.get("/metrics").body.decode())
     windows = fleet.window_times("web")
     profiled = sum(value for name, value in metrics.items()
                    if name.startswith('profd_profiled_cpu_seconds_total{service="web"'))
