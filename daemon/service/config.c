@@ -31,10 +31,11 @@ struct parser {
     struct error *error;
 };
 
+/* The message goes to the log, and the text may be a password in place of its file's name. */
 int config_parse_path(const char *text, void *field, struct error *error)
 {
     if (*text != '/')
-        return error_set(error, -EINVAL, "'%s' is not an absolute path", text);
+        return error_set(error, -EINVAL, "this is not an absolute path");
     return option_text(text, field, error);
 }
 

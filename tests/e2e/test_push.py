@@ -279,6 +279,7 @@ def test_a_reload_moves_the_backlog_to_the_new_url(fleet, server):
     ({"url": f"https://user:{PASSWORD.replace(' ', '')}@localhost"}, "credentials-file"),
     ({"url": "http://pyroscope.invalid", "credentials_file": True}, "in clear"),
     ({"url": "http://127.0.0.1.invalid", "credentials_file": True}, "in clear"),
+    ({"credentials_file": f"user:{PASSWORD}"}, "not an absolute path"),
     ({"credentials_file": "/etc/passwd"}, "open to every user"),
     ({"url": "https://localhost", "ca_file": "/no/such"}, "cannot read /no/such"),
     ({"labels": "a-b=1"}, "not a key"), ({"labels": "a=}"}, "without }"),

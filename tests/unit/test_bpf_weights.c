@@ -142,11 +142,27 @@ static void a_wait_with_an_unchanged_figure_is_not_weighed(void **state)
     assert_in_range(periods, 1, 2);
 }
 
+/* On a crowded machine the clock may miss a thread for many periods, which that window tells as
+ * unsampled. */
+static void no_sample_stands_for_an_earlier_window(void **state)
+{
+    (void)state;
+    uint64_t period_ns = 50 * NS_PER_MS;
+    struct weigher weigher = {period_ns, TICK_NS};
+    struct balance missed = {0}, exited = {0};
+    assert_int_equal(weigher_weigh(&weigher, &missed, period_ns, NS_PER_S), 1);
+    weigher_close(&weigher, &exited, 8 * period_ns);
+    weigher_forgive(&weigher, &missed, 9 * period_ns);
+    assert_int_equal(weigher_weigh(&weigher, &missed, 9 * period_ns, 9 * NS_PER_S), 1);
+    assert_int_equal(weigher_weigh(&weigher, &(struct balance){0}, TICK_NS, 9 * NS_PER_S), 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_wait_with_an_unchanged_figure_is_not_weighed),
         cmocka_unit_test(a_steady_thread_has_even_weights_also_above_the_tick),
+        cmocka_unit_test(no_sample_stands_for_an_earlier_window),
         cmocka_unit_test(stolen_time_is_not_counted),
         cmocka_unit_test(ticks_that_were_missed_go_to_the_next_sample),
         cmocka_unit_test(short_threads_add_up_and_keep_their_shares),
