@@ -129,7 +129,7 @@ static void check_yama(struct checkup *checkup, int scope)
 
 static void check_seccomp(struct checkup *checkup, const struct procfs_status *self)
 {
-    struct seccomp_verdict verdict = seccomp_try(self, getpid());
+    struct seccomp_verdict verdict = seccomp_try(CALLS_OF_AGENT, self, getpid());
     if (!self->seccomp)
         checkup_report(checkup, "seccomp", FINDING_OK, NULL, "profd runs under no filter");
     else if (seccomp_allows(verdict))

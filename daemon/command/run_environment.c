@@ -32,7 +32,7 @@ static int count_safe_filters(void)
     AUTO_CLOSE int self = procfs_open(getpid());
     struct procfs_status status;
     return procfs_status(self, &status) == 0 &&
-                   seccomp_allows(seccomp_try_markers(&status, getpid()))
+                   seccomp_allows(seccomp_try(CALLS_OF_MARKERS, &status, getpid()))
                ? filters_count(&status)
                : -1;
 }

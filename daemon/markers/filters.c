@@ -83,7 +83,8 @@ int filters_check(struct filters *filters, const struct process *process, struct
     if (!survey.strictest.seccomp)
         return trusted;
     if (!count || count != filters->judged_count) {
-        filters->verdict = seccomp_try_markers(&survey.strictest, process->context->owner.pid);
+        filters->verdict =
+            seccomp_try(CALLS_OF_MARKERS, &survey.strictest, process->context->owner.pid);
         if (!filters->verdict.known && count && seccomp_can_read()) {
             filters->first_ns = filters->first_ns ?: clock_now_ns();
             filters->asked_count = count;

@@ -34,7 +34,7 @@ static bool is_ours(const struct speaker *speaker, const struct profd_abi_proces
 
 static void note_filter(struct speaker *speaker, const char *which)
 {
-    const char *call = seccomp_forbidden_marker_call(speaker->filters.verdict);
+    const char *call = seccomp_forbidden_call(speaker->filters.verdict);
     profile_add_note(
         &speaker->context->journal.intake->store->profile,
         "The markers and labels of %s%s are missing: %s%s.", which, speaker->owner.command,

@@ -209,8 +209,10 @@ static bool serve(struct holder *holder, struct tracee *tracee)
     struct thread_stop stop;
     if (!stop_read(tracee->tid, &tracee->history, at_call, signal, &stop))
         return false;
-    stop.filters = holder->reads_filters ? seccomp_read(tracee->tid) : (struct seccomp_verdict){0};
-    stop.marker_filters = stop.filters.known ? seccomp_read_markers(tracee->tid) : stop.filters;
+    stop.filters = holder->reads_filters ? seccomp_read(CALLS_OF_AGENT, tracee->tid)
+                                         : (struct seccomp_verdict){0};
+    stop.marker_filters =
+        stop.filters.known ? seccomp_read(CALLS_OF_MARKERS, tracee->tid) : stop.filters;
     tracee->held = !signal && !tracee->reported && holder->socket >= 0;
     report(holder, tracee, tracee->held ? 0 : -EAGAIN, &stop);
     return !tracee->held && (signal ? detach(tracee, signal) : let_go(tracee));

@@ -26,7 +26,7 @@
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
 
 /* Every call that the agent and its stubs make. Arguments that vary are such as do nothing. */
-static const struct seccomp_call calls[] = {
+static const struct seccomp_call agent_calls[] = {
     {CALL(mmap),
      THIRD | FOURTH,
      {0, 0, PROT_READ | PROT_EXEC, ANONYMOUS | MAP_FIXED_NOREPLACE, -1}},
@@ -92,13 +92,13 @@ static const struct seccomp_call marker_calls[] = {
     {CALL(rt_sigprocmask)},
 };
 
-struct call_list {
+static const struct call_list {
     const struct seccomp_call *calls;
     size_t count;
+} lists[] = {
+    [CALLS_OF_AGENT] = {agent_calls, LENGTH(agent_calls)},
+    [CALLS_OF_MARKERS] = {marker_calls, LENGTH(marker_calls)},
 };
-
-static const struct call_list agent_list = {calls, LENGTH(calls)};
-static const struct call_list marker_list = {marker_calls, LENGTH(marker_calls)};
 
 static int status_of(pid_t pid, struct procfs_status *status)
 {
@@ -142,8 +142,9 @@ static bool has_filters_of(pid_t origin, pid_t pid, uint32_t filters)
 }
 
 /* The filters that a child of ours has may kill it, so it notes each call beforehand. */
-static struct seccomp_verdict try_calls(const struct call_list *list)
+static struct seccomp_verdict try_calls(enum seccomp_calls calls)
 {
+    const struct call_list *list = &lists[calls];
     volatile struct seccomp_verdict *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED)
@@ -167,13 +168,13 @@ static struct seccomp_verdict try_calls(const struct call_list *list)
     }
     if (child > 0)
         TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
-    struct seccomp_verdict verdict = {shared->known, shared->forbidden};
+    struct seccomp_verdict verdict = {shared->known, shared->forbidden, calls};
     munmap((void *)shared, sizeof *shared);
     return verdict;
 }
 
-static struct seccomp_verdict try_list(const struct call_list *list,
-                                       const struct procfs_status *thread, pid_t requester)
+struct seccomp_verdict seccomp_try(enum seccomp_calls calls, const struct procfs_status *thread,
+                                   pid_t requester)
 {
     uint32_t filters = thread->seccomp_filters;
     struct procfs_status own;
@@ -184,19 +185,9 @@ static struct seccomp_verdict try_list(const struct call_list *list,
     pid_t origin = filter_origin(thread->tgid, filters);
     if (!has_filters_of(origin, getpid(), filters) && !has_filters_of(origin, requester, filters))
         return (struct seccomp_verdict){0};
-    struct seccomp_verdict verdict = try_calls(list);
+    struct seccomp_verdict verdict = try_calls(calls);
     verdict.known &= !verdict.forbidden || own.seccomp_filters == filters;
     return verdict;
-}
-
-struct seccomp_verdict seccomp_try(const struct procfs_status *thread, pid_t requester)
-{
-    return try_list(&agent_list, thread, requester);
-}
-
-struct seccomp_verdict seccomp_try_markers(const struct procfs_status *thread, pid_t requester)
-{
-    return try_list(&marker_list, thread, requester);
 }
 
 bool seccomp_can_read(void)
@@ -204,8 +195,9 @@ bool seccomp_can_read(void)
     return prctl(PR_GET_SECCOMP) == SECCOMP_MODE_DISABLED && access_has_capability(CAP_SYS_ADMIN);
 }
 
-static struct seccomp_verdict read_list(const struct call_list *list, pid_t tid)
+struct seccomp_verdict seccomp_read(enum seccomp_calls calls, pid_t tid)
 {
+    const struct call_list *list = &lists[calls];
     struct sock_filter code[BPF_MAXINSNS];
     struct __ptrace_syscall_info call;
     for (long index = 0;; index++) {
@@ -216,26 +208,13 @@ static struct seccomp_verdict read_list(const struct call_list *list, pid_t tid)
             return (struct seccomp_verdict){0};
         for (size_t i = 0; i < list->count; i++)
             if (!seccomp_program_allows(code, (size_t)count, call.arch, &list->calls[i]))
-                return (struct seccomp_verdict){true, (uint8_t)(i + 1)};
+                return (struct seccomp_verdict){true, (uint8_t)(i + 1), calls};
     }
-}
-
-struct seccomp_verdict seccomp_read(pid_t tid)
-{
-    return read_list(&agent_list, tid);
-}
-
-struct seccomp_verdict seccomp_read_markers(pid_t tid)
-{
-    return read_list(&marker_list, tid);
-}
-
-const char *seccomp_forbidden_marker_call(struct seccomp_verdict verdict)
-{
-    return verdict.known && verdict.forbidden ? marker_calls[verdict.forbidden - 1].name : NULL;
 }
 
 const char *seccomp_forbidden_call(struct seccomp_verdict verdict)
 {
-    return verdict.known && verdict.forbidden ? calls[verdict.forbidden - 1].name : NULL;
+    return verdict.known && verdict.forbidden
+               ? lists[verdict.calls].calls[verdict.forbidden - 1].name
+               : NULL;
 }
