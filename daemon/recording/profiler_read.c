@@ -122,9 +122,8 @@ static int read_recording(struct profiler *profiler, uint32_t target, const char
                               .profile = profile,
                               .deadline_ns = clock_now_ns() + ROWS_PATIENCE_NS};
     int result = collector_submit(&profiler->collector, &reading.job);
-    struct naming_options naming = profiler->naming;
-    naming.reader = &reading.reader;
-    if (result == 0 && snapshot_names_apply(profile, &reading.images, &naming) < 0) {
+    if (result == 0 &&
+        snapshot_names_apply(profile, &reading.images, profiler->naming, &reading.reader) < 0) {
         profile_deinit(profile);
         result = error_system(error, -ENOMEM, "cannot name the recording's functions");
     }

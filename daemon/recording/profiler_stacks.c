@@ -52,9 +52,8 @@ int profiler_stacks(struct profiler *profiler, uint32_t target, struct profile *
     *profile = (struct profile){0};
     struct taking taking = {{take}, profiler, target, profile, error};
     int result = collector_submit(&profiler->collector, &taking.job);
-    struct naming_options naming = profiler->naming;
-    naming.reader = &taking.reader;
-    if (result == 0 && snapshot_names_apply(profile, &taking.images, &naming) < 0)
+    if (result == 0 &&
+        snapshot_names_apply(profile, &taking.images, profiler->naming, &taking.reader) < 0)
         result = error_system(error, -ENOMEM, "cannot name the stacks' functions");
     image_list_release(&taking.images);
     return result;

@@ -6,4 +6,4 @@
 
 /* `images` are those of the profile's modules. 0 or -ENOMEM. */
 int snapshot_names_apply(struct profile *profile, const image_list *images,
-                         const struct naming_options *options);
+                         struct naming_options options, const struct naming_reader *reader);
