@@ -31,7 +31,8 @@ const struct profile *top_model_profile(const struct top_model *model)
     return model->step_count ? &model->narrowed : &model->latest;
 }
 
-const char *top_model_selected(const struct top_model *model)
+/* The name at the cursor, or NULL if there are no rows. */
+static const char *top_model_selected(const struct top_model *model)
 {
     if (!model->rows.count)
         return NULL;

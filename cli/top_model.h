@@ -50,9 +50,6 @@ void top_model_deinit(struct top_model *model);
 
 const struct profile *top_model_profile(const struct top_model *model);
 
-/* The name at the cursor, or NULL if there are no rows. */
-const char *top_model_selected(const struct top_model *model);
-
 void top_model_move(struct top_model *model, long rows);
 
 /* To the next row that matches the search, the one at the cursor included if `or_here`. */

@@ -83,7 +83,8 @@ static bool read_augmentation(const Dwarf_CIE *entry, const struct cfi_section *
 static bool is_same(const struct cfi_shared *a, const struct cfi_shared *b)
 {
     return a->section == b->section && a->pointer_encoding == b->pointer_encoding &&
-a->return_column == b->return_column && a->has_augmentation_data == b->has_augmentation_data &&
+           a->return_column == b->return_column &&
+           a->has_augmentation_data == b->has_augmentation_data &&
            a->common.code_factor == b->common.code_factor &&
            a->common.data_factor == b->common.data_factor &&
            a->common.signal_frame == b->common.signal_frame &&
@@ -105,7 +106,8 @@ static uint32_t add_common(struct cfi *cfi, uint8_t section, const Dwarf_CIE *en
         shared.common.rules.registers[REGISTER_RETURN] =
             (struct cfi_rule){CFI_REGISTER, .base = entry->return_address_register};
     shared.return_column = entry->return_address_register;
-    if (entry->return_address_register >= REGISTER_COUNT || !read_augmentation(entry, &cfi->sections[section], &shared))
+    if (entry->return_address_register >= REGISTER_COUNT ||
+        !read_augmentation(entry, &cfi->sections[section], &shared))
         return MAX_COMMONS;
     for (size_t i = 0; i < cfi->commons.count; i++)
         if (is_same(&cfi->commons.items[i], &shared))
@@ -279,7 +281,8 @@ void cfi_deinit(struct cfi *cfi)
     ARRAY_FREE(&cfi->functions);
 }
 
-const struct cfi_function *cfi_find_from(const struct cfi *cfi, uint64_t address)
+/* The first function that ends after `address`, or NULL. */
+static const struct cfi_function *cfi_find_from(const struct cfi *cfi, uint64_t address)
 {
     size_t low = 0, high = cfi->functions.count;
     while (low < high) {

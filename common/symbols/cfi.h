@@ -34,8 +34,6 @@ int cfi_init(struct cfi *cfi, const struct elf_file *file, bool with_debug_frame
 void cfi_release(struct cfi *cfi);
 void cfi_deinit(struct cfi *cfi);
 
-/* The first function that ends after `address`, or NULL. */
-const struct cfi_function *cfi_find_from(const struct cfi *cfi, uint64_t address);
 /* The function that holds `address`, or NULL. */
 const struct cfi_function *cfi_find(const struct cfi *cfi, uint64_t address);
 

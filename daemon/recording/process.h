@@ -118,8 +118,6 @@ int process_read_stat(struct process *process);
 
 /* threads.c */
 struct thread *process_find_thread(const struct process *process, pid_t tid);
-/* Finds or adds a thread; NULL when memory is short. */
-struct thread *process_add_thread(struct process *process, pid_t tid);
 /* Charges a thread's time up to now, under its present `loss`. */
 void process_read_thread(struct process *process, struct thread *thread);
 /* Lists the threads and reads each. Returns whether one is new. */

@@ -27,7 +27,8 @@ static void read_name(struct process *process, const struct thread *thread)
     }
 }
 
-struct thread *process_add_thread(struct process *process, pid_t tid)
+/* Finds or adds a thread; NULL when memory is short. */
+static struct thread *process_add_thread(struct process *process, pid_t tid)
 {
     struct thread *thread = process_find_thread(process, tid);
     if (thread)
