@@ -1,9 +1,11 @@
 #include "daemon/service/settings.h"
 
+#include <ctype.h>
 #include <errno.h>
 
 #include "common/base/clock.h"
 #include "common/history/windows.h"
+#include "common/profile/moment.h"
 
 #define DEFAULT_WINDOW_NS (60 * NS_PER_S)
 #define MIN_WINDOW_NS (100 * NS_PER_MS)
@@ -20,12 +22,19 @@ struct service_settings {
     struct service_plan plan;
 };
 
-/* A bare number would be seconds, where days were most likely meant. */
+/* An age that is read as too short deletes the history. A bare number would be seconds, where days
+ * were most likely meant, and 3M is three months to systemd. */
 static int parse_age(const char *text, void *field, struct error *error)
 {
-    if (!text[strspn(text, "0123456789.")] || option_duration(text, field, NULL) < 0)
+    const char *unit = text + strspn(text, "0123456789. \t");
+    struct moment age;
+    if (tolower((unsigned char)unit[0]) == 'm' && !isalpha((unsigned char)unit[1]))
+        return error_set(error, -EINVAL,
+                         "'%s' could be minutes or months; write it like 30min or 90d", text);
+    if (!*unit || moment_parse(text, &age, NULL) < 0 || age.kind != MOMENT_BEFORE_END || !age.ns)
         return error_set(error, -EINVAL, "'%s' is not a time with its unit, such as 7d or 12h",
                          text);
+    *(uint64_t *)field = age.ns;
     return 0;
 }
 

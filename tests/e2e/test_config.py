@@ -26,7 +26,8 @@ def test_a_file_as_people_save_it_means_the_same(sandbox):
                     CLEAN.replace("\n", " \t\n\n    "), CLEAN.replace(" = ", "="),
                     CLEAN.replace("\n", "  # note\n; another\n"),
                     CLEAN.replace("[service", "[ Service ").replace("rate", "Rate"),
-                    CLEAN.replace("/opt/my db/run", '"/opt/my db/run"')):
+                    CLEAN.replace("/opt/my db/run", '"/opt/my db/run"'),
+                    *(f"{CLEAN}[history]\nmax-age = {age}" for age in ("2w", "30 days", "1h30m"))):
         result = check(sandbox, content)
         assert (result.returncode, result.stdout) == (0, LISTED), (content, result.stderr)
     assert not sandbox.socket.exists()
@@ -53,6 +54,10 @@ def test_a_bad_file_is_refused_with_its_line(sandbox):
             ("[service a]\nkernel = maybe", 2, "yes nor no"),
             ("[service a]\nexecutable = redis", 2, "absolute"),
             ("[history]\nmax-age = 7", 2, "with its unit"),
+            ("[history]\nmax-age = 3M", 2, "minutes or months"),
+            ("[history]\nmax-age = 6 m", 2, "minutes or months"),
+            ("[history]\nmax-age = 0d", 2, "with its unit"),
+            ("[history]\nmax-age = 59 min\nwindow = 1h", 1, "shorter than one window"),
             ("[history]\nmax-size = 500", 2, "give a unit"),
             ("[history]\nwindow = 2h", 2, "between"),
             ("[history]\n# " + "x" * 5000, 2, "at most 4096"),
