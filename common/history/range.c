@@ -218,7 +218,13 @@ int history_read(const struct history_range *range, open_windows *open, struct p
     AUTO(reading_deinit)
     struct reading reading = {range, .merger = {.consecutive = true, .keeps_live = true}};
     uint64_t most_held_ns = 0;
-    int result = windows_scan(&reading.windows, range->directory, range->service, false, error);
+    int result = 0;
+    if (range->listed) {
+        reading.windows = *range->listed;
+        *range->listed = (struct windows){0};
+    } else {
+        result = windows_scan(&reading.windows, range->directory, range->service, false, error);
+    }
     if (result == -ENOENT && open->count)
         result = 0;
     result = result ?: add_open_windows(&reading.windows, open) ?: choose_windows(&reading, error);

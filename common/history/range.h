@@ -13,6 +13,7 @@ struct history_range {
     uint64_t since_unix_ns; /* 0 for the start of the history */
     uint64_t until_unix_ns; /* UINT64_MAX for the present */
     uint64_t asked_unix_ns; /* the present, as it was before the open windows were taken */
+    struct windows *listed; /* used up in place of a scan of the directory; may be NULL */
 };
 
 /* The result covers just the range, as if it had been recorded alone, and its notes tell of gaps

@@ -16,6 +16,7 @@
 #define UNFINISHED ".window"
 #define COMPRESSION_LEVEL 5
 #define BLOCK_BYTES 512
+#define CHECKS_PER_SAVE 64
 
 struct held_window {
     struct window window;
@@ -28,6 +29,7 @@ struct archive {
     struct windows names;           /* only its strings are kept */
     ARRAY(struct held_window) held; /* first written first */
     uint64_t bytes, sequence;
+    uint64_t checked_sequence; /* when it last made sure that its files exist */
 };
 
 static int claim_directory(struct archive *archive, struct error *error)
@@ -187,12 +189,30 @@ static int discard(struct archive *archive, const struct window *window, struct 
     return 0;
 }
 
+/* The room that somebody has made by hand must not be made again, of other windows. */
+static void forget_removed(struct archive *archive)
+{
+    if ((archive->sequence - archive->checked_sequence) * CHECKS_PER_SAVE < archive->held.count)
+        return;
+    archive->checked_sequence = archive->sequence;
+    size_t kept = 0;
+    ARRAY_EACH (each, &archive->held) {
+        struct window_path path = window_path(&archive->names, &each->window);
+        if (faccessat(archive->directory, path.text, F_OK, 0) < 0 && errno == ENOENT)
+            archive->bytes -= each->window.bytes;
+        else
+            archive->held.items[kept++] = *each;
+    }
+    archive->held.count = kept;
+}
+
 int archive_prune(struct archive *archive, const struct history_settings *limits,
                   struct error *error)
 {
     int64_t oldest_ns = (int64_t)clock_read_ns(CLOCK_BOOTTIME) - (int64_t)limits->max_age_ns;
     int result = 0;
     size_t kept = 0;
+    forget_removed(archive);
     ARRAY_EACH (each, &archive->held) {
         bool last = each == archive->held.items + archive->held.count - 1;
         if (each->closed_ns < oldest_ns || (archive->bytes > limits->max_bytes && !last))
@@ -201,6 +221,17 @@ int archive_prune(struct archive *archive, const struct history_settings *limits
             archive->held.items[kept++] = *each;
     }
     archive->held.count = kept;
+    return result;
+}
+
+int archive_list(const struct archive *archive, const char *service, uint64_t since_unix_ns,
+                 struct windows *windows)
+{
+    int result = string_pool_copy(&windows->services, &archive->names.services);
+    ARRAY_EACH (each, &archive->held)
+        if (result == 0 && window_end_ns(&each->window) > since_unix_ns &&
+            (!service || !strcmp(service, window_service(windows, &each->window))))
+            result = ARRAY_PUSH(&windows->list, each->window);
     return result;
 }
 

@@ -25,4 +25,9 @@ int archive_save(struct archive *archive, const char *service, const struct prof
 int archive_prune(struct archive *archive, const struct history_settings *limits,
                   struct error *error);
 
+/* Fills an empty list with the windows that end after a time, of one service or of all for NULL.
+ * Unlike windows_scan(), it does not go to the disk. 0 or -ENOMEM. */
+int archive_list(const struct archive *archive, const char *service, uint64_t since_unix_ns,
+                 struct windows *windows);
+
 uint64_t archive_bytes(const struct archive *archive);

@@ -327,6 +327,18 @@ int keeper_open_windows(struct keeper *keeper, const char *service, open_windows
     return result;
 }
 
+/* A scraper comes every few seconds, and a scan of a week's files would cost more than sampling. */
+static int list_closed(struct keeper *keeper, const struct history_range *range,
+                       struct error *error)
+{
+    pthread_mutex_lock(&keeper->work);
+    int result = keeper->archive ? archive_list(keeper->archive, range->service,
+                                                range->since_unix_ns, range->listed)
+                                 : 0;
+    pthread_mutex_unlock(&keeper->work);
+    return result < 0 ? error_system(error, result, "cannot list the windows") : 0;
+}
+
 int keeper_read(struct keeper *keeper, const char *service, uint64_t since_unix_ns,
                 uint64_t until_unix_ns, struct profile *profile, struct error *error)
 {
@@ -337,10 +349,12 @@ int keeper_read(struct keeper *keeper, const char *service, uint64_t since_unix_
     ARRAY_EACH (each, &status.services)
         known |= service && !strcmp(service, each->name);
     ARRAY_FREE(&status.services);
-    struct history_range range = {status.directory, service, since_unix_ns, until_unix_ns,
-                                  clock_read_ns(CLOCK_REALTIME)};
+    AUTO(windows_deinit) struct windows closed = {0};
+    struct history_range range = {
+        status.directory, service, since_unix_ns, until_unix_ns, clock_read_ns(CLOCK_REALTIME),
+        &closed};
     AUTO(open_windows_deinit) open_windows open = {0};
     int result = keeper_open_windows(keeper, service, &open, error)
-                     ?: history_read(&range, &open, profile, NULL, error);
+                     ?: list_closed(keeper, &range, error) ?: history_read(&range, &open, profile, NULL, error);
     return result == -ENOENT && known ? -ENODATA : result;
 }

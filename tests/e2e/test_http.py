@@ -81,6 +81,15 @@ def test_go_tool_pprof_scrapes_across_windows(box):
     assert TOKEN not in fleet.log
 
 
+def test_a_scrape_does_not_walk_the_history(restricted):
+    """That would cost more with each day. A folder that cannot be listed shows whether it does."""
+    fleet = Fleet(restricted, window="100ms").add_http()
+    fleet.add_service("web")
+    fleet.start().wait_for_windows("web", 1)
+    (fleet.directory / "closed").mkdir(mode=0)
+    assert fleet.profile("profile?seconds=0.25").duration_ns == 250_000_000
+
+
 def test_overlapping_requests_get_their_own_time_and_leave_the_recording_alone(fleet):
     workload = fleet.sandbox.workload("shares")
     fleet.start().sandbox.attach(workload)

@@ -212,6 +212,25 @@ static void test_retention_goes_by_the_order_of_writing_when_the_clock_runs_back
     assert_int_equal(archive_bytes(fixture->archive), 0);
 }
 
+static void test_room_that_was_made_by_hand_costs_no_other_window(void **state)
+{
+    struct fixture *fixture = *state;
+    for (uint64_t i = 0; i < 6; i++)
+        save(fixture, make_window(fixture, i < 3 ? "old" : "noisy", 7, START_NS + i * WINDOW_NS));
+    struct history_settings limits = {.max_age_ns = 3600 * NS_PER_S,
+                                      .max_bytes = archive_bytes(fixture->archive)};
+    assert_false(archive_prune(fixture->archive, &limits, NULL));
+    char noisy[64];
+    snprintf(noisy, sizeof noisy, "%s/noisy", fixture->directory);
+    assert_false(nftw(noisy, remove_entry, 4, FTW_DEPTH | FTW_PHYS));
+    save(fixture, make_window(fixture, "old", 7, START_NS + 6 * WINDOW_NS));
+    assert_false(archive_prune(fixture->archive, &limits, NULL));
+    AUTO(windows_deinit) struct windows windows = {0};
+    assert_false(windows_scan(&windows, fixture->directory, NULL, true, NULL));
+    assert_int_equal(windows.list.count, 4);
+    assert_int_equal(archive_bytes(fixture->archive), 4 * windows.list.items[0].bytes);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -223,6 +242,7 @@ int main(void)
         TEST(test_so_it_does_when_its_end_closes_one_window_early),
         TEST(test_an_allocation_keeps_its_age_over_windows),
         TEST(test_retention_goes_by_the_order_of_writing_when_the_clock_runs_back),
+        TEST(test_room_that_was_made_by_hand_costs_no_other_window),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
