@@ -91,6 +91,25 @@ static int refuse_command(const struct program *program, const char *name, struc
     return error_set(error, COMMAND_MISUSE, "unknown command '%s'", name);
 }
 
+/* A stray number is mostly meant as a pid, and a stray file name as the output. */
+static int refuse_operand(const struct program *program, const struct command *command,
+                          const char *operand, struct error *error)
+{
+    pid_t pid;
+    const char *meant = strchr(operand, '.') ? "output" : "";
+    if (option_pid(operand, &pid, NULL) == 0)
+        meant = "pid";
+    const struct option_spec *specs[OPTIONS_MAX + 1];
+    options_list(command->options, specs);
+    for (int i = 0; specs[i]; i++)
+        if (strcmp(specs[i]->name, meant) == 0)
+            return error_set(error, COMMAND_MISUSE,
+                             "unexpected argument '%s'; is --%s missing before it?", operand,
+                             meant);
+    return error_set(error, COMMAND_MISUSE, "unexpected argument '%s'; usage: %s %s %s", operand,
+                     program->name, command->name, command->usage);
+}
+
 static int run_command(const struct program *program, const struct command *command, int argc,
                        char **argv, struct error *error)
 {
@@ -115,9 +134,7 @@ static int run_command(const struct program *program, const struct command *comm
         return error_set(error, COMMAND_MISUSE, "too few arguments; usage: %s %s %s", program->name,
                          command->name, command->usage);
     if (operands.count > command->max_operands)
-        return error_set(error, COMMAND_MISUSE, "unexpected argument '%s'; usage: %s %s %s",
-                         operands.items[command->max_operands], program->name, command->name,
-                         command->usage);
+        return refuse_operand(program, command, operands.items[command->max_operands], error);
     return command->run(settings, &operands, error);
 }
 

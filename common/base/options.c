@@ -201,6 +201,24 @@ static int index_find(const struct option_index *index, int code)
     return -1;
 }
 
+/* The option among these that takes a word which was mistaken for an option itself, or NULL. */
+static const char *option_for_value(const struct option_index *index, const char *word)
+{
+    static const struct {
+        const char *word, *option;
+    } values[] = {
+        {"wall", "mode"},    {"wall", "metric"},  {"bpf", "engine"}, {"tree", "view"},
+        {"flat", "view"},    {"callers", "view"}, {"lines", "view"}, {"timeline", "view"},
+        {"heap", "view"},    {"html", "format"},  {"svg", "format"}, {"folded", "format"},
+        {"pprof", "format"},
+    };
+    for (size_t i = 0; i < LENGTH(values); i++)
+        for (int j = 0; j < index->count && strcmp(word, values[i].word) == 0; j++)
+            if (strcmp(index->specs[j]->name, values[i].option) == 0)
+                return values[i].option;
+    return NULL;
+}
+
 static int refuse_option(const struct option_index *index, const char *argument,
                          struct error *error)
 {
@@ -212,7 +230,10 @@ static int refuse_option(const struct option_index *index, const char *argument,
     }
     if (optopt)
         return error_set(error, -EINVAL, "unknown option '-%c'", optopt);
-    const char *nearest = NULL;
+    const char *nearest = option_for_value(index, argument + 2);
+    if (nearest)
+        return error_set(error, -EINVAL, "unknown option '%s'; did you mean --%s %s?", argument,
+                         nearest, argument + 2);
     for (unsigned i = 0, best = 0; i < (unsigned)index->count; i++) {
         unsigned score = options_resemblance(argument + 2, index->specs[i]->name);
         if (score > best && index->specs[i]->help)

@@ -5,10 +5,39 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/text.h"
+#include "common/profile/metric.h"
+#include "common/view/relays.h"
 
 #define MAX_PATH_FRAMES 16
 #define ARROW " > "
-#define PATH_CUT "..." ARROW
+#define GAP "..."
+#define PATH_CUT GAP ARROW
+
+static bool is_standard(const struct call_tree *tree, uint32_t node)
+{
+    return node && relays_is_standard(call_tree_name(tree, node));
+}
+
+/* `[blocked in read]` says what its parent is. */
+static bool names_parent(const struct call_tree *tree, uint32_t node)
+{
+    const char *name = call_tree_name(tree, node), *opening = METRIC_BLOCKED " in ";
+    uint32_t parent = tree->nodes.items[node].parent;
+    if (!parent || strncmp(name, opening, strlen(opening)) != 0)
+        return false;
+    const char *caller = call_tree_name(tree, parent), *named = name + strlen(opening);
+    return strncmp(named, caller, strlen(caller)) == 0 && strcmp(named + strlen(caller), "]") == 0;
+}
+
+/* `<core::slice::Iter as core::iter::Iterator>::next` becomes `next`, and
+ * `std::vector::push_back` becomes `vector::push_back`. */
+static const char *unqualified(const char *name)
+{
+    const char *last = name, *before = name;
+    for (const char *at; (at = strstr(last, "::")); last = at + 2)
+        before = last;
+    return memchr(before, '>', (size_t)(last - before)) ? last : before;
+}
 
 void call_path_print(const struct screen *screen, const struct call_tree *tree, uint32_t node,
                      size_t columns)
@@ -21,8 +50,15 @@ void call_path_print(const struct screen *screen, const struct call_tree *tree, 
     size_t count = 0;
     for (; node && count < MAX_PATH_FRAMES; node = nodes[node].parent) {
         const char *name = call_tree_name(tree, node);
+        bool standard = is_standard(tree, node);
+        bool gap = count && standard && is_standard(tree, nodes[node].parent);
+        if (standard)
+            name = gap ? GAP : unqualified(name);
+        while (gap && is_standard(tree, nodes[nodes[node].parent].parent))
+            node = nodes[node].parent;
         uint32_t calls = 1;
-        for (; nodes[node].parent && nodes[nodes[node].parent].function == nodes[node].function;
+        for (; !gap && nodes[node].parent &&
+               nodes[nodes[node].parent].function == nodes[node].function;
              calls++)
             node = nodes[node].parent;
         if (calls > 1)
@@ -33,6 +69,8 @@ void call_path_print(const struct screen *screen, const struct call_tree *tree, 
             break;
         room -= width;
         names[count++] = name;
+        if (names_parent(tree, node))
+            node = nodes[node].parent;
     }
     fputs(node ? PATH_CUT : "", screen->stream);
     while (count--) {

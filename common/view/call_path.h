@@ -7,7 +7,8 @@
 #include "common/view/screen.h"
 
 /* As much of its inner end as fits in `columns`, and a line end. A function that calls itself is
- * written once, with a count. */
+ * written once, with a count. Of calls within a standard library, only the first and the
+ * innermost are written, without their namespaces. */
 void call_path_print(const struct screen *screen, const struct call_tree *tree, uint32_t node,
                      size_t columns);
 
