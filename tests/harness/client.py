@@ -1,37 +1,29 @@
 """The control protocol, for tests that need more speed or precision than profctl gives."""
 
-import socket
-
-import msgpack
-
 from harness import procfs
+from harness.wire import Wire
 
 
 class Client:
     """Raises ConnectionError once the daemon is gone."""
 
     def __init__(self, path):
-        self._socket = socket.socket(socket.AF_UNIX)
-        self._socket.settimeout(procfs.PATIENCE_S)
-        self._socket.connect(str(path))
-        self._replies = msgpack.Unpacker()
+        self._wire = Wire(path)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self._socket.close()
+        self._wire.socket.close()
 
     def send(self, command, **arguments):
-        self._socket.sendall(msgpack.packb({"command": command, **arguments}))
+        self._wire.send({"command": command, **arguments})
 
     def request(self, command, **arguments):
         self.send(command, **arguments)
-        while (reply := next(self._replies, None)) is None:
-            data = self._socket.recv(65536)
-            if not data:
-                raise ConnectionResetError("the daemon hung up")
-            self._replies.feed(data)
+        reply = self._wire.receive()
+        if reply is None:
+            raise ConnectionResetError("the daemon hung up")
         assert "error" not in reply, f"{command}: {reply}"
         return reply
 
