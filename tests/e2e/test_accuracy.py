@@ -5,23 +5,12 @@ import re
 import pytest
 
 from harness import procfs
-from harness.accounts import TOTAL_TOLERANCE, assert_adds_up, lost_ns, uses_bpf
+from harness.accounts import TOTAL_TOLERANCE, assert_adds_up, lost_ns, record_step, uses_bpf
 from harness.folded import UNSAMPLED
 from harness.tolerance import assert_share, assert_sixty_thirty_ten
 
 ROUNDS_PER_SECOND = 1100
 SLOWEST_TICK_HZ = 100
-
-
-def record_step(sandbox, workload, *options):
-    """Records one step of a workload that is idle otherwise. Returns the checked stacks."""
-    sandbox.profd("attach", workload.pid, *options)
-    start_s = procfs.cpu_seconds(workload.pid)
-    workload.step("done")
-    kernel_s = procfs.cpu_seconds(workload.pid) - start_s
-    sandbox.profctl("stop")
-    workload.finish()
-    return assert_adds_up(sandbox, workload.pid, kernel_s)
 
 
 def test_samples_give_the_shares_and_the_kernels_total(box):

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from harness import kernel_objects, procfs
-from harness.accounts import TOTAL_TOLERANCE, assert_adds_up, lost_ns, process_rows
+from harness.accounts import TOTAL_TOLERANCE, assert_adds_up, lost_ns, process_rows, record_step
 from harness.folded import TRUNCATED
 from harness.machine import MACHINE
 from harness.programs import PROGRAMS
@@ -19,18 +19,6 @@ from harness.whole_stacks import assert_nearly_all_whole
 
 BPF = ("--engine", "bpf")
 FAST = (*BPF, "--rate", 2000)
-
-
-def record_step(sandbox, workload, *options):
-    """Records one step of a workload. Returns the checked stacks."""
-    sandbox.profd("attach", workload.pid, *options)
-    start_s = procfs.cpu_seconds(workload.pid)
-    workload.step("done")
-    kernel_s = workload.measured.get("all_ns", 0) / 1e9
-    kernel_s = kernel_s or procfs.cpu_seconds(workload.pid) - start_s
-    sandbox.profctl("stop")
-    workload.finish()
-    return assert_adds_up(sandbox, workload.pid, kernel_s)
 
 
 @pytest.mark.parametrize("threads, rate_hz", [(1, 250), (4, 999), (1, 10000)])

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness import procfs
 from harness.folded import TRUNCATED, UNSAMPLED
 
 # How close a total must come to the kernel's figure.
@@ -50,3 +51,15 @@ def process_rows(snapshot):
     for process, kernel_ns in zip(threads["process"], threads["kernel_ns"]):
         rows[process]["kernel_ns"] += kernel_ns
     return rows
+
+
+def record_step(sandbox, workload, *options):
+    """Records one step of a workload. Returns the checked stacks."""
+    sandbox.profd("attach", workload.pid, *options)
+    start_s = procfs.cpu_seconds(workload.pid)
+    workload.step("done")
+    kernel_s = workload.measured.get("all_ns", 0) / 1e9
+    kernel_s = kernel_s or procfs.cpu_seconds(workload.pid) - start_s
+    sandbox.profctl("stop")
+    workload.finish()
+    return assert_adds_up(sandbox, workload.pid, kernel_s)
