@@ -8,6 +8,7 @@
 #include <stddef.h>
 #include <stdio.h>
 
+#define TEXT_BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define TEXT_UNLIMITED ((size_t)1 << 30)
 
 /* Whether it is UTF-8 without NUL. */

@@ -3,11 +3,11 @@
 #include <sys/param.h>
 
 #include "common/base/clock.h"
+#include "common/base/text.h"
 #include "common/format/folded.h"
 #include "common/format/readers.h"
 #include "common/profile/limits.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 #define MAX_COUNT_BYTES 64
 #define FRACTION_SCALE 1000000 /* the weight of a sample, once a count has had a fraction */
@@ -182,8 +182,8 @@ static int add_stack(struct reader *reader, struct text stack, uint64_t weight)
 
 static int read_line(struct reader *reader, struct text line)
 {
-    if (begins(line, BYTE_ORDER_MARK)) /* on any line, where files were joined */
-        line.start += strlen(BYTE_ORDER_MARK);
+    if (begins(line, TEXT_BYTE_ORDER_MARK)) /* on any line, where files were joined */
+        line.start += strlen(TEXT_BYTE_ORDER_MARK);
     line = trim(line);
     if (!length_of(line) || begins(line, "#") || begins(line, "//"))
         return 0;

@@ -13,7 +13,6 @@
 #define SUFFIX ".msgpack.gz"
 #define DATE_FORMAT "%Y%m%dT%H%M%S"
 #define MAX_SECONDS UINT64_C(6000000000) /* sums of such times still fit */
-#define BLOCK_BYTES 512
 
 int windows_default_directory(char path[PATH_MAX], struct error *error)
 {
@@ -77,7 +76,7 @@ static int scan_service(struct windows *windows, int directory, const char *serv
         if (!parse_name(windows, entry->d_name, &window) ||
             (sizes && fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0))
             continue;
-        window.bytes = (uint64_t)status.st_blocks * BLOCK_BYTES;
+        window.bytes = (uint64_t)status.st_blocks * S_BLKSIZE;
         if (ARRAY_PUSH(&windows->list, window) < 0)
             return -ENOMEM;
     }

@@ -15,7 +15,6 @@
 
 #define UNFINISHED ".window"
 #define COMPRESSION_LEVEL 5
-#define BLOCK_BYTES 512
 #define CHECKS_PER_SAVE 64
 
 struct held_window {
@@ -144,7 +143,7 @@ static int write_unfinished(const struct archive *archive, const struct profile 
     struct stat status;
     if (fsync(fd) < 0 || fstat(fd, &status) < 0)
         return -errno;
-    window->bytes = (uint64_t)status.st_blocks * BLOCK_BYTES;
+    window->bytes = (uint64_t)status.st_blocks * S_BLKSIZE;
     return 0;
 }
 

@@ -12,7 +12,6 @@
 #include "common/history/name.h"
 
 #define BLANKS " \t"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
     MAX_LINE_BYTES = 4096,
@@ -150,8 +149,8 @@ static int read_line(struct parser *parser, char *line, size_t room)
     if (carriage_return && carriage_return[strspn(carriage_return, "\r" BLANKS)])
         return error_set(parser->error, -EINVAL, "lines end with LF or CR LF, not with CR alone");
     const char *start = line;
-    if (parser->line == 1 && !strncmp(start, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
-        start += strlen(BYTE_ORDER_MARK);
+    if (parser->line == 1 && !strncmp(start, TEXT_BYTE_ORDER_MARK, strlen(TEXT_BYTE_ORDER_MARK)))
+        start += strlen(TEXT_BYTE_ORDER_MARK);
     while (isspace((unsigned char)*start))
         start++;
     return (*start == '[' ? begin_block(parser, start + 1) : 0) ?: 1;

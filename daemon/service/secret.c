@@ -6,15 +6,15 @@
 #include <sys/stat.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/text.h"
 
 #define BLANKS " \t\r\n"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static int trim(char *text, size_t length, const char *path, struct error *error)
 {
     const char *start = text, *end = text + length;
-    if (strncmp(start, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        start += strlen(BYTE_ORDER_MARK);
+    if (strncmp(start, TEXT_BYTE_ORDER_MARK, strlen(TEXT_BYTE_ORDER_MARK)) == 0)
+        start += strlen(TEXT_BYTE_ORDER_MARK);
     start += strspn(start, BLANKS);
     while (end > start && end[-1] && strchr(BLANKS, end[-1]))
         end--;
