@@ -46,3 +46,20 @@ void references_mark(const struct profile *profile, enum table_id target, uint32
         }
     }
 }
+
+void references_keep_marked(struct profile *profile, enum table_id target, uint32_t *marks)
+{
+    struct table_rows *rows = snapshot_rows(profile, &snapshot_tables[target]);
+    size_t row_bytes = snapshot_tables[target].row_bytes;
+    uint32_t *places = marks, kept = 0;
+    for (size_t i = 0; i < rows->count; i++) {
+        places[i] = marks[i] ? kept++ : PROFILE_NONE;
+        if (places[i] != PROFILE_NONE && places[i] != i)
+            memcpy(rows->items + places[i] * row_bytes, rows->items + i * row_bytes, row_bytes);
+    }
+    rows->count = kept;
+    if (target == TABLE_NODES)
+        ARRAY_EACH (node, &profile->nodes)
+            node->parent = node->parent == PROFILE_NONE ? PROFILE_NONE : places[node->parent];
+    references_move(profile, target, places);
+}

@@ -27,3 +27,7 @@ void references_move(struct profile *profile, enum table_id target, const uint32
 
 /* Sets the mark of each row of `target` that another table refers to. */
 void references_mark(const struct profile *profile, enum table_id target, uint32_t *marks);
+
+/* Drops the rows of `target` whose mark is 0, and goes on as references_move. The marks are used
+ * up. The parent of a marked node must be marked. */
+void references_keep_marked(struct profile *profile, enum table_id target, uint32_t *marks);

@@ -33,27 +33,21 @@ static struct tally *find(struct tallies *tallies, const char *service)
 
 int tallies_keep_only_heap(struct profile *profile)
 {
-    AUTO_FREE uint32_t *places = calloc(profile->nodes.count + 1, sizeof *places);
-    if (!places)
+    AUTO_FREE uint32_t *marks = calloc(profile->nodes.count + 1, sizeof *marks);
+    if (!marks)
         return -ENOMEM;
     for (enum table_id id = 0; id < TABLE_COUNT; id++)
         if (id != TABLE_MODULES && id != TABLE_FUNCTIONS && id != TABLE_FRAMES &&
             id != TABLE_NODES && id != TABLE_HEAP_SITES)
             snapshot_rows(profile, &snapshot_tables[id])->count = 0;
-    references_mark(profile, TABLE_NODES, places);
+    references_mark(profile, TABLE_NODES, marks);
     struct profile_node *nodes = profile->nodes.items;
     for (size_t i = profile->nodes.count; i-- > 0;)
-        if (places[i] && nodes[i].parent != PROFILE_NONE)
-            places[nodes[i].parent] = 1;
-    uint32_t count = 0;
-    for (size_t i = 0; i < profile->nodes.count; i++) {
-        uint32_t parent = nodes[i].parent == PROFILE_NONE ? PROFILE_NONE : places[nodes[i].parent];
-        places[i] = places[i] ? count++ : PROFILE_NONE;
-        if (places[i] != PROFILE_NONE)
-            nodes[places[i]] = (struct profile_node){parent, nodes[i].frame};
-    }
-    profile->nodes.count = count;
-    references_move(profile, TABLE_NODES, places);
+        if (marks[i] && nodes[i].parent != PROFILE_NONE)
+            marks[nodes[i].parent] = 1;
+    references_keep_marked(profile, TABLE_NODES, marks);
+    ARRAY_EACH (node, &profile->nodes)
+        *node = (struct profile_node){node->parent, node->frame};
     profile->recording.sample_count = profile->recording.children_ns = 0;
     return ARRAY_PUSH(&profile->processes, (struct profile_process){0})
                ?: ARRAY_PUSH(&profile->threads, (struct profile_thread){0});
