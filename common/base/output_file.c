@@ -11,6 +11,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
+#include "common/base/same_file.h"
 
 #define MAX_LINKS 40
 
@@ -84,8 +85,7 @@ static int open_replacement(struct output_file *file)
 static bool is_standard_output(const struct stat *status)
 {
     struct stat own;
-    return fstat(STDOUT_FILENO, &own) == 0 && own.st_dev == status->st_dev &&
-           own.st_ino == status->st_ino;
+    return fstat(STDOUT_FILENO, &own) == 0 && is_same_file(&own, status);
 }
 
 static int open_standard_output(void)

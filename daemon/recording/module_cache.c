@@ -11,6 +11,7 @@
 #include "common/base/array.h"
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
+#include "common/base/same_file.h"
 #include "common/symbols/safe_open.h"
 #include "daemon/recording/memory_image.h"
 #include "daemon/target/mapped_file.h"
@@ -87,7 +88,7 @@ void module_cache_destroy(struct module_cache *cache)
 static bool is_our_root(const struct stat *status)
 {
     struct stat ours;
-    return stat("/", &ours) == 0 && ours.st_dev == status->st_dev && ours.st_ino == status->st_ino;
+    return stat("/", &ours) == 0 && is_same_file(&ours, status);
 }
 
 /* The process's root directory, or -1 if that is ours. */

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/same_file.h"
 #include "daemon/target/procfs.h"
 
 #ifndef SO_PEERPIDFD
@@ -46,7 +47,7 @@ static int shares_namespace(int dir, const char *link)
         return errno == ENOENT; /* the kernel has only one */
     if (fstatat(dir, link, &other, 0) < 0)
         return -errno;
-    return own.st_dev == other.st_dev && own.st_ino == other.st_ino;
+    return is_same_file(&own, &other);
 }
 
 static int refuse_namespace(struct error *error)

@@ -8,6 +8,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
+#include "common/base/same_file.h"
 #include "common/base/write_all.h"
 #include "common/format/gzip.h"
 #include "common/profile/snapshot.h"
@@ -93,11 +94,6 @@ void archive_close(struct archive *archive)
     windows_deinit(&archive->names);
     ARRAY_FREE(&archive->held);
     free(archive);
-}
-
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
 bool archive_is_at(const struct archive *archive, const char *directory)

@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/same_file.h"
 #include "daemon/target/procfs.h"
 
 #define AS_ROOT "run profd as root (sudo)"
@@ -139,7 +140,7 @@ static int relate_namespace(int dir, uid_t uid)
     if (fd < 0 && errno == EACCES)
         return ACCESS_SAME_NAMESPACE; /* profd cannot trace it; the other facts may say why */
     for (int relation = ACCESS_SAME_NAMESPACE; fd >= 0 && fstat(fd, &other) == 0;) {
-        if (other.st_dev == own.st_dev && other.st_ino == own.st_ino)
+        if (is_same_file(&other, &own))
             return relation;
         uid_t owner = 0;
         bool owned = ioctl(fd, NS_GET_OWNER_UID, &owner) == 0 && owner == uid;
