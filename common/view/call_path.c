@@ -72,6 +72,7 @@ void call_path_print(const struct screen *screen, const struct call_tree *tree, 
         if (names_parent(tree, node))
             node = nodes[node].parent;
     }
+    count -= node && count > 1 && strcmp(names[count - 1], GAP) == 0; /* the cut says as much */
     fputs(node ? PATH_CUT : "", screen->stream);
     while (count--) {
         text_write_fitted(screen->stream, names[count], longest);
