@@ -41,7 +41,7 @@
 #define PROFD_ABI_VERSION 1
 #define PROFD_ABI_TAG 0x9fd /* in the low bits of the spare word */
 #define PROFD_ABI_TAG_MASK 0xfff
-/* An offer from birth: "FILTERS PID_NAMESPACE,PATH,LINK". */
+/* An offer from birth: "FILTERS:PID_NAMESPACE,PATH,LINK". */
 #define PROFD_ABI_VARIABLE "PROFD_MARKERS_1"
 #define PROFD_ABI_MEMFD "profd-markers"
 
@@ -147,7 +147,7 @@ struct profd_abi_thread {
     volatile uint8_t in_call;
     uint8_t labels_lost;
     uint64_t begun; /* a bit for each open interval, innermost lowest: profd was told of it */
-    uint64_t stack_low;
+    uint64_t self, stack_low; /* the first: its pthread_t */
     struct profd_abi_ring *ring;
     struct profd_abi_text name, labels[PROFD_ABI_LABELS];
 };
@@ -204,6 +204,8 @@ extern "C" {
 long profd_abi_syscall(long, ...) __asm__("syscall");
 int profd_abi_clock_gettime(int, struct timespec *) __asm__("clock_gettime");
 int profd_abi_thread_clock(pthread_t, int *) __asm__("pthread_getcpuclockid");
+int profd_abi_each_module(int (*)(const uint64_t *, size_t, void *),
+                          void *) __asm__("dl_iterate_phdr");
 size_t profd_abi_strnlen(const char *, size_t) __asm__("strnlen");
 
 /* One for each executable or library. */
@@ -467,6 +469,7 @@ PROFD_ABI_RARE struct profd_abi_thread *profd_abi_claim(struct profd_abi_process
         thread->index = i; /* a zeroed semaphore is a taken one, in glibc and musl */
     }
     thread->tid = profd_abi_tid();
+    thread->self = (uintptr_t)pthread_self();
     thread->session = 0;
     thread->loop = thread->label_depth = thread->label_count = thread->in_call = 0;
     thread->name.length = thread->stack_low = 0;
@@ -723,30 +726,40 @@ PROFD_ABI_RARE void profd_abi_inherit(struct profd_abi_process *process)
     const char *text = getauxval(AT_SECURE) ? NULL : getenv(PROFD_ABI_VARIABLE);
     const char *path = text ? strchr(text, ',') : NULL, *link = path ? strchr(++path, ',') : NULL;
     struct profd_abi_offer *offer = &process->offer;
-    char space[32] = "";
+    char space[32] = "", *rest; /* as in "pid:[4026531836]" */
     if (!link || (size_t)(link - path) >= sizeof offer->path || strlen(link) >= sizeof offer->link)
         return;
     memcpy(offer->path, path, (size_t)(link - path));
     memcpy(offer->link, link + 1, strlen(link));
-    offer->filters = (uint8_t)strtoul(text, NULL, 10);
+    offer->filters = (uint8_t)strtoul(text, &rest, 10);
     if (!profd_abi_filters_hold(offer, 1))
         return;
     /* The variable outlives profd. Had it been there, it would be seen in its own namespace. */
     if (!profd_abi_path_holds(offer) && errno != EACCES &&
         profd_abi_syscall(SYS_readlinkat, PROFD_ABI_AT_FDCWD, "/proc/self/ns/pid", space,
                           sizeof space - 1) > 0 &&
-        strstr(text, space))
+        strtoul(space + 5, NULL, 10) == strtoul(rest + 1, NULL, 10))
         return;
     process->gate = offer->serial = offer->children = 1;
     offer->since_ns = profd_abi_now();
 }
 
+/* The third word of a dl_phdr_info is the address of the module's program headers. */
+PROFD_ABI_RARE int profd_abi_is_program(const uint64_t *module, size_t bytes, void *unused)
+{
+    (void)bytes, (void)unused;
+    return module[2] == getauxval(AT_PHDR);
+}
+
 PROFD_ABI_RARE void profd_abi_start(uint64_t *spare_word)
 {
-    struct profd_abi_process *process = profd_abi_state_1 = profd_abi_create(spare_word);
+    struct profd_abi_process *process;
     struct profd_abi_thread *thread;
     int inherited;
-    if (!process)
+    /* After dlmopen, or dlopen in a static program, this module has a libc of its own, which does
+     * not list the program. Its pthread keys would be the program's over again. */
+    if (!profd_abi_each_module(profd_abi_is_program, NULL) ||
+        (profd_abi_state_1 = process = profd_abi_create(spare_word)) == NULL)
         return;
     profd_abi_inherit(process);
     inherited = process->gate;

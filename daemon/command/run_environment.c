@@ -3,6 +3,7 @@
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "common/base/cleanup.h"
 #include "daemon/markers/filters.h"
@@ -43,12 +44,11 @@ struct hall *run_environment_prepare(void)
     offer_collector();
     unsetenv(PROFD_ABI_VARIABLE); /* that of an outer `profd run` */
     int filters = count_safe_filters();
-    char space[32] = "";
-    if (filters < 0 || readlink("/proc/self/ns/pid", space, sizeof space - 1) < 0 ||
-        hall_create(&hall) < 0)
+    struct stat space;
+    if (filters < 0 || stat("/proc/self/ns/pid", &space) < 0 || hall_create(&hall) < 0)
         return NULL;
-    char offer[sizeof hall->offer + sizeof space];
-    snprintf(offer, sizeof offer, "%d %s,%s,%s", filters, space, hall->offer.path,
+    char offer[2 * sizeof hall->offer];
+    snprintf(offer, sizeof offer, "%d:%lu,%s,%s", filters, space.st_ino, hall->offer.path,
              hall->offer.link);
     setenv(PROFD_ABI_VARIABLE, offer, true);
     return hall;

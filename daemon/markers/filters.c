@@ -92,12 +92,19 @@ int filters_check(struct filters *filters, const struct process *process, struct
                 (clock_now_ns() - filters->first_ns < PATIENCE_NS ? FIT : IF_NEED_BE))
                 filters->asking =
                     tracer_request(tracer, process->pid, survey.tid, visit, filters) == 0;
-            filters->due_ns = 0;
+            filters->due_ns = filters->asking ? 0 : filters->due_ns;
             return -EAGAIN;
         }
         filters->judged_count = count;
     }
+    filters->first_ns = 0;
     return seccomp_allows(filters->verdict) ? filters_count(&survey.strictest) : -EPERM;
+}
+
+bool filters_are_overdue(const struct filters *filters)
+{
+    return filters->first_ns && !filters->asking &&
+           clock_now_ns() - filters->first_ns > 2 * PATIENCE_NS;
 }
 
 void filters_deinit(struct filters *filters, struct tracer *tracer)

@@ -24,4 +24,6 @@ static inline int filters_count(const struct procfs_status *thread)
  * see `verdict`. The first `trusted` of them have been checked before. */
 int filters_check(struct filters *filters, const struct process *process, struct tracer *tracer,
                   int trusted);
+/* Whether the check has long been waiting for a thread that a stop would not disturb. */
+bool filters_are_overdue(const struct filters *filters);
 void filters_deinit(struct filters *filters, struct tracer *tracer);

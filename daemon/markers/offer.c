@@ -32,14 +32,23 @@ static bool is_ours(const struct speaker *speaker, const struct profd_abi_proces
            !strncmp(state->offer.link, hall->offer.link, sizeof state->offer.link);
 }
 
-static void note_filter(struct speaker *speaker, const char *which)
+/* As filters_check, with a note if markers are lost for it. */
+static int check_filters(struct speaker *speaker, int trusted)
 {
-    const char *call = seccomp_forbidden_call(speaker->filters.verdict);
-    profile_add_note(
-        &speaker->context->journal.intake->store->profile,
-        "The markers and labels of %s%s are missing: %s%s.", which, speaker->owner.command,
-        call ? "its seccomp filter forbids " : "it has a seccomp filter, which only root can check",
-        call ?: "");
+    struct filters *filters = &speaker->filters;
+    int count = filters_check(filters, &speaker->image, speaker->context->tracer, trusted);
+    const char *call = count == -EPERM ? seccomp_forbidden_call(filters->verdict) : NULL;
+    if (count == -EPERM || (count < 0 && filters_are_overdue(filters)))
+        profile_add_note(&speaker->context->journal.intake->store->profile,
+                         "The markers and labels of %s%s are missing: %s%s.",
+                         speaker->channel.seat ? "new threads and children of " : "",
+                         speaker->owner.command,
+                         call              ? "its seccomp filter forbids "
+                         : count == -EPERM ? "it has a seccomp filter, which only root can check"
+                                           : "its seccomp filter cannot be checked until one of "
+                                             "its threads can safely be stopped",
+                         call ?: "");
+    return count;
 }
 
 /* Under a new filter, the header makes no system call unless that is found safe. Threads that have
@@ -49,14 +58,11 @@ static void watch_filters(struct speaker *speaker, const struct profd_abi_offer 
 {
     if (now_ns < speaker->filters.due_ns)
         return;
-    int count =
-        filters_check(&speaker->filters, &speaker->image, speaker->context->tracer, offer->filters);
+    int count = check_filters(speaker, offer->filters);
     if (count > offer->filters)
         process_poke_byte(&speaker->image, FIELD(speaker, offer.filters), MIN(count, UINT8_MAX));
     if (offer->hushed != (count < 0))
         process_poke_byte(&speaker->image, FIELD(speaker, offer.hushed), count < 0);
-    if (count == -EPERM)
-        note_filter(speaker, speaker->channel.seat ? "new threads and children of " : "");
 }
 
 bool offer_make(struct speaker *speaker, const struct profd_abi_process *state, uint64_t now_ns)
@@ -83,10 +89,9 @@ bool offer_make(struct speaker *speaker, const struct profd_abi_process *state, 
     int result = context->hall ? 0 : hall_create(&context->hall);
     if (result < 0)
         return refuse(speaker, "profd cannot share memory: ", strerror(-result));
-    int filters = filters_check(&speaker->filters, &speaker->image, context->tracer, 0);
+    bool resting = speaker->filters.first_ns && now_ns < speaker->filters.due_ns;
+    int filters = resting ? -EAGAIN : check_filters(speaker, 0);
     speaker->refused = filters == -EPERM;
-    if (speaker->refused)
-        note_filter(speaker, "");
     if (filters < 0)
         return false;
     if (speaker->found_late && !state->offer.serial)

@@ -7,12 +7,14 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 
 #define ROLL_CALL_NS_PER_THREAD (500 * NS_PER_US) /* keeps it to a thousandth of a core */
 enum {
+    PTHREAD_BYTES = 4096, /* at most */
     GLIMPSES_PER_READ = 8,
     GLIMPSE_AGE_SHARE = 8, /* the longer a stall lasts, the more rarely it is looked at */
 };
@@ -253,11 +255,18 @@ static bool read_record(const struct speaker *speaker, uint64_t chunk, uint32_t 
     return !vacant && thread->tid > 0;
 }
 
-/* A forked child also has the records of its parent's threads. */
-static bool is_own(const struct speaker *speaker, const struct track *track, pid_t inner_tid)
+/* A forked child also has the records of its parent's threads. That of the one which forked is now
+ * its first thread's, and is known by the robust futex list, which glibc keeps in a pthread. */
+static bool claim_record(const struct speaker *speaker, const struct track *track,
+                         struct profd_abi_thread *thread)
 {
-    pid_t tid = track->inner_tid == inner_tid ? track->tid : outer_tid(speaker, inner_tid);
-    return tgkill(speaker->owner.pid, tid, 0) == 0 || errno != ESRCH;
+    pid_t tid = track->inner_tid == thread->tid ? track->tid : outer_tid(speaker, thread->tid);
+    if (tgkill(speaker->owner.pid, tid, 0) == 0 || errno != ESRCH)
+        return true;
+    uint64_t list, bytes;
+    thread->tid = speaker->inner_pid;
+    return syscall(SYS_get_robust_list, speaker->owner.pid, &list, &bytes) == 0 &&
+           list - thread->self < PTHREAD_BYTES;
 }
 
 /* A thread tells of its name and labels at its next call, which may be long in coming. */
@@ -274,7 +283,7 @@ static void read_records(struct speaker *speaker, const struct profd_abi_process
         struct profd_abi_thread thread;
         if (!(track && track->heard ? track->labels_lost : all) ||
             !read_record(speaker, chunk, i, &thread) || !(track = track_at(speaker, i)) ||
-            !is_own(speaker, track, thread.tid))
+            !claim_record(speaker, track, &thread))
             continue;
         channel_grow(&speaker->channel);
         if (thread.in_call || has_unread(speaker, track))

@@ -100,7 +100,7 @@ def test_other_builds(sandbox, build):
 def test_labels_are_exact(engine):
     workload = engine.workload("annotated", "labels")
     engine.profd("attach", workload.pid, *engine.options)
-    workload.run_for(1.5)
+    workload.run_for(1)
     engine.profctl("stop")
     workload.finish()
     found = read(engine)
@@ -308,6 +308,26 @@ def test_a_service_lends_the_markers_to_a_user(bpf):
         return any(int(name.split()[1]) > int(lent.split()[1]) for name in names)
     history.wait_for_windows("app", 1)
     procfs.wait_until(is_back, "the service to have the markers again")
+
+
+def test_labels_and_names_outlast_a_window(sandbox):
+    history, program = History(sandbox), private_copy(sandbox, "annotated")
+    workload = sandbox.converse(program, "labels")
+    history.configure({"app": f"executable = {program}\nrate = 250"})
+    history.start()
+
+    def labelled_windows():
+        windows = [Annotations(window) for window in history.windows("app")]
+        return [found for found in windows
+                if any(found.labels(row["labels"]) == {"tenant": "early"}
+                       for row in found.rows("portions"))]
+    procfs.wait_until(lambda: len(labelled_windows()) >= 3, "windows with the label")
+    history.stop()
+    workload.finish()
+    assert all("named before" in found.snapshot["threads"]["name"] for found in labelled_windows())
+    stacks = sandbox.profctl("dump", "--history", history.directory, "--format", "folded",
+                             "--label", "tenant=early").stdout
+    assert "stay_labelled" in stacks and "serve_login" not in stacks
 
 
 def test_plugins_come_and_go(sandbox):

@@ -1,6 +1,7 @@
 """A program with profd.h comes to no harm, whether it is profiled or not."""
 
 import os
+import shlex
 
 import pytest
 
@@ -51,8 +52,23 @@ def test_a_later_filter_that_is_harmless(bpf):
     workload.finish()
 
 
+def test_a_filter_that_cannot_be_checked_yet(bpf):
+    workload = bpf.workload(PROGRAM, "sleep")
+    procfs.wait_until(lambda: "poll" in procfs.read(workload.pid, "wchan"), "it to sleep")
+    bpf.profd("attach", workload.pid, "--engine", "bpf")
+    procfs.wait_until(lambda: "filter cannot be checked until" in bpf.notes(), "the note")
+    workload.finish()
+
+
+def test_a_plugin_with_its_own_libc_leaves_the_programs_keys_alone(sandbox):
+    command = sandbox.program("annotated_host"), sandbox.program("libannotated.so")
+    sandbox.run(*command)
+    sandbox.profd("run", "--", *command)
+
+
 def test_a_program_that_starts_after_profd_has_gone(sandbox):
     offer = sandbox.profd("run", "--", "printenv", "PROFD_MARKERS_1").stdout.strip()
+    assert shlex.quote(offer) == offer, "scripts pass on the output of env"
     workload = sandbox.workload("annotated", "count", env={"PROFD_MARKERS_1": offer})
     assert sorted(os.listdir(f"/proc/{workload.pid}/fd")) == ["0", "1", "2"]
     workload.step("done")
@@ -60,13 +76,12 @@ def test_a_program_that_starts_after_profd_has_gone(sandbox):
     workload.finish()
 
 
-def test_a_child_has_only_its_own_threads(sandbox):
+def test_a_child_has_the_labels_of_the_thread_that_forked(sandbox):
     workload = sandbox.workload(PROGRAM, "fork")
     (child,) = procfs.children(workload.pid)
     sandbox.profd("attach", child)
     procfs.wait_for_cpu(child, 0.2)
     found = Annotations(sandbox.snapshot())
-    assert {(sample.thread["name"], sample.labels["role"]) for sample in found.samples()} == {
-        ("child", "server")}
-    assert "left behind" not in found.snapshot["threads"]["name"]
+    assert {sample.labels.get("role") for sample in found.samples()} == {"server"}
+    assert set(found.snapshot["threads"]["tid"]) <= {0, child}
     workload.finish()

@@ -29,13 +29,13 @@ FRAME static void call_and_leave(void)
 
 static void *stay_in_parent(void *named)
 {
-    profd_name_thread("left behind");
+    profd_label_push("role", "left behind");
     pthread_barrier_wait(named);
     pause();
     return NULL;
 }
 
-/* The child names itself, keeps its parent's label, and makes no call after that. */
+/* The child makes no call, but has the label of the thread that forked. */
 static void fork_beside_a_thread(void)
 {
     static pthread_barrier_t named;
@@ -45,7 +45,6 @@ static void fork_beside_a_thread(void)
     profd_label_push("role", "server");
     pid_t child = fork();
     if (child == 0) {
-        profd_name_thread("child");
         say("ready");
         spin_while_undisturbed();
         _exit(0);
@@ -67,6 +66,12 @@ int main(int argc, char **argv)
     }
     if (in_mode(argv, "fork")) {
         fork_beside_a_thread();
+        return succeed();
+    }
+    if (in_mode(argv, "sleep")) {
+        forbid(SYS_restart_syscall);
+        say("ready");
+        CHECK(poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 1000000) == 1);
         return succeed();
     }
     say("ready");
