@@ -258,7 +258,8 @@ static void commit(struct trace *trace)
             span_add(flow->rows, run.start, run.end, run.row);
             run = (struct span){node->address, .row = row};
         }
-        run.end = end;
+        /* A signal trampoline has the byte before it. */
+        run.end = end - (span_find(flow->settled, end - 1) != NULL);
     }
     span_add(flow->rows, run.start, run.end, run.row);
     span_add(flow->functions, trace->entry, own_end, (struct unwind_row){0});

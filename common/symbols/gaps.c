@@ -189,21 +189,21 @@ static void fill_holes(struct flow *flow, bool framed)
 }
 
 /* Looks for known code, unless the file is large and keeps frame pointers. Returns whether so. */
-static bool survey(struct flow *flow, const struct elf_dynamic *dynamic)
+static bool survey(struct flow *flow, const struct elf_dynamic *dynamic, span_list *rows)
 {
     const struct elf_file *file = flow->code.file;
     span_list holes = {0};
-    span_sort(flow->rows);
-    holes_find(flow->cfi, flow->rows, &holes);
+    span_sort(rows);
+    holes_find(flow->cfi, rows, &holes);
     bool framed =
         holes_bytes(&holes) >= MIN_FRAMED_BYTES && holes_keep_frame_pointers(&flow->code, &holes);
     bool may_hold_runtime = file->code_end - file->code_start <= SMALL_CODE_BYTES ||
                             !dynamic->needed.count || go_table_is_expected(file);
     if (may_hold_runtime)
-        add_known_code(&flow->code, flow->cfi, flow->rows);
+        add_known_code(&flow->code, flow->cfi, rows);
     ARRAY_EACH (hole, &holes)
         if (!may_hold_runtime && !framed)
-            match_patterns(&flow->code, hole->start, hole->end, flow->rows);
+            match_patterns(&flow->code, hole->start, hole->end, rows);
     ARRAY_FREE(&holes);
     return framed;
 }
@@ -232,7 +232,7 @@ void gaps_fill(struct cfi *cfi, const struct elf_dynamic *dynamic, span_list *ro
     const Elf64_Shdr *plt = elf_file_section(file, ".plt");
     if (!plt || !cfi_find(cfi, plt->sh_addr))
         plt_add_rows(file, rows);
-    bool framed = survey(&flow, dynamic) && !musl;
+    bool framed = survey(&flow, dynamic, rows) && !musl;
     if (!framed)
         add_v8_builtins(cfi, dynamic, rows);
     uint64_t first_call = has_entry ? add_entry(&flow.code, cfi, loader, rows, functions) : 0;

@@ -49,7 +49,7 @@ def test_every_toolchain_gives_the_same_stacks(sandbox, compiler, flags):
     program = compile_workload(sandbox, "library_calls", *flags.split(), compiler=compiler)
     workload = sandbox.converse(program, "thread")
     # Until the rows are built a stack is copied, and this one is larger than a copy may be.
-    sandbox.attach(workload)
+    sandbox.attach(workload, "--engine", "signal")
     sandbox.wait_for_samples(workload.pid, 25)
     settled_ns = sandbox.ledger(workload.pid)["duration_ns"]
     sandbox.wait_for_samples(workload.pid, 150)
@@ -66,7 +66,7 @@ def test_every_toolchain_gives_the_same_stacks(sandbox, compiler, flags):
 @pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
 def test_callers_are_right_in(sandbox, compiler, place, callers):
     program = compile_workload(sandbox, "odd_places", compiler=compiler)
-    stacks = sandbox.profile(sandbox.converse(program, place), BRIEFLY_S)
+    stacks = sandbox.profile(sandbox.converse(program, place), BRIEFLY_S, "--engine", "signal")
     assert stacks.through(TRUNCATED) == 0 and stacks.through(*callers) > 0.7 * stacks.sampled > 0
 
 
