@@ -82,6 +82,12 @@ static int read_file(const struct source *source, const char *path, struct profi
 {
     struct error warning = {""};
     int result = import_file(profile, path, source->import, &warning, error);
+    pid_t pid;
+    if (result == -ENOENT && option_pid(path, &pid, NULL) == 0)
+        return error_set(
+            error, result,
+            "there is no file %d; for that process, run `profd attach %d`, and name it with --pid",
+            pid, pid);
     if (result < 0)
         return result;
     if (*warning.message)

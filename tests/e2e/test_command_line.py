@@ -58,6 +58,10 @@ def test_misuse_is_named_and_has_no_effect(sandbox, line, phrase):
     assert not list(sandbox.directory.iterdir())
 
 
+def test_a_pid_in_place_of_a_file_leads_to_attach(sandbox):
+    assert_refused(sandbox.profctl("report", "1234", check=False), "`profd attach 1234`")
+
+
 def test_what_the_user_typed_stays_text(sandbox):
     result = sandbox.profctl("\x1b[2J\nx\udcff", check=False)
     assert_refused(result, "'?[2J?x?'", status=2)
