@@ -48,7 +48,7 @@ static int attach(struct kept *kept, pid_t pid, struct error *error)
                                      .kept = true};
     if (!pid)
         request.scope = kept->plan.scope;
-    if (kept->instances.count == MAX_INSTANCES)
+    if (count_sampled(kept) == MAX_INSTANCES)
         return error_set(error, -ENOSPC,
                          "more than %d processes run it, and the rest are left out; "
                          "name their unit or cgroup",
@@ -149,7 +149,8 @@ bool kept_notice_exits(struct kept *kept)
     ARRAY_EACH (instance, &kept->instances)
         if (!instance->ended && !profiler_is_sampling(kept->profiler, instance->target))
             end_instance(kept, instance);
-    return kept->instances.count && !count_sampled(kept);
+    uint32_t sampled = count_sampled(kept), ended = kept->instances.count - sampled;
+    return ended && (!sampled || ended >= MAX_INSTANCES);
 }
 
 static void forget(struct kept *kept, const struct instance *instance)

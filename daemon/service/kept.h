@@ -28,7 +28,7 @@ struct kept {
 /* Attaches what has appeared, if a look is due. */
 void kept_look(struct kept *kept);
 
-/* Returns whether there were targets, and all have now ended. */
+/* Returns whether the window should close: all its targets have ended, or too many to hold. */
 bool kept_notice_exits(struct kept *kept);
 
 /* The open window of all its targets. With `closes`, the next one begins, and targets that have

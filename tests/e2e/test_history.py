@@ -141,6 +141,21 @@ def test_a_program_is_followed_as_it_appears_restarts_and_is_upgraded(box):
     bystander.finish()
 
 
+def test_processes_that_have_ended_leave_room_for_others(restricted):
+    """In one long window, beside one that stays."""
+    history, stays = keep(restricted, "shares", 1, 1, window="1h")
+    program, pids = restricted.directory / "bin/shares", {stays.pid}
+    for _ in range(2):
+        workers = [restricted.converse(program, 1, 1) for _ in range(33)]
+        history.wait_for_pids("app", stays.pid, *(worker.pid for worker in workers))
+        for worker in workers:
+            pids.add(worker.pid)
+            worker.finish()
+    procfs.wait_until(lambda: history.files("app"), "their window to be closed")
+    assert set(restricted.snapshot("--since", "+0")["processes"]["pid"]) == pids
+    assert "left out" not in history.log
+
+
 @pytest.fixture(scope="module")
 def recorded():
     """Two runs of a daemon, with a gap between them. The second goes on, in a long window."""
