@@ -19,7 +19,6 @@ static int tear_down(void)
     if (!heap_state.control)
         return 0;
     heap_forget_blocks();
-    SYSCALL(madvise, heap_state.blocks, BLOCKS_BYTES, MADV_DONTNEED);
     if (heap_state.shared)
         SYSCALL(munmap, heap_state.shared, HEAP_SHARED_BYTES);
     SYSCALL(munmap, heap_state.control, heap_state.view_bytes);
@@ -91,6 +90,15 @@ static int patch(const struct agent_call *call)
     return 0;
 }
 
+/* Not a part of tear_down, which also runs under filters that were not asked about this call. */
+static int retire(void)
+{
+    int result = tear_down();
+    if (result == 0 && heap_state.blocks)
+        SYSCALL(madvise, heap_state.blocks, BLOCKS_BYTES, MADV_DONTNEED);
+    return result;
+}
+
 int heap_call(const struct agent_call *call, struct agent_reply *reply)
 {
     if (atomic_exchange(&heap_state.changing, true))
@@ -98,7 +106,7 @@ int heap_call(const struct agent_call *call, struct agent_reply *reply)
     int result = call->operation == AGENT_HEAP_SETUP                 ? set_up(call, reply)
                  : call->operation == AGENT_HEAP_PATCH               ? patch(call)
                  : is_owned() && heap_state.session != call->session ? 0
-                                                                     : tear_down();
+                                                                     : retire();
     heap_state.changing = false;
     signals_discard_ticks();
     return result;

@@ -211,6 +211,8 @@ static bool serve(struct holder *holder, struct tracee *tracee)
         return false;
     stop.filters = holder->reads_filters ? seccomp_read(CALLS_OF_AGENT, tracee->tid)
                                          : (struct seccomp_verdict){0};
+    stop.hook_filters =
+        stop.filters.known ? seccomp_read(CALLS_OF_HOOKS, tracee->tid) : stop.filters;
     stop.marker_filters =
         stop.filters.known ? seccomp_read(CALLS_OF_MARKERS, tracee->tid) : stop.filters;
     tracee->held = !signal && !tracee->reported && holder->socket >= 0;

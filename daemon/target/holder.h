@@ -25,7 +25,7 @@ struct thread_stop {
     uint64_t mask; /* in ppoll, sigsuspend and their kind, the one that the call will put back */
     uint64_t rseq_area;
     bool dispatches; /* the kernel turns its system calls into SIGSYS */
-    struct seccomp_verdict filters, marker_filters;
+    struct seccomp_verdict filters, hook_filters, marker_filters;
 };
 
 enum holder_verb {

@@ -36,15 +36,12 @@ static const struct seccomp_call agent_calls[] = {
     {CALL(mmap), THIRD | FOURTH, {0, 0, PROT_READ, MAP_SHARED, -1}},
     {CALL(mprotect), THIRD, {0, 0, PROT_READ | PROT_WRITE}},
     {CALL(mprotect), THIRD, {0, 0, PROT_NONE}},
-    {CALL(mprotect), THIRD, {0, 0, PROT_READ}},
     {CALL(mremap), FOURTH, {1, 0, 0, MREMAP_MAYMOVE}},
     {CALL(munmap)},
     {CALL(munlock)},
     {CALL(madvise), THIRD, {0, 0, MADV_WIPEONFORK}},
     {CALL(madvise), THIRD, {0, 0, MADV_DONTFORK}},
     {CALL(madvise), THIRD, {0, 0, MADV_DONTDUMP}},
-    {CALL(madvise), THIRD, {0, 0, MADV_DONTNEED}},
-    {CALL(futex), 0, {1, FUTEX_WAKE_OP_PRIVATE}},
     {CALL(process_vm_readv), .may_fail = true},
     {CALL(memfd_create)},
     {CALL(newfstatat), 0, {-1}},
@@ -65,7 +62,12 @@ static const struct seccomp_call agent_calls[] = {
     {CALL(timer_settime), 0, {-1}},
     {CALL(timer_delete), 0, {-1}},
     {CALL(restart_syscall)},
+    /* The last HOOK_CALLS are made only for the heap hooks. */
+    {CALL(mprotect), THIRD, {0, 0, PROT_READ}},
+    {CALL(madvise), THIRD, {0, 0, MADV_DONTNEED}},
+    {CALL(futex), 0, {1, FUTEX_WAKE_OP_PRIVATE}},
 };
+#define HOOK_CALLS 3
 
 /* Every call that profd.h makes because profd has attached. */
 static const struct seccomp_call marker_calls[] = {
@@ -96,7 +98,8 @@ static const struct call_list {
     const struct seccomp_call *calls;
     size_t count;
 } lists[] = {
-    [CALLS_OF_AGENT] = {agent_calls, LENGTH(agent_calls)},
+    [CALLS_OF_AGENT] = {agent_calls, LENGTH(agent_calls) - HOOK_CALLS},
+    [CALLS_OF_HOOKS] = {agent_calls, LENGTH(agent_calls)},
     [CALLS_OF_MARKERS] = {marker_calls, LENGTH(marker_calls)},
 };
 

@@ -7,6 +7,7 @@
 
 enum seccomp_calls {
     CALLS_OF_AGENT,
+    CALLS_OF_HOOKS,  /* the agent's, and those of its heap hooks */
     CALLS_OF_MARKERS /* profd.h needs no agent */
 };
 

@@ -33,6 +33,13 @@ def test_root_uses_signals_under_a_filter_that_allows_them(privileged):
     assert stacks.through("work") >= 0.8 * stacks.total
 
 
+def test_calls_of_the_heap_hooks_are_asked_for_only_with_heap(privileged):
+    workload = privileged.workload("filtered", "no_futex")
+    result = privileged.profd("attach", workload.pid, "--engine", "signal", "--heap", check=False)
+    assert result.returncode == 1 and "forbids the agent's futex" in result.stderr
+    assert privileged.profile(workload, 0.3, "--engine", "signal").through("work") > 0
+
+
 def filter_after_attach(sandbox):
     workload = sandbox.workload("filtered", "late")
     sandbox.attach(workload)

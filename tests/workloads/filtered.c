@@ -1,4 +1,4 @@
-/* Usage: filtered strict|hardened|service|late
+/* Usage: filtered strict|hardened|service|late|no_futex
  * Works under seccomp. A strict filter kills on any call that this program does not make; `late`
  * installs that at the step. A hardened one is what systemd makes of MemoryDenyWriteExecute and a
  * SystemCallFilter; that of a service leaves the agent its calls. */
@@ -59,6 +59,8 @@ int main(int argc, char **argv)
         allow_only_own_calls();
     if (in_mode(argv, "hardened") || in_mode(argv, "service"))
         harden(in_mode(argv, "service"));
+    if (in_mode(argv, "no_futex"))
+        install_filter((int[]){SYS_futex}, 1, SECCOMP_RET_KILL_PROCESS, SECCOMP_RET_ALLOW);
     say("ready");
     for (work(); await_step(); work()) {
         allow_only_own_calls();

@@ -16,7 +16,7 @@ enum {
 static bool check_filters(struct link *link, const struct procfs_status *status, bool may_read)
 {
     if (!seccomp_forbidden_call(link->filters))
-        link->filters = seccomp_try(CALLS_OF_AGENT, status, link->process->context->owner.pid);
+        link->filters = seccomp_try(link->needs, status, link->process->context->owner.pid);
     if (seccomp_allows(link->filters))
         link->safe_filters = status->seccomp_filters;
     return link->filters.known ? seccomp_allows(link->filters)

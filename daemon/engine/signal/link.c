@@ -163,8 +163,8 @@ static int launch(struct link_call *call, const struct thread_stop *stop)
     if (read_status(call, &status) < 0 || !process_image_stands(link->process))
         return -EAGAIN;
     if (stop->filters.known) {
-        link->filters = stop->filters;
-        if (!seccomp_allows(stop->filters))
+        link->filters = link->needs == CALLS_OF_HOOKS ? stop->hook_filters : stop->filters;
+        if (!seccomp_allows(link->filters))
             return -EKEYREJECTED;
         link->safe_filters = MAX(link->safe_filters, status.seccomp_filters);
     }

@@ -41,6 +41,7 @@ struct link {
     struct process *process;
     struct tracer *tracer;
     struct placement placement;
+    enum seccomp_calls needs;       /* what a filter must allow */
     uint32_t safe_filters;          /* a thread may have this many seccomp filters */
     struct seccomp_verdict filters; /* the latest that is known */
     bool is_go;                     /* its handlers all have stacks of their own */
