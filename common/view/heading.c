@@ -116,7 +116,7 @@ int heading_print_accounts(const struct screen *screen, const struct profile *pr
             amount_weight(profile, (double)(profile_weight(profile) + recording->hidden_ns)).text);
     if (recording->heap_doubtful_bytes)
         screen_field(screen, "Warning",
-                     "Frees were lost, so up to %s of the live heap may have been freed.",
+                     "Frees can be lost here, so up to %s of the live heap may have been freed.",
                      amount_bytes((double)recording->heap_doubtful_bytes).text);
     if (recording->selection) {
         double shown = (double)profile_weight(profile), all = shown + (double)recording->hidden_ns;

@@ -88,7 +88,7 @@ static bool take_allocation(struct drain *drain, const struct heap_event *event,
                                                      intake_time(context->intake, sample.time_ns),
                                                      event->size_bytes, event->interval_bytes))
         return false;
-    if (hooks->misses_frees)
+    if (hooks->misses_frees || hooks->strays.verdict == STRAYS_FOUND)
         context->tally.blocks.items[context->tally.blocks.count - 1].doubtful = true;
     context->widest_interval_bytes = MAX(context->widest_interval_bytes, event->interval_bytes);
     intake_add(context->intake, process, thread ?: &unseen, &sample);

@@ -20,6 +20,7 @@ struct heap {
     struct roster *roster; /* NULL once it has gone */
     uint64_t asked_interval_bytes;
     bool from_birth, stopping, has_sampled;
+    bool dropped_may_have_strays; /* a process that has gone, whose blocks stay live */
     pid_t target;
     uint32_t last_owner;
     size_t roomy_blocks; /* how many were live when there last was room */
@@ -100,6 +101,11 @@ static void take_news(struct heap *heap, struct hooks *hooks)
     }
 }
 
+static bool may_have_strays(const struct hooks *hooks)
+{
+    return hooks && (hooks->strays.on_stack || (hooks->strays.listed && !hooks->strays.verdict));
+}
+
 static void drop_hooks(struct heap *heap, struct process *process)
 {
     struct hooks *hooks = TAKE(process->heap_state);
@@ -116,6 +122,7 @@ static void drop_hooks(struct heap *heap, struct process *process)
         else
             tally_free_all(tally, hooks->owner, intake_time(heap->hooks.intake, clock_now_ns()));
     }
+    heap->dropped_may_have_strays |= may_have_strays(hooks);
     hooks_destroy(hooks);
 }
 
@@ -169,10 +176,8 @@ void heap_settle(struct heap *heap)
         return;
     ARRAY_EACH (each, &heap->roster->processes) {
         struct hooks *hooks = (*each)->heap_state;
-        if (hooks && hooks->phase == HOOKS_SAMPLING) {
-            events_reconcile(hooks);
-            audit_blocks(hooks);
-        }
+        if (hooks && hooks->phase == HOOKS_SAMPLING)
+            hooks_settle(hooks);
     }
 }
 
@@ -216,7 +221,7 @@ void heap_cut(struct heap *heap, struct cut *cut)
     struct hooks_context *context = &heap->hooks;
     tally_cut(&context->tally, cut);
     context->widest_interval_bytes = context->lost_count = context->lost_bytes = 0;
-    context->damaged = false;
+    context->damaged = heap->dropped_may_have_strays = false;
 }
 
 bool heap_is_starting(const struct heap *heap)
@@ -250,6 +255,14 @@ size_t heap_bytes(const struct heap *heap)
     return heap ? sizeof *heap + tally_bytes(&heap->hooks.tally) : 0;
 }
 
+static bool any_may_have_strays(const struct heap *heap)
+{
+    for (size_t i = 0; heap->roster && i < heap->roster->processes.count; i++)
+        if (may_have_strays(heap->roster->processes.items[i]->heap_state))
+            return true;
+    return heap->dropped_may_have_strays;
+}
+
 static int explain(const struct heap *heap, struct profile *copy)
 {
     const struct hooks_context *hooks = &heap->hooks;
@@ -278,6 +291,12 @@ static int explain(const struct heap *heap, struct profile *copy)
         result |= profile_add_note(
             copy, "The program can free memory past the hooks, as through a pointer to free that "
                   "it saved before they went in. `profd run --heap` is there before it can.");
+    else if (any_may_have_strays(heap))
+        result |= profile_add_note(
+            copy,
+            "A pointer to free from before the hooks went in may lie on a stack, or in memory "
+            "that is not searched yet. What is freed through one goes past the hooks, and "
+            "may show as live.");
     return result ? -ENOMEM : 0;
 }
 

@@ -14,6 +14,9 @@
 #define FIRST_SURVEY_PAUSE_NS (100 * NS_PER_MS)
 #define LONGEST_SURVEY_PAUSE_NS (5 * NS_PER_S)
 #define ROWS_PATIENCE_NS (50 * NS_PER_MS)
+#define SEARCH_SLICE_NS (2 * NS_PER_MS)
+#define SETTLING_SEARCH_NS (20 * NS_PER_MS)
+#define SEARCH_PAUSE_NS (10 * NS_PER_MS)
 #define ENDING_PATIENCE_NS (2 * NS_PER_S)
 enum {
     QUICK_TRIES = 40,
@@ -26,7 +29,8 @@ struct hooks *hooks_create(struct hooks_context *context, struct process *proces
 {
     struct hooks *hooks = calloc(1, sizeof *hooks);
     if (hooks)
-        *hooks = (struct hooks){context, process, owner, .link = {process, context->tracer}};
+        *hooks = (struct hooks){context, process, owner,
+                                .link = {process, context->tracer, .needs = CALLS_OF_HOOKS}};
     return hooks;
 }
 
@@ -44,9 +48,29 @@ void hooks_destroy(struct hooks *hooks)
     end(hooks);
     allocator_deinit(&hooks->allocator);
     ARRAY_FREE(&hooks->replacements.list);
+    strays_deinit(&hooks->strays);
     ARRAY_FREE(&hooks->early_frees);
     map_deinit(&hooks->threads);
     free(hooks);
+}
+
+static void search(struct hooks *hooks, uint64_t budget_ns)
+{
+    if (hooks->strays.verdict)
+        return;
+    bool read = strays_search(&hooks->strays, hooks->process, &hooks->replacements,
+                              hooks->link.placement.base, budget_ns);
+    hooks->search_ns =
+        read && !hooks->strays.verdict ? clock_now_ns() + SEARCH_PAUSE_NS : UINT64_MAX;
+    if (hooks->strays.verdict == STRAYS_FOUND)
+        tally_doubt_all(&hooks->context->tally, hooks->owner);
+}
+
+void hooks_settle(struct hooks *hooks)
+{
+    events_reconcile(hooks);
+    audit_blocks(hooks);
+    search(hooks, SETTLING_SEARCH_NS);
 }
 
 void hooks_stop(struct hooks *hooks)
@@ -56,8 +80,7 @@ void hooks_stop(struct hooks *hooks)
     if (hooks->phase == HOOKS_SAMPLING) {
         hooks->memory->interval_bytes = 0;
         events_drain(hooks);
-        events_reconcile(hooks);
-        audit_blocks(hooks);
+        hooks_settle(hooks);
     }
     if (hooks->phase == HOOKS_SAMPLING || hooks->phase == HOOKS_GOING_IN)
         hooks->phase = HOOKS_COMING_OUT;
@@ -355,6 +378,10 @@ uint64_t hooks_attend(struct hooks *hooks, uint64_t now_ns)
         take_step(hooks, now_ns);
     if (hooks->link.calls.count)
         return 0;
+    if (hooks->phase == HOOKS_SAMPLING && now_ns >= hooks->search_ns)
+        search(hooks, SEARCH_SLICE_NS);
+    if (hooks->phase == HOOKS_SAMPLING && hooks->search_ns != UINT64_MAX)
+        return SEARCH_PAUSE_NS;
     if (hooks->phase == HOOKS_SAMPLING || hooks->phase == HOOKS_ENDED)
         return UINT64_MAX;
     return must_wait ? RETRY_NS : hooks->retry_ns - MIN(hooks->retry_ns, now_ns);

@@ -4,7 +4,7 @@
 
 #include "daemon/engine/signal/link.h"
 #include "daemon/engine/signal/shared.h"
-#include "daemon/heap/survey.h"
+#include "daemon/heap/strays.h"
 #include "daemon/heap/tally.h"
 
 /* What the hooks of a recording share. */
@@ -45,6 +45,8 @@ struct hooks {
     bool loader_found;
     struct allocator allocator;
     struct replacements replacements;
+    struct strays strays;
+    uint64_t search_ns; /* when to search on */
     struct link link;
     struct shared shared;
     struct heap_shared *memory; /* the target can write to it */
@@ -68,6 +70,8 @@ struct hooks *hooks_create(struct hooks_context *context, struct process *proces
 void hooks_destroy(struct hooks *hooks);
 /* Returns how soon it wants the next call, or UINT64_MAX. */
 uint64_t hooks_attend(struct hooks *hooks, uint64_t now_ns);
+/* Checks the live blocks, before they are read. Only in HOOKS_SAMPLING. */
+void hooks_settle(struct hooks *hooks);
 /* Takes the last events. hooks_attend then takes the hooks out, until HOOKS_ENDED. */
 void hooks_stop(struct hooks *hooks);
 

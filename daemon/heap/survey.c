@@ -98,9 +98,8 @@ static uint64_t sieve_bit(uint64_t value)
     return UINT64_C(1) << (value * 0x9e3779b97f4a7c15U >> 58);
 }
 
-static void scan_segment(struct survey *survey, const struct process *process,
-                         const struct library *library, const Elf64_Phdr *segment,
-                         const struct replacements *replacements)
+void replacements_scan(const struct replacements *replacements, const struct process *process,
+                       uint64_t start, uint64_t end, replacement_visitor *visit, void *context)
 {
     uint64_t words[CHUNK_WORDS], lowest = UINT64_MAX, highest = 0, sieve = 0;
     ARRAY_EACH (replacement, &replacements->list) {
@@ -108,10 +107,7 @@ static void scan_segment(struct survey *survey, const struct process *process,
         highest = MAX(highest, replacement->from);
         sieve |= sieve_bit(replacement->from);
     }
-    uint64_t start = roundup(library->bias + segment->p_vaddr, 8);
-    uint64_t end = library->bias + segment->p_vaddr +
-                   MIN(segment->p_memsz, MIN(segment->p_filesz, DATA_MAX_BYTES) + BSS_MAX_BYTES);
-    for (uint64_t address = start; address + 8 <= end; address += sizeof words) {
+    for (uint64_t address = roundup(start, 8); address + 8 <= end; address += sizeof words) {
         size_t count = MIN((end - address) / 8, CHUNK_WORDS);
         if (!process_peek(process, address, words, count * 8))
             continue;
@@ -120,16 +116,27 @@ static void scan_segment(struct survey *survey, const struct process *process,
                 words[i] - lowest <= highest - lowest && sieve & sieve_bit(words[i])
                     ? find(replacements, words[i])
                     : NULL;
-            if (!replacement)
-                continue;
-            struct heap_patch patch = {address + i * 8, replacement->from, replacement->to,
-                                       .link_map = library->lasting ? 0 : library->link_map,
-                                       .dynamic = library->dynamic};
-            find_seal(library, &patch);
-            keep(survey, patch);
-            survey->has_frees |= heap_shape_of(replacement->function) >= SHAPE_REALLOC;
+            if (replacement)
+                visit(context, address + i * 8, replacement);
         }
     }
+}
+
+struct library_scan {
+    struct survey *survey;
+    const struct library *library;
+};
+
+static void take_word(void *context, uint64_t address, const struct replacement *replacement)
+{
+    const struct library_scan *scan = context;
+    const struct library *library = scan->library;
+    struct heap_patch patch = {address, replacement->from, replacement->to,
+                               .link_map = library->lasting ? 0 : library->link_map,
+                               .dynamic = library->dynamic};
+    find_seal(library, &patch);
+    keep(scan->survey, patch);
+    scan->survey->has_frees |= heap_shape_of(replacement->function) >= SHAPE_REALLOC;
 }
 
 void survey_take(struct survey *survey, const struct process *process,
@@ -151,8 +158,13 @@ void survey_take(struct survey *survey, const struct process *process,
     }
     ARRAY_EACH (library, libraries) {
         const Elf64_Phdr *segment;
-        for (size_t i = 0; (segment = module_segment(library->module, i)); i++)
+        for (size_t i = 0; (segment = module_segment(library->module, i)); i++) {
+            uint64_t start = library->bias + segment->p_vaddr;
+            uint64_t bytes =
+                MIN(segment->p_memsz, MIN(segment->p_filesz, DATA_MAX_BYTES) + BSS_MAX_BYTES);
             if (segment->p_type == PT_LOAD && segment->p_flags & PF_W)
-                scan_segment(survey, process, library, segment, replacements);
+                replacements_scan(replacements, process, start, start + bytes, take_word,
+                                  &(struct library_scan){survey, library});
+        }
     }
 }

@@ -29,6 +29,12 @@ struct survey {
 bool replacements_read(struct replacements *replacements, struct process *process,
                        const struct allocator *allocator, uint64_t agent_base, bool restore);
 
+typedef void replacement_visitor(void *context, uint64_t address,
+                                 const struct replacement *replacement);
+/* Visits each word from `start` to `end` that holds one of the values. */
+void replacements_scan(const struct replacements *replacements, const struct process *process,
+                       uint64_t start, uint64_t end, replacement_visitor *visit, void *context);
+
 /* Replaces the survey's contents, with at most HEAP_MAX_PATCHES. */
 void survey_take(struct survey *survey, const struct process *process,
                  const struct libraries *libraries, const struct allocator *allocator,

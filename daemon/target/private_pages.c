@@ -9,8 +9,6 @@
 #include "daemon/target/maps.h"
 #include "daemon/target/procfs.h"
 
-#define PAGEMAP_PRESENT (UINT64_C(1) << 63)
-#define PAGEMAP_EXCLUSIVE (UINT64_C(1) << 56)
 #define MAX_PAGES (UINT64_C(1) << 28)
 enum {
     PIECE_PAGES = 4096,

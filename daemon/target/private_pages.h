@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define PAGEMAP_PRESENT (UINT64_C(1) << 63)
+#define PAGEMAP_EXCLUSIVE (UINT64_C(1) << 56)
+
 struct private_pages;
 
 /* `dir` is the process's in procfs. NULL if that cannot be read, or if it has reserved so much

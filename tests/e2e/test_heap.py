@@ -33,7 +33,7 @@ def test_a_leak_among_short_lived_blocks_is_sized_and_ranked_first(box):
     assert live.through("_start", "main", "work") == live.total
     table = box.profctl("report").stdout.partition("Allocated at\n")[2]
     assert table.splitlines()[0].endswith("work > leak")
-    assert heap.doubtful_bytes(box) == 0
+    assert heap.doubtful_bytes(box) == 0 and "searched" not in box.notes()
     workload.finish()
 
 
@@ -133,13 +133,33 @@ def test_frees_that_find_the_rings_full_are_no_leak(sandbox, daemon):
     workload.finish()
 
 
-@pytest.mark.parametrize("allocator, how", [("glibc", "once"), ("jemalloc", "often")])
+# Small blocks that glibc has got back look like those in use.
+@pytest.mark.parametrize("allocator, how", [
+    ("glibc", "saved_free heap 64"), ("jemalloc", "saved_free heap 8192"),
+    ("tcmalloc", "saved_free bss 8192"),
+    ("glibc", "hidden_free 1"), ("jemalloc", "hidden_free 10")])
 def test_frees_past_the_hooks_do_not_pass_as_a_leak(sandbox, allocator, how):
-    workload = sandbox.workload("heap_corners", "saved_free", how, env=ALLOCATORS[allocator])
-    attach_and_step(sandbox, workload, "--heap=8K")
+    workload = sandbox.workload("heap_corners", *how.split(), env=ALLOCATORS[allocator])
+    attach_and_step(sandbox, workload, "--heap=1K" if how.endswith("64") else "--heap=8K")
     sandbox.profctl("stop")
     assert heap.doubtful_bytes(sandbox) == heap.live(sandbox).leaf("take") > 0
     assert "past the hooks" in sandbox.profctl("report").stdout
+    workload.finish()
+
+
+def test_a_pointer_to_free_on_a_stack_is_pointed_out(sandbox):
+    workload = sandbox.workload("heap_corners", "saved_free", "stack", 8192,
+                                env=ALLOCATORS["jemalloc"])
+    attach_and_step(sandbox, workload, "--heap=8K")
+    assert "may lie on a stack" in sandbox.profctl("report", "--view", "heap").stdout
+    workload.finish()
+
+
+def test_a_search_for_saved_pointers_that_is_not_over_is_said_and_touches_no_page(sandbox):
+    workload = sandbox.workload("heap_corners", "reserve", 8 << 20)
+    attach_and_step(sandbox, workload, "--heap")
+    assert "not searched yet" in sandbox.notes()
+    assert procfs.size_bytes(workload.pid, "VmPTE") < MIB
     workload.finish()
 
 

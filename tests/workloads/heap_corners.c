@@ -1,6 +1,8 @@
 /* What could make a profile show a leak where there is none. Each step is answered with "done".
  *
- *   saved_free once|often   frees through a pointer that it keeps on the heap
+ *   saved_free heap|stack|bss BYTES   frees through a pointer that it keeps there
+ *   hidden_free ROUNDS      frees through one that no search can recognize
+ *   reserve MIB             maps that much, which it never touches; leaks
  *   hold                    allocates at one step, and frees it all at the next
  *   family                  leaks; then forks a child that frees those blocks, and leaks its own
  *   exec PROGRAM...         leaks; then becomes that program
@@ -8,6 +10,7 @@
  *   scribble                writes over the hooks' shared memory between allocations */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -19,7 +22,10 @@ enum {
     BLOCK_BYTES = 8192
 };
 
+typedef void release_function(void *);
+
 static void *blocks[MANY_BLOCKS];
+static release_function *volatile large_table[1 << 20];
 
 static FRAME void take(int count, size_t bytes)
 {
@@ -37,6 +43,17 @@ static void give_back(int count, void (*release)(void *))
 {
     for (int i = 0; i < count; i++)
         release(blocks[i]);
+}
+
+/* In functions of their own, so that no copy is left in a register. */
+static FRAME void save_free(release_function *volatile *place)
+{
+    *place = free;
+}
+
+static FRAME uintptr_t hide_free(void)
+{
+    return ~(uintptr_t)free;
 }
 
 static void have_child(void)
@@ -85,14 +102,27 @@ static void scribble(void)
 
 int main(int argc, char **argv)
 {
-    void (*volatile * saved)(void *) = malloc(sizeof *saved);
-    *saved = free;
+    release_function *volatile on_stack = NULL, *volatile *saved = &on_stack;
+    volatile uintptr_t hidden = hide_free();
+    if (in_mode(argv, "saved_free")) {
+        if (in_mode(argv + 1, "heap"))
+            saved = malloc(sizeof *saved);
+        else if (in_mode(argv + 1, "bss"))
+            saved = &large_table[(1 << 20) - 1];
+        save_free(saved);
+    } else if (in_mode(argv, "reserve")) {
+        CHECK(mmap(NULL, number_argument(argc, argv, 2, 0) << 20, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED);
+    }
     say("ready");
     for (int step = 0; await_step(); step++) {
         if (in_mode(argv, "saved_free")) {
-            for (int round = strcmp(argv[argc - 1], "often") ? 1 : 10; round > 0; round--) {
+            take(BLOCKS, number_argument(argc, argv, 3, 0));
+            give_back(BLOCKS, *saved);
+        } else if (in_mode(argv, "hidden_free")) {
+            for (long round = number_argument(argc, argv, 2, 1); round > 0; round--) {
                 take(BLOCKS, BLOCK_BYTES);
-                give_back(BLOCKS, *saved);
+                give_back(BLOCKS, (release_function *)~hidden);
             }
         } else if (in_mode(argv, "hold")) {
             step % 2 ? give_back(MANY_BLOCKS, free) : take(MANY_BLOCKS, 64);
