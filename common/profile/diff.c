@@ -81,6 +81,21 @@ static int examine_counts(struct diff_side *side)
     return 0;
 }
 
+/* profd samples the heap more rarely than was asked when it must. That shows in the samples: one of
+ * a small block has a variance of the mean for each byte. Large blocks have none, and no say. */
+static double heap_grain(const struct profile *profile)
+{
+    double sum = 0, all = 0;
+    ARRAY_EACH (allocation, &profile->allocations) {
+        if (allocation->freed_ns && profile->recording.weighing == WEIGH_HEAP_LIVE)
+            continue;
+        double variance = profile_allocation_variance(allocation);
+        sum += variance * variance / fmax((double)allocation->weight_bytes, 1);
+        all += variance;
+    }
+    return all > 0 ? sum / all : 0;
+}
+
 static struct diff_side side_of(const struct profile *profile, double per)
 {
     const struct profile_recording *recording = &profile->recording;
@@ -88,7 +103,8 @@ static struct diff_side side_of(const struct profile *profile, double per)
     /* A timer that cannot keep its rate gives fewer samples, of several periods each. */
     double taken = recording->sample_count && recording->unit == UNIT_NANOSECONDS
                        ? (double)ledger_sampled_ns(profile) / (double)recording->sample_count
-                       : 0;
+                   : recording->unit == UNIT_BYTES ? heap_grain(profile)
+                                                   : 0;
     side.grain = value_of(&side, fmax((double)profile_grain(profile), taken));
     side.all = value_of(&side, (double)(profile_weight(profile) + recording->hidden_ns));
     side.seen = part_seen(profile);

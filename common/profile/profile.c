@@ -195,6 +195,12 @@ uint64_t profile_weight(const struct profile *profile)
     return weight;
 }
 
+double profile_allocation_variance(const struct profile_allocation *allocation)
+{
+    uint64_t weight = allocation->weight_bytes, size = allocation->size_bytes;
+    return weight > size ? (double)weight * (double)(weight - size) : 0;
+}
+
 uint64_t profile_sample_weight(const struct profile *profile, const struct profile_sample *sample)
 {
     uint64_t weight;

@@ -283,6 +283,9 @@ static inline uint64_t profile_grain(const struct profile *profile)
 
 uint64_t profile_sample_weight(const struct profile *profile, const struct profile_sample *sample);
 
+/* What it adds to the variance of a sum of weights, having had the chance size / weight. */
+double profile_allocation_variance(const struct profile_allocation *allocation);
+
 /* The last part of its path; "" for PROFILE_NONE. */
 const char *profile_module_name(const struct profile *profile, uint32_t module);
 

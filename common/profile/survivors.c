@@ -18,7 +18,7 @@ static void add_site(struct survivor *survivor, const struct profile_heap_site *
     survivor->live_count += site->live_count;
 }
 
-/* Oldest first. `variance` is that of a sum of weights w, each sampled with the chance size / w. */
+/* Oldest first. */
 static void add_allocation(struct survivor *survivor, const struct profile_allocation *allocation,
                            uint64_t age_ns)
 {
@@ -32,7 +32,7 @@ static void add_allocation(struct survivor *survivor, const struct profile_alloc
         survivor->median_age_ns = age_ns;
     survivor->oldest_ns = MAX(survivor->oldest_ns, age_ns);
     survivor->by_age[class] += weight;
-    survivor->variance += (double)weight * (double)(weight - MIN(weight, allocation->size_bytes));
+    survivor->variance += profile_allocation_variance(allocation);
 }
 
 static int compare_times(const void *left, const void *right)

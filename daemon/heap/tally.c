@@ -60,15 +60,17 @@ bool tally_add(struct tally *tally, uint64_t key, uint32_t place, uint64_t time_
         return false;
     /* One over its chance of being sampled, which makes every sum unbiased. */
     double count = -1 / expm1(-(double)size_bytes / (double)interval_bytes);
-    tally->blocks.items[tally->blocks.count++] = (struct tally_block){
+    struct tally_block *block = &tally->blocks.items[tally->blocks.count++];
+    *block = (struct tally_block){
         key,
         {.time_ns = time_ns,
          .size_bytes = size_bytes,
          .weight_bytes = (uint64_t)(count * (double)size_bytes + 0.5),
          .node = PROFILE_NONE},
         count,
-        place,
+        .place = place,
     };
+    block->variance = profile_allocation_variance(&block->row);
     return true;
 }
 
@@ -120,6 +122,18 @@ void tally_doubt_all(struct tally *tally, uint32_t owner)
         block->doubtful |= tally_owner(block) == owner;
 }
 
+/* The size becomes that of one block with the variance of both, so that margins stay true. */
+static void merge_blocks(struct tally_block *kept, const struct tally_block *other)
+{
+    struct profile_allocation *row = &kept->row;
+    kept->variance += other->variance;
+    kept->count += other->count;
+    kept->doubtful |= other->doubtful;
+    row->weight_bytes += other->row.weight_bytes;
+    row->size_bytes =
+        row->weight_bytes - (uint64_t)ceil(kept->variance / (double)row->weight_bytes);
+}
+
 void tally_leave_behind(struct tally *tally, uint32_t owner)
 {
     size_t count = 0;
@@ -140,10 +154,7 @@ void tally_leave_behind(struct tally *tally, uint32_t owner)
             i++;
             continue;
         }
-        struct tally_block *kept = &tally->blocks.items[first];
-        kept->row.weight_bytes += block->row.weight_bytes;
-        kept->count += block->count;
-        kept->doubtful |= block->doubtful;
+        merge_blocks(&tally->blocks.items[first], block);
         remove_block(tally, block);
     }
 }

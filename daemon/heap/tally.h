@@ -12,6 +12,7 @@ struct tally_block {
     uint64_t key;
     struct profile_allocation row; /* `node` is PROFILE_NONE until its stack is stored */
     double count;                  /* of the allocations that it stands for */
+    double variance;               /* of its weight */
     uint32_t place;                /* in the agent's list */
     bool doubtful;                 /* it may have been freed unseen */
     bool freed_unseen;

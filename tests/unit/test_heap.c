@@ -161,6 +161,8 @@ static void what_exited_processes_leave_levels_off_and_adds_up(void **state)
         assert_int_equal(site->live_count, 100 * 1000 / NODES);
         assert_int_equal(site->live_bytes, site->live_count * 100);
     }
+    ARRAY_EACH (allocation, &fixture->copy.allocations) /* what was exact has no margin */
+        assert_true(profile_allocation_variance(allocation) == 0);
 }
 
 int main(void)
