@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <string.h>
 
 #include "cli/commands.h"
@@ -52,7 +53,12 @@ static int run(void *opaque, const struct operands *operands, struct error *erro
     settings->options.saved_path = path;
     settings->options.from_stream =
         path && (strcmp(path, "-") == 0 || strncmp(path, "/dev/", strlen("/dev/")) == 0);
-    return source_load(&settings->source, path, &profile, error)
+    int result = source_load(&settings->source, path, &profile, error);
+    if (result == 0 && settings->view == &heap_view && !profile.recording.heap_interval_bytes)
+        return error_set(error, -ENOENT,
+                         "--view heap needs the ages of blocks, which only a snapshot recorded "
+                         "with --heap has; try --view tree");
+    return result
                ?: view_write(settings->view ?: &summary_view, stdout, &profile, &settings->options);
 }
 

@@ -151,7 +151,12 @@ static int run(void *context, const struct operands *operands, struct error *err
     if (settings->paused && settings->oneshot.sampling.title)
         return error_set(error, COMMAND_MISUSE,
                          "--paused begins no recording; give --title to `profctl start`");
-    if (!settings->duration_ns && !settings->oneshot.output && !settings->oneshot.format)
+    bool in_background =
+        !settings->duration_ns && !settings->oneshot.output && !settings->oneshot.format;
+    if (in_background && settings->oneshot.metric)
+        return error_set(error, COMMAND_MISUSE,
+                         "without -d, -o or --format nothing is saved; give --metric to profctl");
+    if (in_background)
         return attach_by_daemon(settings, pids, count, error);
     if (settings->paused)
         return error_set(error, COMMAND_MISUSE, "--paused does not go with -d, -o or --format");

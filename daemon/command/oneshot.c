@@ -17,6 +17,8 @@ const struct option_spec oneshot_options[] = {
      "where to save the profile (a new file here)"},
     {"format", 'f', "NAME", option_text, offsetof(struct oneshot_settings, format),
      "msgpack, folded, pprof, gecko, speedscope, html or\nsvg (by FILE's extension, else msgpack)"},
+    {"metric", 0, "M", option_text, offsetof(struct oneshot_settings, metric),
+     METRIC_NAMES ", where the\nformat holds only one (heap-live with --heap)"},
     {0},
 };
 
@@ -36,6 +38,17 @@ static int open_new_file(struct oneshot *oneshot, bool temporary, struct error *
     return output_file_open(&oneshot->file, path, error);
 }
 
+/* So that a metric which will not be recorded is refused before the sampling, and not after it. */
+static int check_metric(const struct oneshot_settings *settings, struct error *error)
+{
+    struct sampling sampling = sampling_resolve(SAMPLING_DEFAULTS, &settings->sampling);
+    struct profile planned = {.recording = {.mode = sampling.wall ? MODE_WALL : MODE_CPU,
+                                            .heap_interval_bytes = sampling.heap_interval_bytes}};
+    int result = metric_choose(&planned, settings->metric, error);
+    return result < 0 ? error_set(error, result, "cannot save this profile: %s", error->message)
+                      : 0;
+}
+
 int oneshot_open(struct oneshot *oneshot, const struct oneshot_settings *settings,
                  const char *subject, struct error *error)
 {
@@ -44,7 +57,8 @@ int oneshot_open(struct oneshot *oneshot, const struct oneshot_settings *setting
     for (char *next = oneshot->subject; *next; next++)
         if ((unsigned char)*next > 127 || !(isalnum(*next) || strchr("-.+", *next)))
             *next = '_';
-    if (format_choose(settings->format, settings->output, &oneshot->format, error) < 0)
+    if (format_choose(settings->format, settings->output, &oneshot->format, error) < 0 ||
+        check_metric(settings, error) < 0)
         return COMMAND_MISUSE;
     if (settings->output)
         return format_open(oneshot->format, &oneshot->file, settings->output, error);
@@ -83,6 +97,12 @@ int oneshot_finish(struct oneshot *oneshot, struct error *error)
             ?: profiler_snapshot(oneshot->profiler, oneshot->target, NULL, &profile, error);
     if (result < 0)
         return result;
+    /* Where the heap could not be sampled a note says why, and the time is saved in its place. */
+    const char *metric = oneshot->settings->metric
+                             ?: oneshot->format->keeps_metrics ? NULL
+                                                               : "heap-live";
+    if (metric_choose(&profile, metric, NULL) < 0)
+        profile.recording.weighing = WEIGH_AS_RECORDED;
     if (!oneshot->format->keeps_metrics && metric_apply(&profile) < 0)
         return error_system(error, -ENOMEM, "cannot write %s", oneshot->file.name);
     result = format_save(oneshot->format, &oneshot->file, &profile, NULL, error);

@@ -7,12 +7,12 @@
 
 struct oneshot_settings {
     struct sampling_choices sampling;
-    const char *output, *format;
+    const char *output, *format, *metric;
     uint64_t memory_bytes;
     struct debug_dirs debug_dirs;
 };
 
-/* --output and --format, for a struct oneshot_settings. */
+/* --output, --format and --metric, for a struct oneshot_settings. */
 extern const struct option_spec oneshot_options[];
 
 /* Start it zeroed. */

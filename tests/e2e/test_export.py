@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import jsonschema
 import pytest
 
-from harness import profiles, stories
+from harness import heap, profiles, stories
 from harness.consumers import CONSUMERS, firefox_profiler, gecko_threads
 from harness.folded import Folded
 from harness.profiles import PERIOD_NS, costs_of, flat, report, sample_file
@@ -30,11 +30,31 @@ def go_pprof(sandbox, path, *options):
     return sandbox.run("go", "tool", "pprof", "-symbolize=none", *options, path).stdout
 
 
-def go_costs(sandbox, path):
-    text = go_pprof(sandbox, path, "-top", "-unit=ns", "-nodefraction=0", "-nodecount=9999")
-    rows = re.findall(r"^ *(\d+)(?:ns)? +\S+% +\S+% +(\d+)ns +\S+%  (.*?)(?: \(.*inline\))?$", text,
+def go_costs(sandbox, path, *options, unit="ns"):
+    text = go_pprof(sandbox, path, "-top", f"-unit={unit}", "-nodefraction=0", "-nodecount=9999",
+                    *options)
+    rows = re.findall(r"^ *(\d+)\w* +\S+% +\S+% +(\d+)\w* +\S+%  (.*?)(?: \(.*inline\))?$", text,
                       re.M)
     return {name: (int(own), int(total)) for own, total, name in rows}
+
+
+def firefox_functions(sandbox, path):
+    with firefox_profiler(sandbox, path) as ask:
+        threads = ask("thread", "list", "--limit", "99")["threads"]
+        ask("thread", "select", ",".join(thread["threadHandle"] for thread in threads))
+        return ask("thread", "functions", "--limit", "99")["functions"]
+
+
+def speedscope_costs(path, unit):
+    document = json.loads(path.read_text())
+    schema = CONSUMERS / "speedscope/dist/release/file-format-schema.json"
+    jsonschema.validate(document, json.loads(schema.read_text()))
+    names, stacks = [frame["name"] for frame in document["shared"]["frames"]], Counter()
+    for profile in document["profiles"]:
+        assert sum(profile["weights"]) == profile["endValue"] and profile["unit"] == unit
+        for stack, weight in zip(profile["samples"], profile["weights"], strict=True):
+            stacks[tuple(names[index] for index in stack)] += weight
+    return costs_of(stacks)
 
 
 def test_go_agrees_on_our_pprof(sandbox):
@@ -95,14 +115,34 @@ def test_pprof_comes_back_with_its_threads(sandbox, source):
     assert flat(sandbox, path, "--thread", "101") == flat(sandbox, source, "--thread", "101")
 
 
+@pytest.mark.parametrize("selection", [(), ("--focus", "start_thread")])
+def test_go_agrees_on_the_heap(sandbox, selection):
+    source = heap.record_leak(sandbox)
+    path = export(sandbox, source, "heap.pb.gz", "--metric", "heap-live", *selection)
+    for index, metric in ("", "heap-live"), ("alloc_space", "heap-allocated"):
+        assert go_costs(sandbox, path, f"-sample_index={index}", unit="B") == \
+            flat(sandbox, source, "--metric", metric, *selection, step=1)
+    blocks = go_costs(sandbox, path, "-sample_index=inuse_objects", unit="count")["leak"][0]
+    assert blocks == heap.LEAK_BYTES // heap.LEAK_BLOCK_BYTES // (2 if selection else 1)
+
+
+@pytest.mark.parametrize("metric", ["heap-live", "heap-allocated"])
+def test_the_other_consumers_agree_on_the_heap(sandbox, metric):
+    source = heap.record_leak(sandbox)
+    ours = flat(sandbox, source, "--metric", metric, step=1)
+    assert speedscope_costs(export(sandbox, source, "p.speedscope.json", "--metric", metric),
+                            "bytes") == ours
+    rows = firefox_functions(sandbox, export(sandbox, source, "gecko.json", "--metric", metric))
+    samples = {row["name"]: row["totalSamples"] for row in rows}
+    for name in "leak", "work", "main":  # it counts samples, each of the mean
+        assert samples[name] == pytest.approx(ours[name][1] / heap.DEFAULT_INTERVAL, rel=0.05)
+
+
 @pytest.mark.parametrize("builder", WITH_WAITS)
 def test_the_firefox_profiler_agrees(sandbox, builder):
     source = builder().save(sandbox.directory / "p")
     path = export(sandbox, source, "gecko.json")
-    with firefox_profiler(sandbox, path) as ask:
-        threads = ask("thread", "list", "--limit", "99")["threads"]
-        ask("thread", "select", ",".join(thread["threadHandle"] for thread in threads))
-        rows = ask("thread", "functions", "--limit", "99")["functions"]
+    rows = firefox_functions(sandbox, path)
     ours = flat(sandbox, source)
     assert sorted((row["selfSamples"], row["totalSamples"]) for row in rows) == \
         sorted(ours.values())
@@ -117,15 +157,8 @@ def test_the_firefox_profiler_agrees(sandbox, builder):
 @pytest.mark.parametrize("builder", WITH_WAITS)
 def test_speedscope_has_its_schema_and_our_figures(sandbox, builder):
     source = builder().save(sandbox.directory / "p")
-    document = json.loads(export(sandbox, source, "p.speedscope.json").read_text())
-    schema = CONSUMERS / "speedscope/dist/release/file-format-schema.json"
-    jsonschema.validate(document, json.loads(schema.read_text()))
-    names, stacks = [frame["name"] for frame in document["shared"]["frames"]], Counter()
-    for profile in document["profiles"]:
-        assert sum(profile["weights"]) == profile["endValue"] and profile["unit"] == "nanoseconds"
-        for stack, weight in zip(profile["samples"], profile["weights"], strict=True):
-            stacks[tuple(names[index] for index in stack)] += weight
-    assert costs_of(stacks) == flat(sandbox, source, step=1)
+    path = export(sandbox, source, "p.speedscope.json")
+    assert speedscope_costs(path, "nanoseconds") == flat(sandbox, source, step=1)
 
 
 def test_folded_is_one_plain_line_a_stack(sandbox, source):

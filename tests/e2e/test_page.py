@@ -6,7 +6,7 @@ import pytest
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
 
-from harness import profiles, stories
+from harness import heap, profiles, stories
 from harness.browser import chromium
 from harness.profiles import Builder, report
 
@@ -270,3 +270,12 @@ def test_hostile_markers_and_labels_stay_text(page, sandbox):
     page.point("#track-canvas", mark["x"] + 9, mark["y"] + 6).perform()
     assert page["#tooltip"].text.startswith(name + ": 3.00 s")
     assert page.driver.execute_script("return [window.hacked, document.images.length]") == [None, 0]
+
+
+@pytest.mark.parametrize("metric", ["heap-live", "heap-allocated"])
+def test_it_shows_the_heap(page, metric):
+    path = heap.record_leak(page.sandbox)
+    page.open("convert", path, "--metric", metric)
+    assert_table_matches(page, path, "--metric", metric)
+    page.click("leak")
+    assert "128 MiB" in page["#tooltip"].text and metric in page["#facts"].text

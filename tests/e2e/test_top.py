@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import procfs, profiles
+from harness import heap, procfs, profiles
 from harness.history import History, private_copy
 
 
@@ -101,3 +101,9 @@ def test_it_follows_the_history(terminal, sandbox):
     terminal.start("--interval", "100ms")
     first = terminal.expect(r"\[live\].*?(In [^:]*):.*sixty")[1]
     terminal.expect(rf"\n(?!{first})In ")
+
+
+def test_it_shows_the_heap(terminal, sandbox):
+    terminal.start(heap.record_leak(sandbox), "--metric", "heap-live")
+    terminal.expect(r"256 MiB shown.*100.0% +256 MiB +100.0% +256 MiB +leak")
+    terminal.expect(r"Callers.*- leak.*256 MiB[^\n]* work", "c")

@@ -14,6 +14,16 @@ ALLOCATORS = {"glibc": {}, "jemalloc": {"LD_PRELOAD": "libjemalloc.so.2"},
               "tcmalloc": {"LD_PRELOAD": "libtcmalloc_minimal.so.4"}}
 
 
+# What record_leak's threads keep together, in blocks so large that all are sampled.
+LEAK_BYTES, LEAK_BLOCK_BYTES = 256 * MIB, 32 * MIB
+
+
+def record_leak(sandbox, name="leak.msgpack", *options, leak_bytes=LEAK_BYTES):
+    sandbox.profd("run", "--heap", *options, "-o", name, "--", sandbox.program("leaky"), "once",
+                  leak_bytes // MIB, LEAK_BLOCK_BYTES, 512, 2)
+    return sandbox.directory / name
+
+
 def live(sandbox, *selection):
     return sandbox.folded("--metric", "heap-live", *selection)
 
