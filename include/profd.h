@@ -140,7 +140,7 @@ struct profd_abi_text {
 /* Private memory from here on. profd reads it for what was set before it came. */
 struct profd_abi_thread {
     sem_t vacant;
-    int32_t tid; /* as of its last call, which may have been before a fork */
+    int32_t tid; /* it may date from before a fork */
     uint32_t index, session, loop;
     uint32_t generation;                               /* in which its ring was mapped */
     uint32_t interval_depth, label_depth, label_count; /* the innermost so many are kept */
@@ -681,7 +681,9 @@ PROFD_ABI_INLINE uint64_t profd_abi_connect(struct profd_abi_thread *thread)
     uint8_t gate = PROFD_ABI_LOAD(process->gate);
     int saved_errno, connected;
     if (!gate) {
+#ifndef __GLIBC__ /* with glibc, profd can tell by itself which thread has forked */
         thread->tid = profd_abi_tid();
+#endif
         return 0;
     }
     if (__builtin_expect(gate == PROFD_ABI_LOAD(process->live->gate) && thread->ring &&
