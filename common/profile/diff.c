@@ -7,7 +7,6 @@
 #include "common/base/cleanup.h"
 #include "common/profile/ledger.h"
 #include "common/profile/merge.h"
-#include "common/profile/totals.h"
 
 #define Z_95 1.96
 #define FALSE_ALARM_RATE 0.05
@@ -143,6 +142,8 @@ static int add_side(struct diff *diff, int index, struct string_pool *names, str
         if (row == MAP_ABSENT && (map_put(rows, key, row = (uint32_t)diff->rows.count) < 0 ||
                                   ARRAY_PUSH(&diff->rows, (struct diff_row){name}) < 0))
             return -ENOMEM;
+        diff->rows.items[row].side = index;
+        diff->rows.items[row].source = *total;
         diff->rows.items[row].self.values[index] = value_of(side, (double)total->self);
         diff->rows.items[row].total.values[index] = value_of(side, (double)total->total);
     }

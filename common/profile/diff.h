@@ -6,7 +6,7 @@
 #pragma once
 
 #include "common/base/error.h"
-#include "common/profile/profile.h"
+#include "common/profile/totals.h"
 
 enum {
     DIFF_BEFORE,
@@ -31,6 +31,8 @@ struct diff_figure {
 struct diff_row {
     const char *name; /* borrowed from a profile */
     struct diff_figure self, total;
+    int side;            /* the later one that has the function */
+    struct total source; /* its row there */
 };
 
 struct diff {

@@ -26,10 +26,12 @@ int merge_check(const struct profile *a, const struct profile *b, struct error *
 {
     if (a->recording.unit == b->recording.unit && strcmp(profile_metric(a), profile_metric(b)) == 0)
         return 0;
-    return error_set(error, -EINVAL,
-                     "the profiles measure different things, %s and %s; give --rate HZ to turn "
-                     "folded counts into time, or --metric to choose from a pprof file",
-                     profile_metric(a), profile_metric(b));
+    bool counts = a->recording.unit == UNIT_SAMPLES || b->recording.unit == UNIT_SAMPLES;
+    return error_set(error, -EINVAL, "the profiles measure different things, %s and %s; %s",
+                     profile_metric(a), profile_metric(b),
+                     counts ? "give --rate HZ to turn folded counts into time, or --metric to "
+                              "choose from a pprof file"
+                            : "choose one that both have, as with --metric cpu");
 }
 
 static uint32_t carry_string(struct addition *addition, uint32_t string)

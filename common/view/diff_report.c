@@ -2,13 +2,18 @@
 
 #include <errno.h>
 #include <math.h>
+#include <sys/param.h>
 
-#include "common/base/text.h"
+#include "common/base/cleanup.h"
 #include "common/view/amount.h"
+#include "common/view/function_label.h"
 #include "common/view/heading.h"
+#include "common/view/relays.h"
 
 #define UNEQUAL_WINDOWS 0.1
 #define UNEQUAL_LOSSES 0.05
+#define BUSY_CORES 0.4
+#define NEAR_ROWS 128 /* how far a row with the same totals is looked for */
 
 static struct amount show(const struct diff *diff, double value)
 {
@@ -48,6 +53,16 @@ static void print_gate(const struct screen *screen, const struct diff_gate *gate
         verdicts[gate->verdict], gate->low_percent, gate->high_percent, gate->limit_percent);
 }
 
+/* Such a process may have done as much work as its time allowed. */
+static bool stayed_busy(const struct profile *profile)
+{
+    const struct profile_recording *recording = &profile->recording;
+    return !recording->imported && !recording->reweighed && profile->threads.count &&
+           !profile->threads.items[0].exit_ns &&
+           (double)(profile_weight(profile) + recording->hidden_ns) >
+               BUSY_CORES * (double)recording->duration_ns;
+}
+
 int diff_report_heading(const struct screen *screen, const struct diff_report *report)
 {
     const struct diff *diff = report->diff;
@@ -69,6 +84,10 @@ int diff_report_heading(const struct screen *screen, const struct diff_report *r
             screen, "Note",
             "The recordings lasted %s and %s. Unless both did the same work, give --per N,M.",
             amount_time(first).text, amount_time(second).text);
+    else if (!per_unit && stayed_busy(before->profile) && stayed_busy(after->profile))
+        screen_field(screen, "Note",
+                     "A busy server does more work when it gets faster. Unless its load was fixed, "
+                     "give the requests in each with --per N,M.");
     if (fabs(before->seen - after->seen) > UNEQUAL_LOSSES)
         screen_field(screen, "Note",
                      "Whole stacks cover %s of the time before and %s after, so the selection "
@@ -84,46 +103,93 @@ int diff_report_heading(const struct screen *screen, const struct diff_report *r
     return print_side(screen, report, DIFF_BEFORE) ?: print_side(screen, report, DIFF_AFTER);
 }
 
+static void print_row(const struct screen *screen, const struct diff *diff,
+                      const struct diff_row *row, const struct diff_figure *figure)
+{
+    screen_style(screen, diff_change(figure) > 0 ? STYLE_RED : STYLE_BLUE);
+    int used = fprintf(screen->stream, "%9s", show_signed(diff, diff_change(figure)).text);
+    screen_style(screen, STYLE_PLAIN);
+    used += fprintf(screen->stream, " %8s %9s %9s %6s %6s  ", show(diff, figure->margin).text,
+                    show(diff, figure->values[DIFF_BEFORE]).text,
+                    show(diff, figure->values[DIFF_AFTER]).text,
+                    amount_share(figure->percents[DIFF_BEFORE], 100).text,
+                    amount_share(figure->percents[DIFF_AFTER], 100).text);
+    function_label_print(screen, diff->sides[row->side].profile, &row->source,
+                         screen_room(screen, (size_t)used), false);
+    fputc('\n', screen->stream);
+}
+
+/* One that is new or gone may be the very change. */
+static bool is_old_relay(const struct diff_row *row, const bool *relays)
+{
+    return row->side == DIFF_AFTER && row->total.values[DIFF_BEFORE] > 0 &&
+           relays[row->source.function];
+}
+
+/* Whether the row only repeats the totals of one that says more. The rows are sorted by total. */
+static bool is_repeat(const struct diff *diff, const struct diff_row *row, const bool *relays)
+{
+    if (!is_old_relay(row, relays))
+        return false;
+    size_t place = (size_t)(row - diff->rows.items);
+    for (size_t i = place - MIN(place, NEAR_ROWS); i < MIN(place + NEAR_ROWS, diff->rows.count);
+         i++) {
+        const struct diff_row *other = &diff->rows.items[i];
+        if (other->total.values[DIFF_BEFORE] == row->total.values[DIFF_BEFORE] &&
+            other->total.values[DIFF_AFTER] == row->total.values[DIFF_AFTER] &&
+            !is_old_relay(other, relays))
+            return true;
+    }
+    return false;
+}
+
+/* By total if there are `relays`, which are those of the later profile. */
 static void print_table(const struct screen *screen, const struct diff_report *report,
-                        bool by_total)
+                        const bool *relays)
 {
     struct diff *diff = report->diff;
     size_t limit = view_row_limit(&(struct view_options){.limit = report->limit}, screen);
-    size_t shown = 0, changed = 0;
-    diff_sort(diff, by_total);
+    size_t listed = 0, repeats = 0;
+    const char *kind = relays ? "total" : "self";
+    diff_sort(diff, relays != NULL);
     fputc('\n', screen->stream);
-    screen_heading(screen, "%9s %8s %9s %9s %13s  Function, by %s", "Change", "+/-", "Before",
-                   "After", "Share", by_total ? "total" : "self");
     ARRAY_EACH (row, &diff->rows) {
-        const struct diff_figure *figure = by_total ? &row->total : &row->self;
-        if (!diff_is_significant(figure) || changed++ >= limit)
+        const struct diff_figure *figure = relays ? &row->total : &row->self;
+        if (!diff_is_significant(figure))
             continue;
-        shown++;
-        screen_style(screen, diff_change(figure) > 0 ? STYLE_RED : STYLE_BLUE);
-        int used = fprintf(screen->stream, "%9s", show_signed(diff, diff_change(figure)).text);
-        screen_style(screen, STYLE_PLAIN);
-        used += fprintf(screen->stream, " %8s %9s %9s %6s %6s  ", show(diff, figure->margin).text,
-                        show(diff, figure->values[DIFF_BEFORE]).text,
-                        show(diff, figure->values[DIFF_AFTER]).text,
-                        amount_share(figure->percents[DIFF_BEFORE], 100).text,
-                        amount_share(figure->percents[DIFF_AFTER], 100).text);
-        text_write_fitted(screen->stream, row->name, screen_room(screen, (size_t)used));
-        fputc('\n', screen->stream);
+        if (relays && is_repeat(diff, row, relays)) {
+            repeats++;
+            continue;
+        }
+        if (!listed)
+            screen_heading(screen, "%9s %8s %9s %9s %13s  Function, by %s", "Change", "+/-",
+                           "Before", "After", "Share", kind);
+        if (listed++ < limit)
+            print_row(screen, diff, row, figure);
     }
-    if (shown < changed)
-        fprintf(screen->stream, "... and %zu more; see --limit\n", changed - shown);
-    if (changed < diff->rows.count)
-        fprintf(screen->stream, "%zu of %zu functions are within sampling error.\n",
-                diff->rows.count - changed, diff->rows.count);
+    if (listed > limit)
+        fprintf(screen->stream, "... and %zu more; see --limit\n", listed - limit);
+    if (repeats)
+        fprintf(screen->stream, "Left out: %zu caller%s with the same figures.\n", repeats,
+                repeats == 1 ? "" : "s");
+    if (listed + repeats < diff->rows.count)
+        fprintf(screen->stream, "%zu of %zu functions are within sampling error%s%s.\n",
+                diff->rows.count - listed - repeats, diff->rows.count, listed ? "" : ", by ",
+                listed ? "" : kind);
 }
 
 int diff_report_print(FILE *stream, const struct diff_report *report)
 {
     struct screen screen = screen_of(stream);
-    if (diff_report_heading(&screen, report) < 0)
+    AUTO(call_tree_deinit) struct call_tree tree = {0};
+    if (call_tree_init(&tree, report->diff->sides[DIFF_AFTER].profile,
+                       (struct call_tree_options){.by_name = true}) < 0)
         return -ENOMEM;
-    print_table(&screen, report, false);
-    print_table(&screen, report, true);
+    AUTO_FREE bool *relays = relays_find(&tree);
+    if (!relays || diff_report_heading(&screen, report) < 0)
+        return -ENOMEM;
+    print_table(&screen, report, NULL);
+    print_table(&screen, report, relays);
     return 0;
 }
 

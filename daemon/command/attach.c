@@ -135,9 +135,45 @@ static int attach_by_daemon(const struct settings *settings, const pid_t *pids, 
     return result ?: status;
 }
 
+static pid_t parent_of(pid_t pid)
+{
+    struct procfs_stat stat;
+    AUTO_CLOSE int dir = procfs_open(pid);
+    return dir >= 0 && procfs_stat(dir, &stat) >= 0 ? stat.parent : 0;
+}
+
+/* The one from which the others descend by way of each other, as in `pidof nginx`; or 0. */
+static pid_t find_head(const pid_t *pids, size_t count)
+{
+    pid_t head = 0;
+    for (size_t i = 0; i < count; i++) {
+        pid_t parent = parent_of(pids[i]);
+        size_t place = 0;
+        while (place < count && pids[place] != parent)
+            place++;
+        if (place < count)
+            continue;
+        if (head && head != pids[i])
+            return 0;
+        head = pids[i];
+    }
+    return head;
+}
+
+static int read_pid(const struct settings *settings, const char *word, pid_t *pid,
+                    struct error *error)
+{
+    uint64_t bytes;
+    int result = option_pid(word, pid, error);
+    if (result < 0 && settings->oneshot.sampling.heap_interval_bytes &&
+        option_size(word, &bytes, NULL) == 0)
+        error_set(error, result, "'%s' is not a process id; did you mean --heap=%s?", word, word);
+    return result;
+}
+
 static int run(void *context, const struct operands *operands, struct error *error)
 {
-    const struct settings *settings = context;
+    struct settings *settings = context;
     struct scope scope;
     if (scope_resolve(&settings->scope, operands->count, &scope, error) < 0)
         return COMMAND_MISUSE;
@@ -146,7 +182,7 @@ static int run(void *context, const struct operands *operands, struct error *err
     if (!pids)
         return error_system(error, -ENOMEM, "cannot attach");
     for (size_t i = 0; i < operands->count; i++)
-        if (option_pid(operands->items[i], &pids[i], error) < 0)
+        if (read_pid(settings, operands->items[i], &pids[i], error) < 0)
             return COMMAND_MISUSE;
     if (settings->paused && settings->oneshot.sampling.title)
         return error_set(error, COMMAND_MISUSE,
@@ -160,11 +196,16 @@ static int run(void *context, const struct operands *operands, struct error *err
         return attach_by_daemon(settings, pids, count, error);
     if (settings->paused)
         return error_set(error, COMMAND_MISUSE, "--paused does not go with -d, -o or --format");
-    if (operands->count > 1)
+    if (count == 1)
+        return record_here(settings, pids[0], &scope, error);
+    pid_t head = find_head(pids, count);
+    if (!head || settings->oneshot.sampling.no_children)
         return error_set(error, COMMAND_MISUSE,
-                         "-d, -o and --format take one PID; give a common ancestor and --children, "
-                         "or leave them out and use profctl");
-    return record_here(settings, pids[0], &scope, error);
+                         "-d, -o and --format take one PID, or a process and its children; give a "
+                         "common ancestor and --children, or leave them out and use profctl");
+    command_say("the others descend from %d, so this covers it and all its children", head);
+    settings->oneshot.sampling.children = true;
+    return record_here(settings, head, &scope, error);
 }
 
 const struct command attach_command = {
@@ -177,6 +218,7 @@ const struct command attach_command = {
         "Otherwise it hands the process to the daemon, which it starts if need be, and\n"
         "returns; the sampling options become the defaults of `profctl start`.\n",
     .examples = "profd attach 1234 -d 10s\n"
+                "profd attach $(pidof nginx) -d 10s\n"
                 "profd attach 1234 -d 1m --children -o build.msgpack\n"
                 "sudo profd attach --unit nginx --kernel -d 10s\n"
                 "profd attach $(pidof redis-server); profctl report; profctl detach\n",

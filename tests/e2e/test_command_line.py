@@ -36,6 +36,7 @@ def test_every_command_has_help_with_examples_and_a_version(sandbox, program):
     ("profctl convert in.msgpack out.html", "is --output missing"),
     ("profctl report --tree", "did you mean --view tree?"),
     ("profd attach 9999998 --wall", "did you mean --mode wall?"),
+    ("profd attach 9999998 --heap 64K", "did you mean --heap=64K?"),
     ("profctl stop --pid", "--pid needs a value"),
     ("profctl stop --pid 5 --all", "not both"),
     ("profctl start --rate 0", "from 1 to 10000"),

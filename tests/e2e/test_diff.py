@@ -53,6 +53,31 @@ def test_counts_and_time_do_not_mix_without_a_rate(sandbox, command):
     sandbox.profctl(command, *paths, "--rate", "250", "-o", "out")
 
 
+def test_callers_that_repeat_a_change_are_left_out_unless_they_are_new(sandbox):
+    outer = ["start", "main", "serve"]
+    before = Builder().add(outer + ["parse"], 500).add(outer + ["reply"], 500)
+    after = Builder().add(outer + ["parse"], 500).add(outer + ["reply"], 500)
+    after.add(outer + ["validate", "match"], 900)
+    text = sandbox.profctl("diff", before.save(sandbox.directory / "a"),
+                           after.save(sandbox.directory / "b")).stdout
+    rows = [line.split()[-1] for line in text.split("by total")[1].splitlines() if "%" in line]
+    assert sorted(rows) == ["match", "serve", "validate"] and "Left out: 2 callers" in text
+
+
+def test_wall_time_and_cpu_time_are_compared_by_the_metric_that_is_advised(sandbox):
+    paths = [Builder(mode=mode).add(["main"], 100).save(sandbox.directory / mode)
+             for mode in ("cpu", "wall")]
+    assert "--metric cpu" in sandbox.profctl("diff", *paths, check=False).stderr
+    assert "400 ms to 400 ms" in sandbox.profctl("diff", *paths, "--metric", "cpu").stdout
+
+
+@pytest.mark.parametrize("periods, options, advised", [
+    (2400, [], True), (2400, ["--per", "10,30"], False), (200, [], False)])
+def test_a_busy_server_is_to_be_compared_by_request(sandbox, periods, options, advised):
+    paths = pair(sandbox, {"scan": periods}, {"seek": periods})
+    assert ("busy server" in sandbox.profctl("diff", *paths, *options).stdout) == advised
+
+
 def test_changes_stand_out_from_noise(sandbox):
     paths = pair(sandbox, {"grew": 500, "same": 900, "gone": 200},
                  {"new": 300, "same": 930, "grew": 900})

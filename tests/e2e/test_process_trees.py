@@ -46,6 +46,14 @@ def test_nginx_across_a_reload(tree_box):
     assert_adds_up(tree_box, nginx.pid)
 
 
+def test_all_pids_of_nginx_in_one_step(tree_box):
+    with Nginx() as nginx:
+        procfs.wait_until(lambda: len(nginx.workers()) == 2, "the workers")
+        text = tree_box.profd("attach", *nginx.workers(), nginx.pid, "-d", "0.2").stderr
+        assert f"nginx (pid {nginx.pid}) and 2 more processes" in text
+        assert tree_box.profd("attach", *nginx.workers(), "-d", "0.2", check=False).returncode == 2
+
+
 @pytest.fixture(scope="module")
 def postgres():
     with Postgres() as server:
