@@ -76,19 +76,13 @@ static inline bool step_to_caller(struct walk_frame *frame, struct unwind_row ro
     if (__builtin_expect(frame->loose_sp, 0) && row.kind == ROW_SP && frame->fp > base + to_saved)
         base = frame->fp - to_saved;
     struct walk_frame caller = {frame->link, base + row.cfa_offset, frame->fp};
-    if (!row.fp_offset) {
-        if (!frame->has_link || caller.sp < frame->sp)
-            return false;
-    } else if (caller.sp <= frame->sp) {
-        return false;
-    } else if (row.kind == ROW_LINK_ONLY) {
-        if (!step_read(memory, base + to_saved, &caller.pc))
-            return false;
-    } else if (!step_read(memory, base + to_saved + 8, &caller.pc) ||
-               !step_read(memory, base + to_saved, &caller.fp)) {
-        return false;
-    }
-    if (!caller.pc && !may_end)
+    bool has_record = row.kind != ROW_LINK_ONLY;
+    bool found = !row.fp_offset
+                     ? frame->has_link && caller.sp >= frame->sp
+                     : caller.sp > frame->sp &&
+                           step_read(memory, base + to_saved + (has_record ? 8 : 0), &caller.pc) &&
+                           (!has_record || step_read(memory, base + to_saved, &caller.fp));
+    if (!found || (!caller.pc && !may_end))
         return false;
     caller.pc = step_code_address(caller.pc);
     *frame = caller;

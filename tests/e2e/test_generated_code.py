@@ -46,7 +46,7 @@ def test_code_at_one_address_keeps_the_name_of_its_time(box, perf_map, kind):
     perf_map(workload.pid)
     box.attach(workload)
     for name in names:
-        workload.run_for(0.2)
+        workload.run_for(0.2 * procfs.SLOWDOWN)
         if name != names[-1]:
             workload.step("ready")
     workload.finish()

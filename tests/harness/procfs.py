@@ -7,6 +7,8 @@ import time
 from pathlib import Path
 
 PATIENCE_S = float(os.environ.get("TEST_PATIENCE_S", "60"))
+# How much longer everything takes than on real hardware.
+SLOWDOWN = float(os.environ.get("TEST_SLOWDOWN", "1"))
 
 _libc = ctypes.CDLL(None)
 

@@ -43,6 +43,12 @@ class Stage:
         assert self.box.saved_stacks("out.msgpack").through("main", "run_rounds") > 20
         (self.box.directory / "out.msgpack").unlink()
 
+    def assert_both_refused(self, who, pid, *phrases):
+        assert_refused(self.attach(who, pid), *phrases)
+        result = self.profd(who, "run", "--", "echo", "its output")
+        assert (result.returncode, result.stdout) == (0, "its output\n")
+        assert all(phrase in result.stderr for phrase in ("without being profiled", *phrases))
+
     def finding(self, who, topic, *arguments):
         """What the doctor says of that, on one line."""
         report = self.profd(who, "doctor", *arguments).stdout
@@ -89,8 +95,7 @@ def test_scope_1_lets_her_profile_what_she_starts(stage, setting):
 def test_scope_2_leaves_it_to_root(stage, setting):
     setting("yama/ptrace_scope", 2)
     pid = stage.her_process()
-    for result in stage.attach(HER, pid), stage.run(HER):
-        assert_refused(result, "ptrace_scope is 2", "sudo")
+    stage.assert_both_refused(HER, pid, "ptrace_scope is 2", "sudo")
     assert re.match("FAILED .*CAP_SYS_PTRACE.*remedy: .*sudo", stage.finding(HER, "Yama"))
     assert stage.finding(ROOT, "Yama").startswith("ok")
     stage.assert_profiled(stage.attach(ROOT, pid, "--engine", "signal"), "signal")
@@ -101,6 +106,5 @@ def test_scope_3_refuses_everyone(stage):
         scope.write("3")
     pid = stage.her_process()
     for who in HER, ROOT:
-        for result in stage.attach(who, pid), stage.run(who):
-            assert_refused(result, "ptrace_scope is 3", "reboot")
+        stage.assert_both_refused(who, pid, "ptrace_scope is 3", "reboot")
         assert re.match("FAILED .*remedy: .*reboot", stage.finding(who, "Yama"))

@@ -251,7 +251,9 @@ static void poll_call(struct link_call *call, uint64_t now_ns)
     } else if (call->maps && placement_read_notice(link->process, &link->placement, &notice)) {
         link->placement.state = PLACEMENT_BLANK;
         finish(call, 0);
-    } else if (call->maps && overdue && !gone && !blocks_everything(status.blocked)) {
+    } else if (call->maps && overdue && !gone && !status.tracer &&
+               !blocks_everything(status.blocked)) {
+        /* The holder has let it go, and it has been through the stub. */
         finish(call, -ENOMEM);
     } else if (!call->maps &&
                process_peek(link->process, reply_address(link, call->request.call.stub),
