@@ -54,10 +54,11 @@ static int explain_connect(const char *path, int code, struct error *error)
                          "killed; `profd attach PID` starts a new one",
                          path);
     if (code == -EACCES)
-        return error_set(error, code,
-                         "permission denied: the socket %s is private to another user; use a "
-                         "socket of your own, or have root run `profd serve --allow-group GROUP`",
-                         path);
+        return error_set(
+            error, code,
+            "permission denied: the socket %s is private to another user; use sudo or a "
+            "socket of your own, or have root run `profd serve --allow-group GROUP`",
+            path);
     if (code == -EAGAIN)
         return error_set(error, code, "the daemon at %s accepts no connections; is it stopped?",
                          path);
@@ -103,8 +104,13 @@ int client_connect(const char *socket, struct client **client, struct error *err
         endpoint_find(NULL, ENDPOINT_SYSTEM, &system, NULL) == 0 &&
         (fd = endpoint_connect(&system)) >= 0)
         endpoint = system;
-    if (fd < 0)
-        return explain_connect(endpoint_path(&endpoint), failure, error);
+    if (fd < 0) {
+        result = explain_connect(endpoint_path(&endpoint), failure, error);
+        if (fd == -EACCES && failure != fd)
+            error_set(error, result, "%s. After `sudo profd attach`, use sudo here too",
+                      error->message);
+        return result;
+    }
     result = check_daemon(fd, endpoint_path(&endpoint), error);
     return result < 0 ? result : client_adopt(take_fd(&fd), client, error);
 }

@@ -168,3 +168,12 @@ def test_a_directory_that_someone_else_prepared_is_refused(machine):
         install -d -m 777 -o {BOB} /tmp/profd-{ALICE}
         alice ./profd serve || echo "status $?" """)
     assert "not a directory that only you can write to" in output and "status 1" in output
+
+
+def test_a_user_is_told_that_roots_daemon_takes_sudo(machine):
+    output = with_empty_run_and_tmp(machine, """
+        alice ./profctl status || true
+        ./profd serve 2>/dev/null & await ./profctl status
+        alice ./profctl status || true
+        ./profctl shutdown 2>/dev/null""")
+    assert ["use sudo" in line for line in output.splitlines()] == [False, True], output
