@@ -198,7 +198,7 @@ uint64_t heap_attend(struct heap *heap, uint64_t now_ns)
         uint64_t wanted_ns = hooks_attend(hooks, now_ns);
         delay_ns = MIN(delay_ns, wanted_ns);
         take_news(heap, hooks);
-        if (hooks->link.calls.count)
+        if (hooks->link.calls.count || hooks->asked_tid)
             tracer_poll(heap->hooks.tracer);
     }
     return delay_ns;

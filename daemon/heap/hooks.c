@@ -44,14 +44,23 @@ static void end(struct hooks *hooks)
 
 void hooks_destroy(struct hooks *hooks)
 {
+    tracer_cancel(hooks->context->tracer, hooks);
     link_deinit(&hooks->link);
     end(hooks);
     allocator_deinit(&hooks->allocator);
     ARRAY_FREE(&hooks->replacements.list);
     strays_deinit(&hooks->strays);
+    map_deinit(&hooks->old_threads);
     ARRAY_FREE(&hooks->early_frees);
     map_deinit(&hooks->threads);
     free(hooks);
+}
+
+void hooks_take_stray(struct hooks *hooks)
+{
+    hooks->strays.verdict = STRAYS_FOUND;
+    hooks->search_ns = UINT64_MAX;
+    tally_doubt_all(&hooks->context->tally, hooks->owner);
 }
 
 static void search(struct hooks *hooks, uint64_t budget_ns)
@@ -63,7 +72,7 @@ static void search(struct hooks *hooks, uint64_t budget_ns)
     hooks->search_ns =
         read && !hooks->strays.verdict ? clock_now_ns() + SEARCH_PAUSE_NS : UINT64_MAX;
     if (hooks->strays.verdict == STRAYS_FOUND)
-        tally_doubt_all(&hooks->context->tally, hooks->owner);
+        hooks_take_stray(hooks);
 }
 
 void hooks_settle(struct hooks *hooks)
@@ -285,6 +294,7 @@ static void go_in(struct hooks *hooks, uint64_t now_ns)
     hooks->memory->interval_bytes = hooks->context->interval_bytes;
     hooks->phase = HOOKS_SAMPLING;
     hooks->has_sampled = true;
+    stray_registers_begin(hooks, now_ns);
     hooks->drained_ns = now_ns;
     hooks->survey_pause_ns = FIRST_SURVEY_PAUSE_NS;
     hooks->retry_ns = now_ns + FIRST_SURVEY_PAUSE_NS;
@@ -380,7 +390,8 @@ uint64_t hooks_attend(struct hooks *hooks, uint64_t now_ns)
         return 0;
     if (hooks->phase == HOOKS_SAMPLING && now_ns >= hooks->search_ns)
         search(hooks, SEARCH_SLICE_NS);
-    if (hooks->phase == HOOKS_SAMPLING && hooks->search_ns != UINT64_MAX)
+    if (hooks->phase == HOOKS_SAMPLING &&
+        (must_wait || stray_registers_attend(hooks) || hooks->search_ns != UINT64_MAX))
         return SEARCH_PAUSE_NS;
     if (hooks->phase == HOOKS_SAMPLING || hooks->phase == HOOKS_ENDED)
         return UINT64_MAX;

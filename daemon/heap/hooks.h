@@ -46,7 +46,9 @@ struct hooks {
     struct allocator allocator;
     struct replacements replacements;
     struct strays strays;
-    uint64_t search_ns; /* when to search on */
+    uint64_t search_ns;     /* when to search on */
+    struct map old_threads; /* whose registers are yet to be seen: 1 + the scan of the last try */
+    pid_t asked_tid;        /* the one that is stopping for that, or 0 */
     struct link link;
     struct shared shared;
     struct heap_shared *memory; /* the target can write to it */
@@ -70,6 +72,8 @@ struct hooks *hooks_create(struct hooks_context *context, struct process *proces
 void hooks_destroy(struct hooks *hooks);
 /* Returns how soon it wants the next call, or UINT64_MAX. */
 uint64_t hooks_attend(struct hooks *hooks, uint64_t now_ns);
+/* The program has a pointer to free that leads past the hooks. */
+void hooks_take_stray(struct hooks *hooks);
 /* Checks the live blocks, before they are read. Only in HOOKS_SAMPLING. */
 void hooks_settle(struct hooks *hooks);
 /* Takes the last events. hooks_attend then takes the hooks out, until HOOKS_ENDED. */
@@ -79,6 +83,11 @@ void hooks_stop(struct hooks *hooks);
 void events_drain(struct hooks *hooks);
 /* Holds the tally against the agent's own list, so that a free without an event is no leak. */
 void events_reconcile(struct hooks *hooks);
+
+/* stray_registers.c */
+void stray_registers_begin(struct hooks *hooks, uint64_t now_ns);
+/* Returns whether a thread is stopping. */
+bool stray_registers_attend(struct hooks *hooks);
 
 /* audit.c: looks at some live blocks, for signs of having been freed past the hooks */
 void audit_blocks(struct hooks *hooks);

@@ -58,8 +58,7 @@ static void take_match(void *context, uint64_t address, const struct replacement
 {
     struct search *search = context;
     struct strays *strays = search->strays;
-    if (heap_shape_of(replacement->function) < SHAPE_REALLOC ||
-        address - search->agent_base < AGENT_BYTES)
+    if (!replacement_frees(replacement) || address - search->agent_base < AGENT_BYTES)
         return;
     struct strays_range *range = search->range;
     if (!range->is_stack) {

@@ -62,7 +62,7 @@ bool replacements_read(struct replacements *replacements, struct process *proces
     return read;
 }
 
-static const struct replacement *find(const struct replacements *replacements, uint64_t value)
+const struct replacement *replacements_find(const struct replacements *replacements, uint64_t value)
 {
     ARRAY_EACH (replacement, &replacements->list)
         if (replacement->from == value)
@@ -114,7 +114,7 @@ void replacements_scan(const struct replacements *replacements, const struct pro
         for (size_t i = 0; i < count; i++) {
             const struct replacement *replacement =
                 words[i] - lowest <= highest - lowest && sieve & sieve_bit(words[i])
-                    ? find(replacements, words[i])
+                    ? replacements_find(replacements, words[i])
                     : NULL;
             if (replacement)
                 visit(context, address + i * 8, replacement);
@@ -136,7 +136,7 @@ static void take_word(void *context, uint64_t address, const struct replacement 
                                .dynamic = library->dynamic};
     find_seal(library, &patch);
     keep(scan->survey, patch);
-    scan->survey->has_frees |= heap_shape_of(replacement->function) >= SHAPE_REALLOC;
+    scan->survey->has_frees |= replacement_frees(replacement);
 }
 
 void survey_take(struct survey *survey, const struct process *process,
@@ -149,7 +149,7 @@ void survey_take(struct survey *survey, const struct process *process,
         struct heap_patch patch = symbol->patch;
         const struct replacement *replacement =
             process_peek(process, patch.address, &patch.from, sizeof patch.from)
-                ? find(replacements, allocator->bias + patch.from)
+                ? replacements_find(replacements, allocator->bias + patch.from)
                 : NULL;
         if (!replacement)
             continue;

@@ -29,6 +29,15 @@ struct survey {
 bool replacements_read(struct replacements *replacements, struct process *process,
                        const struct allocator *allocator, uint64_t agent_base, bool restore);
 
+/* NULL if the value stands for no function. */
+const struct replacement *replacements_find(const struct replacements *replacements,
+                                            uint64_t value);
+
+static inline bool replacement_frees(const struct replacement *replacement)
+{
+    return replacement && heap_shape_of(replacement->function) >= SHAPE_REALLOC;
+}
+
 typedef void replacement_visitor(void *context, uint64_t address,
                                  const struct replacement *replacement);
 /* Visits each word from `start` to `end` that holds one of the values. */

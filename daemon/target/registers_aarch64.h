@@ -27,6 +27,12 @@ typedef struct {
     enum call_state state;
 } stopped_registers;
 
+/* Those that a called function must preserve. */
+#define PRESERVED_REGISTERS(all)                                                                   \
+    (all)->user.regs[19], (all)->user.regs[20], (all)->user.regs[21], (all)->user.regs[22],        \
+        (all)->user.regs[23], (all)->user.regs[24], (all)->user.regs[25], (all)->user.regs[26],    \
+        (all)->user.regs[27], (all)->user.regs[28]
+
 /* What the holder remembers of a thread between its stops. */
 struct stop_history {
     struct procfs_syscall call; /* just before it was asked to stop */

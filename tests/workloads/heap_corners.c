@@ -1,6 +1,7 @@
 /* What could make a profile show a leak where there is none. Each step is answered with "done".
  *
  *   saved_free heap|stack|bss BYTES   frees through a pointer that it keeps there
+ *   loop_free               frees through one that it has loaded into a register, before its loop
  *   hidden_free ROUNDS      frees through one that no search can recognize
  *   reserve MIB             maps that much, which it never touches; leaks
  *   hold                    allocates at one step, and frees it all at the next
@@ -54,6 +55,19 @@ static FRAME void save_free(release_function *volatile *place)
 static FRAME uintptr_t hide_free(void)
 {
     return ~(uintptr_t)free;
+}
+
+/* No function of the C library gets to push the register. */
+static FRAME void free_in_loop(void)
+{
+    release_function *release = free;
+    __asm__ volatile("" : "+r"(release));
+    for (char step; syscall(SYS_write, 1, "ready\n", 6) && syscall(SYS_read, 0, &step, 1) > 0;) {
+        take(BLOCKS, BLOCK_BYTES);
+        for (int i = 0; i < BLOCKS; i++)
+            release(blocks[i]);
+    }
+    _exit(0);
 }
 
 static void have_child(void)
@@ -114,6 +128,8 @@ int main(int argc, char **argv)
         CHECK(mmap(NULL, number_argument(argc, argv, 2, 0) << 20, PROT_READ | PROT_WRITE,
                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED);
     }
+    if (in_mode(argv, "loop_free"))
+        free_in_loop();
     say("ready");
     for (int step = 0; await_step(); step++) {
         if (in_mode(argv, "saved_free")) {
