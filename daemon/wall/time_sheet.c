@@ -165,10 +165,17 @@ struct pot {
     uint64_t claimed_ns, left_ns;
 };
 
-/* The one that goes on may yet turn out to be long. */
+/* The one that goes on may yet turn out to be long. So may one that a single look has met, and it
+ * is taken to be if most waits in its place are. */
 static bool is_long(const struct time_sheet *sheet, const struct sheet_entry *wait)
 {
-    return wait->lasted || wait == present_wait(sheet);
+    if (wait->lasted || wait == present_wait(sheet))
+        return true;
+    int lead = 0;
+    ARRAY_EACH (other, &sheet->entries)
+        if (other != wait && other->state == STATE_BLOCKED && other->place.node == wait->place.node)
+            lead += other->lasted ? 1 : -1;
+    return lead > 0;
 }
 
 /* Whether `count` waits that outlasted a look can have begun and ended so much further out than

@@ -147,9 +147,10 @@ static void brief_waits_that_looks_tend_to_miss_keep_their_time(void **state)
         struct simulation run = {.late_percent = percent};
         simulate(&run, cycle, LENGTH(cycle));
         const uint64_t *told_ns = run.told_ns[STATE_BLOCKED], *true_ns = run.true_ns[STATE_BLOCKED];
-        /* The few long waits that only one look meets pass for brief ones, and gain like those. */
+        /* Each end of a long wait is off by a part of the time between two looks, which makes 2 ms
+         * in 10. So this is 5 sigmas of 2,600 waits; the brief ones get the rest. */
         for (enum node node = NODE_BRIEF; node < NODE_COUNT; node++)
-            assert_near(told_ns[node], true_ns[node], percent == 50 ? 0.03 : 0.12);
+            assert_near(told_ns[node], true_ns[node], 0.02);
     }
 }
 
