@@ -1,6 +1,7 @@
 #include "common/profile/stack_features.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 
 #include "common/base/cleanup.h"
 #include "common/profile/metric.h"
@@ -33,23 +34,59 @@ static int mark_outermost(struct stack_features *features, const struct call_tre
     return 0;
 }
 
-static bool tells_apart(const struct call_tree *tree, uint32_t index, const uint64_t *weights)
+/* Whatever a thread or a program does, it does under these. */
+static bool is_starter(const char *name)
+{
+    static const char *const patterns[] = {"_start",
+                                           "__libc_start_*",
+                                           "libc_start_main_stage2",
+                                           "main",
+                                           "clone",
+                                           "clone3",
+                                           "__clone*",
+                                           "start",
+                                           "start_thread",
+                                           "thread_start",
+                                           "execute_native_thread_routine",
+                                           "std::thread::*",
+                                           "std::__invoke*",
+                                           "std::__1::__thread_*",
+                                           "runtime.goexit",
+                                           "runtime.main",
+                                           "main.main",
+                                           "std::rt::*",
+                                           "std::panic*::catch_unwind*",
+                                           "std::panicking::try*",
+                                           "__rust_try",
+                                           "*std::sys::*thread_start",
+                                           "*::__rust_begin_short_backtrace",
+                                           "*core::ops::function::Fn*"};
+    for (size_t i = 0; i < LENGTH(patterns); i++)
+        if (fnmatch(patterns[i], name, 0) == 0)
+            return true;
+    return false;
+}
+
+static bool tells_apart(const struct call_tree *tree, uint32_t index, const uint64_t *weights,
+                        const bool *starters)
 {
     const struct call_node *node = &tree->nodes.items[index];
     if (call_tree_function(tree, index)->kind == FUNCTION_SYNTHETIC)
         return metric_is_state(tree->profile, node->function);
+    if (starters[node->function])
+        return false;
     const struct call_node *child = &tree->nodes.items[node->first_child];
-    return !node->first_child || child->function == node->function ||
+    return !node->first_child || child->function == node->function || starters[child->function] ||
            call_tree_function(tree, node->first_child)->kind != FUNCTION_NAMED ||
            child->total != weights[node->function] || child->total != weights[child->function];
 }
 
-static int add_list(struct stack_features *features, const struct link *links, uint32_t node)
+static int add_list(struct stack_features *features, const struct link *links, uint32_t node,
+                    struct link link)
 {
     if (ARRAY_RESERVE(&features->lists, features->lists.count + STACK_FEATURES_MAX + 1) < 0)
         return -ENOMEM;
     features->starts[node] = features->lists.count;
-    struct link link = links[node];
     for (int left = STACK_FEATURES_MAX; link.function != PROFILE_NONE && left--;
          link = links[link.outer])
         features->lists.items[features->lists.count++] = link.function;
@@ -65,19 +102,26 @@ int stack_features_init(struct stack_features *features, const struct tracks *tr
     *features = (struct stack_features){.starts = calloc(tree->nodes.count, sizeof(size_t)),
                                         .depths = calloc(function_count, sizeof(uint32_t))};
     AUTO_FREE struct link *links = calloc(tree->nodes.count, sizeof *links);
+    AUTO_FREE bool *starters = calloc(function_count, sizeof *starters);
     uint64_t *weights = features->weights = calloc(function_count, sizeof *weights);
-    if (!features->starts || !features->depths || !links || !weights ||
+    if (!features->starts || !features->depths || !links || !starters || !weights ||
         mark_outermost(features, tree, links, weights) < 0)
         return -ENOMEM;
     ARRAY_EACH (event, &tracks->timeline.events)
         features->starts[event->node] |= event->time_ns != TIMELINE_UNTIMED;
+    for (uint32_t i = 0; i < tree->profile->functions.count; i++)
+        starters[i] =
+            weights[i] >= min_weight && is_starter(profile_function_name(tree->profile, i));
     links[0].function = PROFILE_NONE;
     for (uint32_t i = 1; i < tree->nodes.count; i++) {
         const struct call_node *node = &tree->nodes.items[i];
         bool counts = links[i].outer && weights[node->function] >= min_weight &&
-                      tells_apart(tree, i, weights);
+                      tells_apart(tree, i, weights, starters);
         links[i] = counts ? (struct link){node->function, node->parent} : links[node->parent];
-        if (features->starts[i] && add_list(features, links, i) < 0)
+        /* Work that was inlined into main has no other name. */
+        bool alone = starters[node->function] && links[i].function == PROFILE_NONE;
+        if (features->starts[i] &&
+            add_list(features, links, i, alone ? (struct link){node->function} : links[i]) < 0)
             return -ENOMEM;
     }
     return 0;

@@ -1,7 +1,8 @@
 /* The functions by which stacks can be told apart, as a short list for each timed event.
  *
  * A list has each function once, innermost first. It leaves out those that weigh too little, those
- * that stand for no code, and those that only ever appear with a named callee. */
+ * that stand for no code, those that only start a thread or a program, and those that only ever
+ * appear with a named callee. */
 #pragma once
 
 #include "common/profile/track.h"

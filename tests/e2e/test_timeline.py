@@ -122,6 +122,26 @@ def test_a_burst_under_light_load_is_named_by_its_own_function(sandbox):
     assert (burst["name"], burst["time_ns"], burst["total_ns"]) == ("keys", ns(5.004), ns(0.096))
 
 
+@pytest.mark.parametrize("roots", [
+    ["clone3", "start_thread", "std::sys::backtrace::__rust_begin_short_backtrace"],
+    ["_start", "__libc_start_main", "__libc_start_call_main", "main"]])
+def test_a_burst_is_not_named_for_what_starts_its_thread(sandbox, roots):
+    story = Story()
+    story.run(["serve"], 0, 2500)
+    for turn in range(20):
+        story.run([*roots, "optimise"], 4 + turn * 0.02, 4, stories.WORKER)
+        story.run([*roots, f"pass{turn}"], 4.016 + turn * 0.02, 1, stories.WORKER)
+    burst, = report(sandbox, story.save(sandbox.directory / "p"), "timeline")["bursts"]
+    assert burst["name"] == "optimise"
+
+
+def test_work_in_main_itself_is_a_burst(sandbox):
+    story = Story()
+    story.run(["_start", "main"], 4, 50)
+    burst, = report(sandbox, story.save(sandbox.directory / "p"), "timeline")["bursts"]
+    assert burst["name"] == "main"
+
+
 def test_only_what_is_held_is_shown_or_offered(sandbox):
     story = Story(mode="wall", held_since_ns=ns(6.0005))
     story.wait(["main", "poll"], None, 6)
