@@ -7,11 +7,15 @@
 #include "common/base/clock.h"
 #include "daemon/recording/registry.h"
 #include "daemon/target/cgroup.h"
+#include "daemon/target/transfer.h"
 #include "daemon/wall/balance.h"
+#include "daemon/wall/glimpse.h"
 #include "daemon/wall/live_stack.h"
 #include ARCH_HEADER(daemon/engine/bpf/registers)
 
 #define PATIENCE_NS (3 * NS_PER_S)
+#define WATCH_NS NS_PER_S
+#define CALM_NS (10 * NS_PER_MS)
 #define STOP_TRIES 3 /* a thread may be met in the agent's code, which no walk gets past */
 
 struct subject {
@@ -19,7 +23,10 @@ struct subject {
     struct process *process;
     const struct thread *thread;
     const char *state;
+    struct glimpse *glimpse;
     uint32_t stops;
+    uint64_t switches, cpu_ns; /* when it was first seen to run since it last blocked */
+    bool transfers;            /* it has been seen blocked in a call that a stop would cut short */
     bool stopping, lacks_rows, done;
 };
 
@@ -47,15 +54,6 @@ static void record(struct subject *subject, uint32_t node)
     subject->done = true;
 }
 
-static void record_stack(struct subject *subject)
-{
-    struct inspection *self = subject->inspection;
-    uint32_t node;
-    store_locate(&self->store, subject->thread->account, subject->process->space,
-                 self->intake.stack, NULL, &node);
-    record(subject, node);
-}
-
 static void record_excuse(struct subject *subject, const char *reason)
 {
     struct profile *profile = &subject->inspection->store.profile;
@@ -65,13 +63,37 @@ static void record_excuse(struct subject *subject, const char *reason)
                                                                 PROFILE_NONE, frame));
 }
 
-/* Returns whether the intake's stack is as whole as it is going to be. */
-static bool walk(struct subject *subject, const struct registers *registers)
+/* After an exec, even a lone pc may be that of a program which the user may not trace. */
+static void record_stack(struct subject *subject)
 {
     struct inspection *self = subject->inspection;
-    live_stack_walk(&self->walker, subject->process, registers);
+    if (!process_image_stands(subject->process)) {
+        record_excuse(subject, books_loss_reason(LOSS_CODE_REPLACED));
+        return;
+    }
+    uint32_t node;
+    store_locate(&self->store, subject->thread->account, subject->process->space,
+                 self->intake.stack, NULL, &node);
+    record(subject, node);
+}
+
+/* Returns whether the intake's stack is as whole as it is going to be. */
+static bool walk(struct subject *subject, const struct registers *registers,
+                 const struct walk_memory *copy)
+{
+    struct inspection *self = subject->inspection;
+    live_stack_walk_copy(&self->walker, subject->process, registers, copy);
     subject->lacks_rows = self->intake.stack->cut == LOSS_ROWS_LATE;
     return !subject->lacks_rows || clock_now_ns() >= self->deadline_ns;
+}
+
+static void walk_running(struct subject *subject, const struct registers *registers,
+                         const struct walk_memory *copy)
+{
+    subject->state = "running";
+    if (walk(subject, registers, copy) &&
+        (subject->inspection->intake.stack->cut == LOSS_NONE || ++subject->stops == STOP_TRIES))
+        record_stack(subject);
 }
 
 static void refuse_stop(struct subject *subject)
@@ -94,9 +116,7 @@ static void visit(void *context, const struct thread_stop *stop, int failure)
     struct saved_registers saved; /* ptrace's registers begin with these */
     memcpy(&saved, &stop->registers, sizeof saved);
     struct registers registers = saved_registers_for_walker(&saved);
-    if (walk(subject, &registers) &&
-        (subject->inspection->intake.stack->cut == LOSS_NONE || ++subject->stops == STOP_TRIES))
-        record_stack(subject);
+    walk_running(subject, &registers, NULL);
 }
 
 static const char *state_name(char state)
@@ -116,11 +136,38 @@ static const char *state_name(char state)
     }
 }
 
-static uint64_t arrivals_of(int schedstat)
+static struct procfs_schedstat figures_of(int schedstat)
 {
-    struct procfs_schedstat stat;
+    struct procfs_schedstat stat = {0};
     procfs_reread_schedstat(schedstat, &stat);
-    return stat.arrivals;
+    return stat;
+}
+
+/* A stop cuts a transfer short, and not every kind can be mended. A thread that is in one keeps
+ * blocking in it, and can be read then. So it has to run for a while without blocking, or else to
+ * be watched for long without being seen in one. */
+static bool may_stop(struct subject *subject, int dir, uint64_t cpu_ns)
+{
+    struct procfs_status status;
+    if (subject->transfers || procfs_status(dir, &status) < 0)
+        return false;
+    bool has_run = subject->cpu_ns && cpu_ns > subject->cpu_ns;
+    if (!subject->cpu_ns || status.voluntary_switches != subject->switches) {
+        subject->switches = status.voluntary_switches;
+        subject->cpu_ns = cpu_ns;
+    }
+    uint64_t watched_ns = clock_now_ns() + PATIENCE_NS - subject->inspection->deadline_ns;
+    return cpu_ns >= subject->cpu_ns + CALM_NS || (has_run && watched_ns >= WATCH_NS);
+}
+
+static void approach(struct subject *subject, int dir, uint64_t cpu_ns)
+{
+    pid_t tid = subject->thread->tid;
+    subject->state = state_name('R');
+    subject->glimpse = subject->glimpse ?: glimpse_create(tid);
+    if (!subject->glimpse && may_stop(subject, dir, cpu_ns))
+        subject->stopping = tracer_request(subject->inspection->tracer, subject->process->pid, tid,
+                                           visit, subject) == 0;
 }
 
 static void inspect(struct subject *subject)
@@ -130,7 +177,9 @@ static void inspect(struct subject *subject)
     pid_t tid = subject->thread->tid;
     AUTO_CLOSE int dir = procfs_open_thread(process->dir, tid);
     AUTO_CLOSE int schedstat = procfs_open_thread_file(process->dir, tid, "schedstat");
-    uint64_t arrivals = arrivals_of(schedstat);
+    struct procfs_schedstat figures = figures_of(schedstat);
+    struct registers registers;
+    struct walk_memory copy;
     struct procfs_stat stat;
     struct procfs_syscall call;
     if (dir < 0 || procfs_thread_stat(process->dir, tid, &stat) < 0 || stat.exiting) {
@@ -142,15 +191,18 @@ static void inspect(struct subject *subject)
         record_excuse(subject, books_loss_reason(process->refused ?: LOSS_DENIED));
     } else if (stat.kernel_thread) {
         record_excuse(subject, "kernel");
+    } else if (subject->glimpse && glimpse_read(subject->glimpse, &registers, &copy)) {
+        walk_running(subject, &registers, &copy);
+        glimpse_destroy(TAKE(subject->glimpse));
     } else if (call.running) {
-        subject->state = state_name('R');
-        subject->stopping = tracer_request(self->tracer, process->pid, tid, visit, subject) == 0;
+        approach(subject, dir, figures.cpu_ns);
     } else if (stat.state != 'R') {
-        struct registers registers = live_stack_registers(call.sp, call.pc);
-        bool walked = walk(subject, &registers);
+        subject->transfers |= transfer_stop_effect(&call) == STOP_CUTS_TRANSFER;
+        registers = live_stack_registers(call.sp, call.pc);
+        bool walked = walk(subject, &registers, NULL);
         if (self->kernel_frames)
             live_stack_add_kernel_frames(&self->walker, process, tid);
-        if (walked && arrivals_of(schedstat) == arrivals)
+        if (walked && figures_of(schedstat).arrivals == figures.arrivals)
             record_stack(subject);
     }
 }
@@ -172,8 +224,10 @@ bool inspection_step(struct inspection *self)
         }
         if (!subject->done && overdue) {
             tracer_cancel(self->tracer, subject);
-            record_excuse(subject, "did not stop in time");
+            record_excuse(subject, "could not be read in time");
         }
+        if (subject->done)
+            glimpse_destroy(TAKE(subject->glimpse));
         done &= subject->done;
     }
     return done;
@@ -254,6 +308,8 @@ int inspection_create(const struct recording_services *services, const struct ta
 
 void inspection_destroy(struct inspection *self)
 {
+    ARRAY_EACH (subject, &self->subjects)
+        glimpse_destroy(subject->glimpse);
     ARRAY_FREE(&self->subjects);
     live_walker_deinit(&self->walker);
     intake_deinit(&self->intake);

@@ -1,6 +1,6 @@
 /* Takes the present stack of every thread of a target, once, apart from any recording. A blocked
- * thread is only read. A running one is stopped for as long as its walk takes, and a system call
- * that the stop meets is mended. Collector thread only. */
+ * thread is only read. A running one gives a perf sample. Where that is not permitted, it is
+ * stopped for as long as its walk takes, unless it may be in a transfer. Collector thread only. */
 #pragma once
 
 #include "daemon/recording/recording.h"

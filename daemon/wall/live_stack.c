@@ -247,14 +247,16 @@ static void walk_once(struct live_walk *walk)
         recover(walk, frame);
 }
 
-void live_stack_walk(struct live_walker *walker, struct process *process,
-                     const struct registers *registers)
+void live_stack_walk_copy(struct live_walker *walker, struct process *process,
+                          const struct registers *registers, const struct walk_memory *copy)
 {
     struct live_walk walk = {{.shift = (uintptr_t)walk.window, .reach = move_window},
                              walker,
                              process,
                              registers,
                              walker->intake->stack};
+    if (copy)
+        walk.memory = *copy;
     walk_once(&walk);
     uint64_t epoch = clock_now_ns() / RECHECK_NS;
     if (process->reread_ns == epoch ||
@@ -272,7 +274,7 @@ void live_stack_add_kernel_frames(struct live_walker *walker, const struct proce
     AUTO(procfs_text_deinit) struct procfs_text text = {0};
     char path[40];
     snprintf(path, sizeof path, "task/%d/stack", tid);
-    if (procfs_read(process->dir, path, &text) < 0)
+    if (!access_is_admin(&process->context->owner) || procfs_read(process->dir, path, &text) < 0)
         return;
     uint32_t *end = walker->kernel_frames + LIVE_KERNEL_FRAMES, *first = end;
     char *rest = text.items;

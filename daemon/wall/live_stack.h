@@ -28,9 +28,18 @@ void live_walker_deinit(struct live_walker *walker);
 struct registers live_stack_registers(uint64_t sp, uint64_t pc);
 
 /* Fills the intake's `stack`. The process's image is open; its mappings are read again if they seem
- * out of date. A cut of LOSS_ROWS_LATE is cured by asking again later. */
-void live_stack_walk(struct live_walker *walker, struct process *process,
-                     const struct registers *registers);
-/* After that, for a blocked thread. It takes CAP_SYS_ADMIN; without, no frames are added. */
+ * out of date. A cut of LOSS_ROWS_LATE is cured by asking again later. With `copy`, the stack is
+ * read from that. */
+void live_stack_walk_copy(struct live_walker *walker, struct process *process,
+                          const struct registers *registers, const struct walk_memory *copy);
+
+static inline void live_stack_walk(struct live_walker *walker, struct process *process,
+                                   const struct registers *registers)
+{
+    live_stack_walk_copy(walker, process, registers, NULL);
+}
+
+/* After that, for a blocked thread. It takes CAP_SYS_ADMIN, which a shared daemon does not lend to
+ * its users; without, no frames are added. */
 void live_stack_add_kernel_frames(struct live_walker *walker, const struct process *process,
                                   pid_t tid);

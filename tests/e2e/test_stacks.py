@@ -66,6 +66,30 @@ def test_it_does_no_harm(restricted, name):
     workload.finish()
 
 
+def test_it_cuts_no_transfer_short(box):
+    workload = box.workload("transfers")
+    box.profd("attach", workload.pid, "--paused")
+    for _ in range(8):
+        for group in groups(box):
+            name = group["threads"][0]["name"]
+            assert not name.startswith("in_") or "repeat_job" in group["names"], group
+    workload.finish()
+
+
+def test_a_running_thread_is_not_stopped_where_perf_events_are_permitted(bpf):
+    workload = bpf.workload("waiting", "rivals")
+    procfs.wait_for_cpu(workload.pid, 0.1)
+    bpf.profd("attach", workload.pid, "--paused")
+
+    def waits():
+        return [status["voluntary_ctxt_switches"] for tid, status in
+                procfs.thread_fields(workload.pid).items() if tid != workload.pid]
+
+    before = waits()
+    assert all("rival" in group["names"] for group in groups(bpf)[:-1])
+    assert waits() == before
+
+
 def test_recursion_children_and_a_stopped_process(privileged):
     shell = privileged.converse("sh", "-c", f"{privileged.program('waiting')} shapes; true")
     privileged.profd("attach", shell.pid, "--paused", "--children")
