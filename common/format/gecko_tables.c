@@ -95,10 +95,10 @@ static void write_stacks(struct gecko *gecko)
 
 static unsigned category_of(const struct profile *profile, uint32_t function)
 {
-    if (!metric_is_state(profile, function))
+    const char *name = profile_function_name(profile, function);
+    if (!metric_is_state(profile, function) || strcmp(name, METRIC_UNKNOWN) == 0)
         return profile->functions.items[function].kind;
-    return strcmp(profile_function_name(profile, function), METRIC_RUNNABLE) == 0 ? GECKO_RUNNABLE
-                                                                                  : GECKO_BLOCKED;
+    return strcmp(name, METRIC_RUNNABLE) == 0 ? GECKO_RUNNABLE : GECKO_BLOCKED;
 }
 
 /* Their names follow the markers' strings. */

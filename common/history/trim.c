@@ -90,6 +90,7 @@ static void trim_ledger(struct trimming *trimming)
                               : share_by_time(trimming, loss->time_ns);
     }
     profile->recording.children_ns = share_by_time(trimming, profile->recording.children_ns);
+    profile->recording.queued_ns = share_by_time(trimming, profile->recording.queued_ns);
 }
 
 /* Unlike in a selection, all that is live at the end stays, however old. */

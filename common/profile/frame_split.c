@@ -12,7 +12,7 @@ struct mover {
     const struct frame_split *split;
     bool *affected; /* by node: it or an ancestor has a frame that varies */
     ARRAY(uint32_t) path;
-    struct map new_nodes, portions[STATE_BLOCKED + 1], heap_sites;
+    struct map new_nodes, portions[STATE_COUNT], heap_sites;
     int failure;
 };
 

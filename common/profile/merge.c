@@ -294,6 +294,7 @@ static void merge_recordings(struct addition *addition)
     }
     add_bounded(&ours->sample_count, theirs->sample_count);
     add_bounded(&ours->children_ns, theirs->children_ns);
+    add_bounded(&ours->queued_ns, theirs->queued_ns);
     add_bounded(&ours->hidden_ns, theirs->hidden_ns);
     add_bounded(&ours->cpu_ns, theirs->cpu_ns);
     ours->imported |= theirs->imported;

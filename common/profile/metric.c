@@ -67,14 +67,16 @@ bool metric_is_state(const struct profile *profile, uint32_t function)
 {
     const char *name = profile_function_name(profile, function);
     return profile->functions.items[function].kind == FUNCTION_SYNTHETIC &&
-           (strcmp(name, METRIC_RUNNABLE) == 0 ||
+           (strcmp(name, METRIC_RUNNABLE) == 0 || strcmp(name, METRIC_UNKNOWN) == 0 ||
             strncmp(name, METRIC_BLOCKED, strlen(METRIC_BLOCKED)) == 0);
 }
 
 static uint32_t state_frame(struct profile *profile, uint32_t node, enum profile_state state)
 {
-    if (state == STATE_RUNNABLE)
-        return profile_intern_label(profile, METRIC_RUNNABLE, FUNCTION_SYNTHETIC);
+    if (state != STATE_BLOCKED)
+        return profile_intern_label(profile,
+                                    state == STATE_RUNNABLE ? METRIC_RUNNABLE : METRIC_UNKNOWN,
+                                    FUNCTION_SYNTHETIC);
     const struct profile_function *function;
     for (;; node = profile->nodes.items[node].parent) { /* every kernel stack ends alike */
         function = profile_frame_function(profile, profile->nodes.items[node].frame);

@@ -12,6 +12,7 @@
 
 #define METRIC_NAMES "cpu, wall, heap-live or heap-allocated"
 #define METRIC_RUNNABLE "[runnable]"
+#define METRIC_UNKNOWN "[runnable or blocked]"
 #define METRIC_BLOCKED "[blocked" /* begins the name */
 
 /* Notes the choice, if the profile has that metric; NULL leaves it to the recording's mode. Another

@@ -54,6 +54,7 @@ struct profile_recording {
     uint64_t held_since_ns;       /* timed rows from before this have left the ring */
     uint64_t heap_interval_bytes; /* mean between sampled allocations; 0 without --heap */
     uint64_t heap_doubtful_bytes; /* of the live ones, how many may have been freed unseen */
+    uint64_t queued_ns; /* that its busiest thread waited for a CPU at least; see queue_gauge.h */
 
     uint64_t start_monotonic_ns; /* in the daemon's copy, for naming; in no snapshot */
 
@@ -145,7 +146,9 @@ enum profile_state {
     STATE_RUNNING,
     STATE_RUNNABLE, /* waiting for a CPU */
     STATE_BLOCKED,
+    STATE_UNKNOWN, /* one of those two; only a portion without a stack has it */
 };
+#define STATE_COUNT (STATE_UNKNOWN + 1)
 
 /* All the time of one stack, state and set of labels, also once the ring has wrapped. Running time
  * is a part of the node's `self_ns`, and has a row only if it has labels. The rest is beside it. */

@@ -4,7 +4,7 @@
 #define NAMES(...) .names = ((const char *const[]){__VA_ARGS__, NULL})
 
 #define OPTIONAL .optional = true
-#define STATES NAMES("running", "runnable", "blocked")
+#define STATES "running", "runnable", "blocked"
 
 static const struct column recording[] = {
     {FIELD(recording, uid), COLUMN_TEXT},
@@ -22,6 +22,7 @@ static const struct column recording[] = {
     {FIELD(recording, held_since_ns), COLUMN_WEIGHT, OPTIONAL},
     {FIELD(recording, heap_interval_bytes), COLUMN_WEIGHT, OPTIONAL},
     {FIELD(recording, heap_doubtful_bytes), COLUMN_WEIGHT, OPTIONAL},
+    {FIELD(recording, queued_ns), COLUMN_WEIGHT, OPTIONAL},
     {FIELD(recording, unit), COLUMN_ENUM, NAMES("nanoseconds", "samples", "bytes")},
     {FIELD(recording, metric), COLUMN_TEXT},
     {FIELD(recording, imported), COLUMN_BOOL},
@@ -96,7 +97,7 @@ static const struct column labels[] = {
 static const struct column portions[] = {
     {FIELD(portion, node), COLUMN_INDEX, TABLE_NODES},
     {FIELD(portion, labels), COLUMN_ORDINAL, TABLE_LABELS},
-    {FIELD(portion, state), COLUMN_ENUM, STATES},
+    {FIELD(portion, state), COLUMN_ENUM, NAMES(STATES, "unknown")},
     {FIELD(portion, time_ns), COLUMN_WEIGHT},
 };
 
@@ -105,7 +106,7 @@ static const struct column waits[] = {
     {FIELD(wait, duration_ns), COLUMN_WEIGHT},
     {FIELD(wait, node), COLUMN_INDEX, TABLE_NODES},
     {FIELD(wait, labels), COLUMN_ORDINAL, TABLE_LABELS},
-    {FIELD(wait, state), COLUMN_ENUM, STATES},
+    {FIELD(wait, state), COLUMN_ENUM, NAMES(STATES)},
 };
 
 static const struct column markers[] = {

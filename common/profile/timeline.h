@@ -8,7 +8,6 @@
 #include "common/profile/profile.h"
 
 #define TIMELINE_UNTIMED UINT64_MAX
-#define STATE_COUNT (STATE_BLOCKED + 1)
 
 struct timeline_event {
     uint64_t time_ns, weight;      /* a sample's weight leads up to its time, a wait's follows it */

@@ -4,9 +4,12 @@
 #include <string.h>
 
 #include "common/base/cleanup.h"
+#include "common/profile/metric.h"
 
 #define IDLE_CORES 0.1
 #define BUSY_CHILDREN_CORES 0.05
+#define STARVED_PART 3
+#define WORKING_PART 100 /* of its life, or of what the busiest does: see is_idle */
 #define PASSED_ON_SHARE 0.98
 #define STRIPPED_PART 10 /* a file is pointed out from one part in so many of the stacks */
 
@@ -18,9 +21,10 @@ static void judge_load(struct digest *digest, const struct profile_recording *re
     digest->cores = (double)digest->ledger.kernel_ns / duration_ns;
     digest->children_busy = recording->children_ns > digest->ledger.kernel_ns &&
                             (double)recording->children_ns / duration_ns >= BUSY_CHILDREN_CORES;
-    digest->mostly_idle = digest->cores < IDLE_CORES && !digest->children_busy &&
-                          !recording->selection && recording->mode == MODE_CPU &&
-                          !recording->heap_interval_bytes;
+    bool little = digest->cores < IDLE_CORES && !digest->children_busy && !recording->selection &&
+                  recording->mode == MODE_CPU && !recording->heap_interval_bytes;
+    digest->starved = little && recording->queued_ns >= recording->duration_ns / STARVED_PART;
+    digest->mostly_idle = little && !digest->starved;
 }
 
 static bool is_unsampled(const struct profile *profile, uint32_t function)
@@ -98,9 +102,51 @@ static void rank_functions(struct digest *digest, struct totals *totals, const s
     ARRAY_EACH (row, &totals->rows) {
         const struct flow *flow = &flows[row->function];
         if (flow->passed_on < PASSED_ON_SHARE * flow->received &&
+            !metric_is_state(totals->profile, row->function) &&
             digest->total_count < DIGEST_FUNCTIONS)
             digest->by_total[digest->total_count++] = *row;
     }
+}
+
+static bool works(const struct thread_total *row)
+{
+    return row->state_ns[STATE_RUNNING] + row->state_ns[STATE_RUNNABLE] >
+           row->weight / WORKING_PART;
+}
+
+static bool is_idle(const struct thread_total *row, const struct thread_total *busiest)
+{
+    return row->weight && !works(row) &&
+           row->state_ns[STATE_RUNNING] < busiest->state_ns[STATE_RUNNING] / WORKING_PART;
+}
+
+/* Where no thread works, as in a deadlock, all of them are the story. */
+static int leave_out_idle_threads(struct digest *digest, const struct profile **profile)
+{
+    const struct profile *all = *profile;
+    const struct thread_total *busiest = digest->threads.rows.items;
+    if (metric_chosen(all) != WEIGH_WALL || !all->nodes.count || !works(busiest))
+        return 0;
+    AUTO_FREE bool *idle = calloc(all->threads.count, sizeof *idle);
+    if (!idle)
+        return -ENOMEM;
+    ARRAY_EACH (row, &digest->threads.rows)
+        digest->idle_count += idle[row->thread] = is_idle(row, busiest);
+    if (!digest->idle_count)
+        return 0;
+    struct profile *working = &digest->working;
+    *working = *all;
+    working->nodes = (typeof(working->nodes)){0};
+    if (ARRAY_RESERVE(&working->nodes, all->nodes.count) < 0)
+        return -ENOMEM;
+    ARRAY_EACH (node, &all->nodes) {
+        struct profile_node *copy = &working->nodes.items[working->nodes.count++];
+        *copy = *node;
+        if (idle[node->thread])
+            copy->self_ns = copy->total_ns = 0;
+    }
+    *profile = working;
+    return 0;
 }
 
 int digest_init(struct digest *digest, const struct profile *profile)
@@ -108,10 +154,11 @@ int digest_init(struct digest *digest, const struct profile *profile)
     *digest = (struct digest){0};
     AUTO(totals_deinit) struct totals totals = {0};
     AUTO_FREE struct flow *flows = calloc(profile->functions.count + 1, sizeof *flows);
-    if (!flows || totals_init(&totals, profile, TOTALS_BY_FUNCTION) < 0 ||
-        call_tree_init(&digest->tree, profile, (struct call_tree_options){0}) < 0 ||
-        ledger_init(&digest->ledger, profile, ledger_sampled_ns(profile)) < 0 ||
-        thread_totals_init(&digest->threads, profile) < 0)
+    if (!flows || ledger_init(&digest->ledger, profile, ledger_sampled_ns(profile)) < 0 ||
+        thread_totals_init(&digest->threads, profile) < 0 ||
+        leave_out_idle_threads(digest, &profile) < 0 ||
+        totals_init(&totals, profile, TOTALS_BY_FUNCTION) < 0 ||
+        call_tree_init(&digest->tree, profile, (struct call_tree_options){0}) < 0)
         return -ENOMEM;
     digest->whole = totals.whole;
     judge_load(digest, &profile->recording);
@@ -123,6 +170,7 @@ int digest_init(struct digest *digest, const struct profile *profile)
 void digest_deinit(struct digest *digest)
 {
     call_tree_deinit(&digest->tree);
+    ARRAY_FREE(&digest->working.nodes);
     ledger_deinit(&digest->ledger);
     thread_totals_deinit(&digest->threads);
 }

@@ -17,7 +17,12 @@ struct digest {
     uint32_t stripped_module; /* the file that lacks the most names, or PROFILE_NONE if few do */
     uint64_t stripped;        /* the weight whose innermost frame is a nameless one there */
     double cores;             /* 0 without the kernel's figures */
-    bool mostly_idle, children_busy;
+    bool mostly_idle, starved, children_busy;
+
+    /* By wall time, threads that only stand by would bury those that work. They are then left out
+     * of `whole`, the tree, the functions and the paths, but not of `threads`. */
+    size_t idle_count;
+    struct profile working; /* borrows all but its nodes */
 
     /* `by_total` leaves out functions that only pass their time on to one callee, such as _start.
      */

@@ -11,17 +11,25 @@
 #define NOTABLE_GROWTH_BYTES (16 << 20)
 #define NOTABLE_GROWTH_SHARE 0.1
 
+#define NOTABLE_UNKNOWN_SHARE 0.001
+
 static bool print_states(const struct screen *screen, const struct profile *profile,
                          const struct thread_totals *threads)
 {
     const uint64_t *ns = threads->state_ns;
-    double all = (double)ns[STATE_RUNNING] + (double)ns[STATE_RUNNABLE] + (double)ns[STATE_BLOCKED];
+    double all = 0;
+    for (int state = 0; state < STATE_COUNT; state++)
+        all += (double)ns[state];
     if (!thread_totals_have_states(profile) || all == 0)
         return false;
-    screen_field(screen, "States", "%s running, %s runnable, %s blocked",
+    char unknown[64] = "";
+    if ((double)ns[STATE_UNKNOWN] >= NOTABLE_UNKNOWN_SHARE * all)
+        snprintf(unknown, sizeof unknown, ", %s unknown",
+                 amount_share((double)ns[STATE_UNKNOWN], all).text);
+    screen_field(screen, "States", "%s running, %s runnable, %s blocked%s",
                  amount_share((double)ns[STATE_RUNNING], all).text,
                  amount_share((double)ns[STATE_RUNNABLE], all).text,
-                 amount_share((double)ns[STATE_BLOCKED], all).text);
+                 amount_share((double)ns[STATE_BLOCKED], all).text, unknown);
     return true;
 }
 

@@ -60,6 +60,12 @@ static void print_verdict(const struct screen *screen, const struct digest *dige
                      "Its children were busy and it was not: they used %s of CPU time, which this "
                      "profile does not cover. Attach with --children to include them.",
                      amount_time((double)recording->children_ns).text);
+    else if (digest->starved)
+        screen_field(screen, "Note",
+                     "The target was starved: it got %s of one core, and waited at least %s for "
+                     "one. The machine is overloaded, or its priority or CPU quota is low.",
+                     amount_share(digest->cores, 1).text,
+                     amount_time((double)recording->queued_ns).text);
     else if (digest->mostly_idle)
         screen_field(screen, "Note",
                      "The target was mostly idle: it used %s of one core. A CPU profile shows no "
@@ -95,6 +101,15 @@ static void print_threads(const struct screen *screen, const struct digest *dige
             item_line_add(&line, before.text, heading_thread(profile, row->thread).text, "");
     }
     item_line_end(&line);
+}
+
+static void print_idle(const struct screen *screen, const struct digest *digest)
+{
+    double all = (double)digest->threads.whole;
+    if (digest->idle_count)
+        screen_field(screen, "Idle", "%zu thread%s, with %s of the time, not counted below",
+                     digest->idle_count, digest->idle_count == 1 ? "" : "s",
+                     amount_share(all - (double)digest->whole, all).text);
 }
 
 static void print_share(const struct screen *screen, const struct digest *digest, uint64_t weight)
@@ -190,9 +205,9 @@ static int print_summary(const struct screen *screen, const struct profile *prof
     advise_on_names(screen, &digest);
     if (digest.whole && (!profile->recording.imported || profile->threads.count > 1))
         print_threads(screen, &digest);
-    size_t rows =
-        make_room(screen, &digest,
-                  highlights_print(screen, &chronicle, &digest.threads, table_columns(screen)));
+    size_t lines = highlights_print(screen, &chronicle, &digest.threads, table_columns(screen));
+    print_idle(screen, &digest);
+    size_t rows = make_room(screen, &digest, lines + (digest.idle_count != 0));
     fputs(digest.whole ? "\n" : "\nNo samples.\n", screen->stream);
     if (digest.whole)
         print_functions(screen, &digest, rows);
@@ -250,10 +265,11 @@ static int summary_json(struct json_report *report, const struct profile *profil
     if (digest_init(&digest, profile) < 0 || chronicle_init(&chronicle, profile) < 0)
         return -ENOMEM;
     json_report_members(report,
-                        json_pack("{sf sf sb sb}", "cores", digest.cores, "named_percent",
+                        json_pack("{sf sf sb sb sb sI}", "cores", digest.cores, "named_percent",
                                   amount_percent((double)digest.named, (double)digest.stacks),
                                   "mostly_idle", digest.mostly_idle, "children_busy",
-                                  digest.children_busy));
+                                  digest.children_busy, "starved", digest.starved,
+                                  "idle_thread_count", (json_int_t)digest.idle_count));
     thread_totals_write_json(report, profile, &digest.threads, options->limit ?: MAX_THREADS);
     functions_json(report, "top_self", &digest, digest.by_self, digest.self_count);
     functions_json(report, "top_total", &digest, digest.by_total, digest.total_count);

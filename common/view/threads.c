@@ -26,7 +26,8 @@ static void add_states(struct thread_totals *totals, const struct profile *profi
             totals->rows.items[profile->nodes.items[portion->node].thread]
                 .state_ns[portion->state] += portion->time_ns;
     ARRAY_EACH (row, &totals->rows) {
-        uint64_t off_ns = row->state_ns[STATE_RUNNABLE] + row->state_ns[STATE_BLOCKED];
+        uint64_t off_ns = row->state_ns[STATE_RUNNABLE] + row->state_ns[STATE_BLOCKED] +
+                          row->state_ns[STATE_UNKNOWN];
         row->state_ns[STATE_RUNNING] =
             row->weight - (profile->recording.reweighed ? MIN(off_ns, row->weight) : 0);
         for (int state = 0; state < STATE_COUNT; state++)
@@ -80,9 +81,10 @@ void thread_totals_write_json(struct json_report *report, const struct profile *
         if (thread_totals_have_states(profile))
             json = json_report_join(
                 json,
-                json_pack("{sI sI sI}", "running_ns", (json_int_t)row->state_ns[STATE_RUNNING],
+                json_pack("{sI sI sI sI}", "running_ns", (json_int_t)row->state_ns[STATE_RUNNING],
                           "runnable_ns", (json_int_t)row->state_ns[STATE_RUNNABLE], "blocked_ns",
-                          (json_int_t)row->state_ns[STATE_BLOCKED]));
+                          (json_int_t)row->state_ns[STATE_BLOCKED], "unknown_ns",
+                          (json_int_t)row->state_ns[STATE_UNKNOWN]));
         json_report_row(report,
                         json_report_add_share(json, "total", profile, row->weight, totals->whole));
     }
@@ -94,7 +96,7 @@ static int print_states(FILE *stream, const struct thread_total *row)
     int used = 0;
     for (int state = 0; state < STATE_COUNT; state++)
         all += (double)row->state_ns[state];
-    for (int state = 0; state < STATE_COUNT; state++)
+    for (int state = 0; state < STATE_UNKNOWN; state++)
         used += fprintf(stream, "%8s ", amount_share((double)row->state_ns[state], all).text);
     return used;
 }

@@ -58,6 +58,7 @@ struct books_account {
     uint64_t kernel_ns, sampled_ns;
     uint64_t start_ns, exit_ns; /* CLOCK_MONOTONIC; 0 while unknown */
     uint64_t shared_life_ns;    /* without a tid: the lives of its threads, where they are known */
+    uint64_t read_until_ns;     /* the profile's time up to which its states are known */
     enum loss wait_loss;        /* why its waits have no stacks */
 };
 

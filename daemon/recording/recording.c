@@ -275,8 +275,10 @@ static void tick(struct recording *recording, uint64_t now_ns)
         roster_sweep(roster);
         roster_scan(roster, now_ns);
     }
-    if (has_begun(recording))
+    if (has_begun(recording)) {
         memory_gauge_tick(&recording->gauge, false);
+        queue_gauge_tick(&recording->queue, &recording->intake);
+    }
     if (recording->watcher)
         watcher_tick(recording->watcher);
     recording->next_tick_ns = clock_now_ns() + MIN(tick_interval_ns(recording, now_ns),

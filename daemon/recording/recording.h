@@ -5,6 +5,7 @@
 #include "daemon/heap/heap.h"
 #include "daemon/recording/memory_gauge.h"
 #include "daemon/recording/profiler.h"
+#include "daemon/recording/queue_gauge.h"
 #include "daemon/wall/watcher.h"
 
 enum recording_phase {
@@ -30,6 +31,7 @@ struct recording {
     struct engine *engine;
     struct watcher *watcher; /* in wall mode, while it runs */
     struct memory_gauge gauge;
+    struct queue_gauge queue;
     uint64_t start_ns, next_tick_ns, closing_ns;
 };
 

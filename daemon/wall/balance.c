@@ -14,6 +14,15 @@ static uint64_t life_ns(const struct books *books, const struct profile *profile
     return (thread->exit_ns ?: profile->recording.duration_ns) - thread->start_ns;
 }
 
+/* The end of its life, which no reading of the scheduler's figures covers. */
+static uint64_t unread_ns(const struct books *books, const struct profile *profile, uint32_t index)
+{
+    uint64_t start_ns = profile->threads.items[index].start_ns,
+             all_ns = life_ns(books, profile, index);
+    uint64_t read_ns = MAX(books->accounts.items[index].read_until_ns, start_ns) - start_ns;
+    return profile->threads.items[index].tid ? all_ns - MIN(read_ns, all_ns) : all_ns;
+}
+
 static const char *reason_of(const struct books_account *account)
 {
     if (account->wait_loss)
@@ -29,16 +38,20 @@ uint32_t balance_reason_frame(struct profile *profile, const char *reason)
 }
 
 static int add_rest(struct profile *profile, uint32_t thread, uint32_t unsampled_frame,
-                    const char *reason, uint64_t time_ns)
+                    const char *reason, uint64_t time_ns, uint64_t unknown_ns)
 {
     uint32_t root = profile->nodes.count;
     struct profile_node leaf = {root, balance_reason_frame(profile, reason), thread};
     if (leaf.frame == PROFILE_NONE)
         return -ENOMEM;
-    return ARRAY_PUSH(&profile->nodes, (struct profile_node){PROFILE_NONE, unsampled_frame, thread})
-               ?: ARRAY_PUSH(&profile->nodes, leaf)
-               ?: ARRAY_PUSH(&profile->portions,
-                             (struct profile_portion){root + 1, 0, STATE_BLOCKED, time_ns});
+    int result =
+        ARRAY_PUSH(&profile->nodes, (struct profile_node){PROFILE_NONE, unsampled_frame, thread})
+            ?: ARRAY_PUSH(&profile->nodes, leaf);
+    struct profile_portion parts[] = {{root + 1, 0, STATE_BLOCKED, time_ns - unknown_ns},
+                                      {root + 1, 0, STATE_UNKNOWN, unknown_ns}};
+    for (size_t i = 0; i < LENGTH(parts) && !result; i++)
+        result = parts[i].time_ns ? ARRAY_PUSH(&profile->portions, parts[i]) : 0;
+    return result;
 }
 
 /* The ends of a life, and of the window, are known only to within a look. So a thread's latest
@@ -78,8 +91,8 @@ int balance_threads(const struct books *books, struct profile *copy, uint32_t un
         if (rest_ns[i] <= 0)
             continue;
         unsampled_ns += rest_ns[i];
-        if (add_rest(copy, i, unsampled_frame, reason_of(&books->accounts.items[i]), rest_ns[i]) <
-            0)
+        if (add_rest(copy, i, unsampled_frame, reason_of(&books->accounts.items[i]), rest_ns[i],
+                     MIN((uint64_t)rest_ns[i], unread_ns(books, copy, i))) < 0)
             return -ENOMEM;
     }
     if (unsampled_ns <= whole_ns / 20 + 10 * copy->recording.period_ns)

@@ -148,6 +148,16 @@ static uint32_t read_labels(const struct look *look)
                                   look->thread->tid);
 }
 
+/* Anyone may know a thread's state. */
+static enum sighting observe_from_outside(const struct look *look)
+{
+    struct procfs_stat stat;
+    watched_account(look->watcher, look->thread)->wait_loss = LOSS_DENIED;
+    bool blocked = procfs_thread_stat(look->watched->process.dir, look->thread->tid, &stat) == 0 &&
+                   stat.state != 'R';
+    return blocked ? SEEN_BLOCKED : SEEN_RUNNING;
+}
+
 /* `reading` was taken just before; it is replaced by a later one if the thread stays blocked. */
 static enum sighting observe(struct look *look, struct sheet_reading *reading,
                              struct sheet_place *place)
@@ -157,7 +167,7 @@ static enum sighting observe(struct look *look, struct sheet_reading *reading,
     int result = open_file(look, &thread->syscall, "syscall")
                      ?: procfs_reread_syscall(thread->syscall, &look->call);
     if (result == -EPERM || result == -EACCES)
-        watched_account(look->watcher, thread)->wait_loss = LOSS_DENIED;
+        return observe_from_outside(look);
     if (result < 0 || look->call.running)
         return SEEN_RUNNING;
     place->labels = read_labels(look);
@@ -235,6 +245,9 @@ static void take_look(struct look *look, struct sheet_reading reading)
     enum sighting sighting = observe(look, &reading, &place);
     if (first)
         begin(look, reading);
+    /* The figures of one that is in the run queue lack its time there. */
+    watched_account(look->watcher, thread)->read_until_ns =
+        sighting == SEEN_RUNNING ? thread->sheet.last.time_ns : reading.time_ns;
     time_sheet_advance(&thread->sheet, reading, sighting, place);
     if (place.node == PROFILE_NONE && thread->sheet.last_seen.node == PROFILE_NONE &&
         !thread->lacks_stack)

@@ -146,13 +146,21 @@ static void write_to_store(void *store, const struct profile_wait *wait, uint64_
         store_keep(store, TIMED_WAIT, wait);
 }
 
+static void preview_thread(const struct watcher *watcher, const struct watched_thread *thread,
+                           uint64_t end_ns, sheet_writer *write, void *context)
+{
+    if (thread->sheet.asleep)
+        watched_account(watcher, thread)->read_until_ns = end_ns;
+    time_sheet_preview(&thread->sheet, end_ns, write, context);
+}
+
 static void write_ended(struct watcher *watcher)
 {
     ARRAY_EACH (each, &watcher->ended) {
         struct watched_thread *thread = *each;
-        time_sheet_preview(&thread->sheet,
-                           intake_time(watcher->intake, watched_account(watcher, thread)->exit_ns),
-                           write_to_store, watcher->intake->store);
+        preview_thread(watcher, thread,
+                       intake_time(watcher->intake, watched_account(watcher, thread)->exit_ns),
+                       write_to_store, watcher->intake->store);
         if (watcher->by_account.items[thread->account] == thread)
             watcher->by_account.items[thread->account] = NULL;
         watched_thread_destroy(thread);
@@ -203,7 +211,7 @@ static void preview(const struct watcher *watcher, sheet_writer *write, void *co
     uint64_t end_ns = watcher->intake->store->profile.recording.duration_ns;
     ARRAY_EACH (watched, &watcher->processes)
         ARRAY_EACH (thread, &(*watched)->threads)
-            time_sheet_preview(&(*thread)->sheet, end_ns, write, context);
+            preview_thread(watcher, *thread, end_ns, write, context);
 }
 
 struct copying {

@@ -1,11 +1,12 @@
 """The views and the tree operations, on profiles whose contents are known."""
 
+import os
 import re
 from collections import Counter
 
 import pytest
 
-from harness import profiles
+from harness import procfs, profiles
 from harness.folded import Folded
 from harness.profiles import PERIOD_NS, Builder, costs_of, flat, report
 from harness.terminal import assert_fits, on_terminal
@@ -44,6 +45,17 @@ def test_the_summary_says_why_there_is_little_to_see(sandbox, periods, children_
     text = sandbox.profctl("report", path).stdout
     assert [hint for hint in ("mostly idle", "--children") if hint in text] == \
         ([expected] if expected else [])
+
+
+def test_a_target_that_gets_no_cpu_is_not_called_idle(box):
+    # In one session, since the scheduler may weigh sessions alike whatever their priorities.
+    rival = box.spawn("taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c",
+                      'nice -n 12 "$0" sh -c "$1" & eval "$1"', box.program("launch"),
+                      "while :; do :; done")
+    pid, = procfs.wait_until(lambda: procfs.children(rival.pid), "the target")
+    procfs.wait_for_cpu(pid, 0.02)
+    text = box.profd("attach", pid, "-d", "2s").stderr
+    assert "starved" in text and "mostly idle" not in text
 
 
 @pytest.mark.parametrize("view", VIEWS)

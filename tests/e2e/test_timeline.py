@@ -101,6 +101,19 @@ def test_the_threads_view_has_states_and_lives(sandbox, loop):
         assert re.search(r"27.4% +0.0% +72.6% .* loop\n", text)
 
 
+def test_the_summary_shows_what_the_working_threads_wait_for(sandbox):
+    story = stories.sleepers(30, 10)
+    story.run(["start", "save"], 0, 1000, stories.WORKER)
+    story.wait(["start", "save", "fsync"], 4, 6, stories.WORKER)
+    path = story.save(sandbox.directory / "p")
+    text = sandbox.profctl("report", path).stdout
+    assert re.search(r"Idle +30 threads, with 93.8% of the time", text) and "in sleep" not in text
+    assert "30.0%  [blocked in fsync]" in text
+    assert report(sandbox, path, "summary")["idle_thread_count"] == 30
+    assert "100%  [blocked in sleep]" in sandbox.profctl(
+        "report", path, "--thread", "sleeper").stdout.replace("100.0%", "100%")
+
+
 def test_one_long_wait_is_a_burst(sandbox):
     story = Story(mode="wall")
     story.run(["main", "serve"], 0, 1000)

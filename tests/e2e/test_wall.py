@@ -9,8 +9,10 @@ import pytest
 
 from harness import procfs
 from harness.builds import compile_workload
-from harness.history import History, private_copy
+from harness.history import History, private_copy, span, stamp
+from harness.sandbox import PYTHON
 from harness.tolerance import assert_share
+from harness.users import ALICE, as_user
 from harness.waits import UNSAMPLED, Waits
 
 MS = 1_000_000
@@ -105,6 +107,59 @@ def test_threads_that_share_a_cpu_are_runnable_and_not_blocked(engine):
     for thread in rivals:
         assert thread.ns("runnable", through="rival") > 0.58 * thread.life_ns
         assert thread.ns("blocked") < 0.06 * thread.life_ns
+
+
+def test_brief_threads_that_only_wait_for_a_cpu_are_not_called_blocked(bpf):
+    workload = bpf.workload("waiting", "churn")
+    lasting = procfs.tids(workload.pid)
+    waits = record(bpf, workload, 0.5, "--engine", "bpf")
+    brief = [thread for thread in waits.threads if thread.tid not in lasting[:2]]
+    off_ns = sum(thread.ns("runnable", "blocked", "unknown") for thread in brief)
+    assert off_ns > 100 * MS and sum(thread.ns("blocked") for thread in brief) < 0.2 * off_ns
+    assert "% unknown" in bpf.profctl("report").stdout
+
+
+def test_a_sleeper_that_may_not_be_traced_is_blocked(restricted):
+    code = "import ctypes; print('ready', flush=True); input(); ctypes.CDLL(None).prctl(4, 0); " \
+           "import threading, time; threading.Thread(target=time.sleep, args=[9]).start(); " \
+           "print('done', flush=True)"
+    workload = restricted.converse(PYTHON, "-c", code)
+    restricted.profd("attach", workload.pid, "--mode", "wall")
+    workload.step("done")
+    time.sleep(0.5)
+    sleeper, = (thread for thread in stop(restricted).threads if thread.tid and not thread.main)
+    assert sleeper.ns("blocked", through="[no permission]") > 0.7 * sleeper.life_ns
+
+
+def test_a_shared_daemon_shows_a_user_only_what_the_kernel_would(shared):
+    def ask(*command):
+        result = shared.run(ALICE, *command)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    target = shared.process(*as_user(ALICE))
+    ask("profd", "attach", target.pid, "--mode", "wall", "--engine", "signal")
+    procfs.wait_until(lambda: "Py_RunMain" in ask("profctl", "dump", "--format", "folded"), "a wait")
+    assert "Py_RunMain" in ask("profctl", "stacks")
+
+    os.write(target.process.stdin.fileno(), b"prctl(4, 0); print('done', flush=True); import time; "
+             b"[os.times() and time.sleep(0.01) for _ in range(30)]; print('done', flush=True); "
+             b"import select; select.select([], [], [])\n")
+    target.expect("done")
+    target.expect("done")
+    time.sleep(0.2)
+    folded = ask("profctl", "dump", "--format", "folded")
+    assert "[no permission]" in folded and "[blocked in select" not in folded
+    result = shared.run(ALICE, "profctl", "stacks")
+    assert result.returncode == 1 and "not dumpable" in result.stderr
+
+
+def test_a_shared_daemon_does_not_lend_its_view_of_the_kernel(shared):
+    target = shared.process(*as_user(ALICE))
+    shared.run(ALICE, "profd", "attach", target.pid, "--paused", "--kernel")
+    result = shared.run(ALICE, "profctl", "stacks")
+    assert "pipe_read" not in result.stdout
+    assert "Py_RunMain" in result.stdout or "is attached" in result.stderr
 
 
 def test_sleepers_are_never_woken_and_are_read_once(engine):
@@ -251,6 +306,32 @@ def test_a_services_windows_each_hold_their_part_of_a_wait(sandbox):
         idle = [thread.ns("blocked", through="stay_idle") for thread in window.threads]
         assert sorted(idle)[-2:] == [window.recording["duration_ns"]] * 2
         assert "rss" in window.snapshot["counters"]["kind"]
+
+
+def test_the_timeline_runs_across_a_services_windows(sandbox):
+    workload = sandbox.converse(private_copy(sandbox, "waiting"), "pool", 2, 1)
+    history = History(sandbox)
+    history.configure({"pool": f"executable = {sandbox.directory}/bin/waiting\nmode = wall"})
+    history.start()
+    history.wait_for_pids("pool", workload.pid)
+    history.wait_for_windows("pool", 8)
+    history.stop()
+
+    def view(name):
+        return json.loads(sandbox.profctl(
+            "report", "--history", history.directory, "--since", stamp(end_ns - 900 * MS),
+            "--until", stamp(end_ns - 100 * MS), "--view", name, "--json").stdout)
+
+    end_ns = span(history.windows("pool")[-1])[1]
+    steps = view("timeline")["activity"]
+    length_ns = sum(step["duration_ns"] for step in steps)
+    assert length_ns == pytest.approx(800 * MS, abs=2 * MS)
+    assert all(step["rss_bytes"] for step in steps)
+    assert all(step["blocked"] >= 3 * step["duration_ns"] for step in steps)
+    assert sum(step["running"] + step["runnable"] + step["blocked"] for step in steps) == \
+        pytest.approx(4 * length_ns, rel=0.05)
+    assert [row["blocked_ns"] for row in view("threads")["threads"] if row["tid"]][1:] == \
+        [length_ns] * 3
 
 
 def test_an_exec_and_a_main_thread_that_exits_first(engine):

@@ -13,7 +13,7 @@ class ThreadTime:
     def __init__(self, row, duration_ns):
         vars(self).update(row)
         self.life_ns = (row["exit_ns"] or duration_ns) - row["start_ns"]
-        self.stacks = {"running": Counter(), "runnable": Counter(), "blocked": Counter()}
+        self.stacks = {state: Counter() for state in ("running", "runnable", "blocked", "unknown")}
         self.waits = []
 
     def ns(self, *states, through=None):
@@ -52,4 +52,4 @@ class Waits(Annotations):
             assert all(wait["time_ns"] >= end for wait, end in zip(thread.waits, ends)), thread.name
             if thread.tid:
                 off_ns = max(thread.life_ns - thread.kernel_ns, 0)
-                assert thread.ns("runnable", "blocked") == off_ns, thread.name
+                assert thread.ns("runnable", "blocked", "unknown") == off_ns, thread.name

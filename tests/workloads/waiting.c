@@ -128,6 +128,26 @@ static void keep_to_one_cpu(void)
     CHECK(sched_setaffinity(0, sizeof cpus, &cpus) == 0);
 }
 
+static void *work_briefly(void *unused)
+{
+    compute(200000);
+    return unused;
+}
+
+/* churn: brief threads that never wait, but for the one CPU that they share. */
+static void *churn(void *unused)
+{
+    name_thread("churn");
+    while (goes_on()) {
+        pthread_t threads[8];
+        for (size_t i = 0; i < 8; i++)
+            threads[i] = start_thread(work_briefly, NULL);
+        for (size_t i = 0; i < 8; i++)
+            join_thread(threads[i]);
+    }
+    return unused;
+}
+
 FRAME static void fixed_frame(void)
 {
     volatile char room[300];
@@ -329,6 +349,9 @@ int main(int argc, char **argv)
     } else if (in_mode(argv, "rivals")) {
         keep_to_one_cpu();
         run_until_finish(rival, 3);
+    } else if (in_mode(argv, "churn")) {
+        keep_to_one_cpu();
+        run_until_finish(churn, 1);
     } else if (in_mode(argv, "shapes")) {
         for (long i = 0; i < 6; i++)
             start_thread(take_shape, (void *)i);

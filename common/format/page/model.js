@@ -36,7 +36,7 @@
  */
 
 const EVENT_FIELDS = 5;
-const STATES = 3;
+const STATES = 4; // the last, which is unknown, never has a time
 const STATE = { running: 0, runnable: 1, blocked: 2 };
 const Z_95 = 1.96;
 const KIND = { named: 0, unnamed: 1, synthetic: 2, kernel: 3 };
