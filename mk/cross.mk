@@ -13,5 +13,5 @@ cross-checks: all
 
 sysroot: $(SYSROOT)/var/libraries
 $(SYSROOT)/var/libraries: mk/libraries.mk
-	mk/sysroot $(DEBIAN_ARCH) $(SYSROOT) libc6-dev $(sort $(LIBRARY_PACKAGES))
+	mk/sysroot $(DEBIAN_ARCH) $(SYSROOT) libc6-dev libcmocka-dev $(sort $(LIBRARY_PACKAGES))
 	@touch $@
