@@ -5,12 +5,12 @@
 
 #include "common/base/cleanup.h"
 #include "common/profile/metric.h"
+#include "common/view/relays.h"
 
 #define IDLE_CORES 0.1
 #define BUSY_CHILDREN_CORES 0.05
 #define STARVED_PART 3
 #define WORKING_PART 100 /* of its life, or of what the busiest does: see is_idle */
-#define PASSED_ON_SHARE 0.98
 #define STRIPPED_PART 10 /* a file is pointed out from one part in so many of the stacks */
 
 static void judge_load(struct digest *digest, const struct profile_recording *recording)
@@ -45,24 +45,11 @@ static void rank_path(struct digest *digest, uint32_t node)
     digest->path_count += digest->path_count < DIGEST_PATHS;
 }
 
-/* Of a function, over all its calls. */
-struct flow {
-    double received, passed_on; /* the latter to the heaviest callee of each call */
-};
-
-static void survey_tree(struct digest *digest, struct flow *flows)
+static void survey_tree(struct digest *digest)
 {
     const struct call_tree *tree = &digest->tree;
     for (uint32_t i = 1; i < tree->nodes.count; i++) {
         const struct call_node *node = &tree->nodes.items[i];
-        uint32_t child = call_tree_heaviest_child(tree, i);
-        uint64_t passed_on = child ? tree->nodes.items[child].total : 0;
-        if (child && tree->nodes.items[child].function == node->function) {
-            flows[node->function].received += (double)(node->total - passed_on);
-        } else {
-            flows[node->function].received += (double)node->total;
-            flows[node->function].passed_on += (double)passed_on;
-        }
         if (!node->self || is_unsampled(tree->profile, node->function))
             continue;
         digest->stacks += node->self;
@@ -93,19 +80,20 @@ static int find_stripped_module(struct digest *digest)
     return 0;
 }
 
-static void rank_functions(struct digest *digest, struct totals *totals, const struct flow *flows)
+static int rank_functions(struct digest *digest, struct totals *totals)
 {
+    AUTO_FREE bool *relays = relays_find(&digest->tree);
+    if (!relays)
+        return -ENOMEM;
     ARRAY_EACH (row, &totals->rows)
         if (row->self && digest->self_count < DIGEST_FUNCTIONS)
             digest->by_self[digest->self_count++] = *row;
     totals_sort(totals, CALLS_BY_TOTAL);
-    ARRAY_EACH (row, &totals->rows) {
-        const struct flow *flow = &flows[row->function];
-        if (flow->passed_on < PASSED_ON_SHARE * flow->received &&
-            !metric_is_state(totals->profile, row->function) &&
+    ARRAY_EACH (row, &totals->rows)
+        if (!relays[row->function] && !metric_is_state(totals->profile, row->function) &&
             digest->total_count < DIGEST_FUNCTIONS)
             digest->by_total[digest->total_count++] = *row;
-    }
+    return 0;
 }
 
 static bool works(const struct thread_total *row)
@@ -153,8 +141,7 @@ int digest_init(struct digest *digest, const struct profile *profile)
 {
     *digest = (struct digest){0};
     AUTO(totals_deinit) struct totals totals = {0};
-    AUTO_FREE struct flow *flows = calloc(profile->functions.count + 1, sizeof *flows);
-    if (!flows || ledger_init(&digest->ledger, profile, ledger_sampled_ns(profile)) < 0 ||
+    if (ledger_init(&digest->ledger, profile, ledger_sampled_ns(profile)) < 0 ||
         thread_totals_init(&digest->threads, profile) < 0 ||
         leave_out_idle_threads(digest, &profile) < 0 ||
         totals_init(&totals, profile, TOTALS_BY_FUNCTION) < 0 ||
@@ -162,9 +149,8 @@ int digest_init(struct digest *digest, const struct profile *profile)
         return -ENOMEM;
     digest->whole = totals.whole;
     judge_load(digest, &profile->recording);
-    survey_tree(digest, flows);
-    rank_functions(digest, &totals, flows);
-    return find_stripped_module(digest);
+    survey_tree(digest);
+    return rank_functions(digest, &totals) ?: find_stripped_module(digest);
 }
 
 void digest_deinit(struct digest *digest)

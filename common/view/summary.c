@@ -147,8 +147,8 @@ static const char *next_view(const struct chronicle *chronicle)
     return brief || chronicle->markers.stalls.count ? "timeline" : "tree";
 }
 
-static void print_next(const struct screen *screen, const struct chronicle *chronicle,
-                       const struct view_options *options)
+static void print_next(const struct screen *screen, const struct digest *digest,
+                       const struct chronicle *chronicle, const struct view_options *options)
 {
     const struct profile *profile = chronicle->profile;
     const char *path = options->saved_path;
@@ -156,6 +156,11 @@ static void print_next(const struct screen *screen, const struct chronicle *chro
         screen_label(screen, "Saved in");
         text_write(screen->stream, path);
         fputc('\n', screen->stream);
+    }
+    if (digest->children_busy && !profile->recording.running && profile->processes.count) {
+        screen_field(screen, "Next", "profd attach %u --children -d 10s",
+                     profile->processes.items[0].pid);
+        return;
     }
     if (!path && !profile->recording.uid)
         return;
@@ -208,8 +213,8 @@ static int print_summary(const struct screen *screen, const struct profile *prof
     size_t lines = highlights_print(screen, &chronicle, &digest.threads, table_columns(screen));
     print_idle(screen, &digest);
     size_t rows = make_room(screen, &digest, lines + (digest.idle_count != 0));
-    fputs(digest.whole ? "\n" : "\nNo samples.\n", screen->stream);
-    if (digest.whole)
+    fputs(digest.stacks ? "\n" : "\nNo samples.\n", screen->stream);
+    if (digest.stacks)
         print_functions(screen, &digest, rows);
     if (metric_is_heap(profile))
         digest.path_count = 0; /* the heap has its own list */
@@ -226,7 +231,7 @@ static int print_summary(const struct screen *screen, const struct profile *prof
     if (options->from_stream)
         return 0;
     fputc('\n', screen->stream);
-    print_next(screen, &chronicle, options);
+    print_next(screen, &digest, &chronicle, options);
     return 0;
 }
 

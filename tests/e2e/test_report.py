@@ -58,6 +58,26 @@ def test_a_target_that_gets_no_cpu_is_not_called_idle(box):
     assert "starved" in text and "mostly idle" not in text
 
 
+def test_the_summary_of_an_idle_parent_leads_to_its_children(sandbox):
+    path = Builder(children_ns=9 * 10**9).add(["[unsampled]"], 1).save(sandbox.directory / "p")
+    text = sandbox.profctl("report", path).stdout
+    assert "No samples." in text and "Function" not in text
+    assert "Next      profd attach 100 --children" in text
+
+
+def test_the_summary_shows_the_code_that_calls_a_standard_library(sandbox):
+    stack = ["main", "std::rt::lang_start", "app::main", "app::dedup",
+             "core::slice::<impl [T]>::contains",
+             "<T as core::slice::cmp::SliceContains>::slice_contains",
+             "<core::slice::iter::Iter as core::iter::traits::iterator::Iterator>::any",
+             "<core::slice::iter::Iter as core::iter::traits::iterator::Iterator>::next"]
+    path = Builder().add(stack, 2000).save(sandbox.directory / "p")
+    assert "app::dedup > contains > ... > next\n" in sandbox.profctl("report", path).stdout
+    summary = report(sandbox, path, "summary")
+    assert {row["name"] for row in summary["top_total"]} == {"app::dedup", stack[-1]}
+    assert summary["hottest_paths"][0]["stack"] == stack
+
+
 @pytest.mark.parametrize("view", VIEWS)
 def test_every_view_has_the_ledger(sandbox, server, view):
     text = sandbox.profctl("report", server, "--view", view).stdout
