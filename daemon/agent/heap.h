@@ -18,8 +18,8 @@ struct heap_counter {
 
 /* All zero in a forked child, whose hooks therefore only pass calls on. */
 struct heap_state {
-    struct heap_counter counters[1 << HEAP_COUNTER_BITS];
     _Atomic uint8_t ways[1 << HEAP_BUCKET_BITS]; /* of each bucket, a bit for each that is in use */
+    struct heap_counter counters[1 << HEAP_COUNTER_BITS];
     _Atomic uintptr_t *blocks; /* by place. Any free may be reading it, so it is never unmapped */
     struct heap_settings settings;
     const struct agent_control *control;
@@ -45,15 +45,17 @@ _Static_assert(HEAP_FUNCTION_COUNT <= HEAP_TABLE_ENTRIES, "the hooks have outgro
 extern struct heap_state heap_state;
 extern struct heap_table heap_table;
 
-static inline uint32_t heap_hash(uintptr_t value, int bits)
+/* Every call pays for these two, so their factors are small enough to fit in an instruction. */
+static inline uint32_t heap_counter_index(uintptr_t thread)
 {
-    return value * 0x9e3779b97f4a7c15U >> (64 - bits);
+    return (uint32_t)thread * 0x9e3779b9U >> (32 - HEAP_COUNTER_BITS);
 }
 
-/* Blocks that are neighbours have buckets in one cache line, so a free seldom misses the cache. */
+/* Blocks that are neighbours have buckets in one cache line, so a free seldom misses the cache.
+ * The factor is the golden part of the bytes that the buckets span. */
 static inline uint32_t heap_bucket(uintptr_t block)
 {
-    return ((block >> 4) + heap_hash(block >> 16, HEAP_BUCKET_BITS)) % (1 << HEAP_BUCKET_BITS);
+    return (((uint32_t)(block >> 16) * 324027 + (uint32_t)block) >> 4) % (1 << HEAP_BUCKET_BITS);
 }
 
 /* False for nearly every block that is not sampled. */

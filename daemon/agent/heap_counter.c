@@ -43,7 +43,7 @@ static void draw(struct heap_counter *counter)
 static struct heap_counter *own_counter(void)
 {
     uintptr_t thread = (uintptr_t)__builtin_thread_pointer();
-    uint32_t first = heap_hash(thread, HEAP_COUNTER_BITS);
+    uint32_t first = heap_counter_index(thread);
     struct heap_counter *counter = NULL;
     for (uint32_t i = 0; i < PROBES; i++) {
         struct heap_counter *candidate = &heap_state.counters[first ^ i];

@@ -81,7 +81,7 @@ hook(uintptr_t a, uintptr_t b, uintptr_t c, enum heap_function function, enum he
                                    : profd_allocate(a, b, c, function);
     if (shape != SHAPE_FREE) {
         uintptr_t thread = (uintptr_t)__builtin_thread_pointer();
-        struct heap_counter *counter = &heap_state.counters[heap_hash(thread, HEAP_COUNTER_BITS)];
+        struct heap_counter *counter = &heap_state.counters[heap_counter_index(thread)];
         uint64_t size_bytes = size_of(shape, a, b, c), left_bytes = counter->left_bytes;
         if (__builtin_expect(counter->thread != thread || size_bytes >= left_bytes, 0))
             return profd_allocate(a, b, c, function);
