@@ -4,6 +4,8 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/command.h"
+#include "common/profile/metric.h"
+#include "common/view/heading.h"
 
 #define FIELD(name) offsetof(struct export_settings, name)
 
@@ -28,10 +30,14 @@ int export_run(struct export_settings *settings, const struct operands *operands
     settings->source.filter.keeps_metrics = format->keeps_metrics;
     AUTO(output_file_deinit) struct output_file file = {0};
     AUTO(profile_deinit) struct profile profile = {0};
-    return format_open(format, &file, settings->path, error)
+    int result = format_open(format, &file, settings->path, error)
                ?: load(&settings->source, operands, &profile, error)
                ?: filter_apply(&settings->source.filter, &profile, error)
                ?: format_save(format, &file, &profile, &settings->options, error);
+    /* Not every format has a place for it. */
+    if (result == 0 && profile.recording.heap_doubtful_bytes && metric_is_heap(&profile))
+        command_say("%s", heading_doubt(&profile).text);
+    return result;
 }
 
 static int load_one(struct source *source, const struct operands *operands, struct profile *profile,

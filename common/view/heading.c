@@ -101,6 +101,15 @@ void heading_print_origin(const struct screen *screen, const struct profile *pro
                      (uintmax_t)recording->sample_count);
 }
 
+struct label heading_doubt(const struct profile *profile)
+{
+    struct label label;
+    snprintf(label.text, sizeof label.text,
+             "Frees can be lost here, so up to %s of the live heap may have been freed.",
+             amount_bytes((double)profile->recording.heap_doubtful_bytes).text);
+    return label;
+}
+
 int heading_print_accounts(const struct screen *screen, const struct profile *profile)
 {
     const struct profile_recording *recording = &profile->recording;
@@ -115,9 +124,7 @@ int heading_print_accounts(const struct screen *screen, const struct profile *pr
             screen, "Metric", "%s: %s in all", profile_metric(profile),
             amount_weight(profile, (double)(profile_weight(profile) + recording->hidden_ns)).text);
     if (recording->heap_doubtful_bytes)
-        screen_field(screen, "Warning",
-                     "Frees can be lost here, so up to %s of the live heap may have been freed.",
-                     amount_bytes((double)recording->heap_doubtful_bytes).text);
+        screen_field(screen, "Warning", "%s", heading_doubt(profile).text);
     if (recording->selection) {
         double shown = (double)profile_weight(profile), all = shown + (double)recording->hidden_ns;
         screen_field(screen, "Selection", "%s: %s shown (%s)",

@@ -22,6 +22,9 @@ struct label heading_track(const struct profile *profile, const struct track *tr
 /* "endpoint=/login", from two strings. */
 struct label heading_pair(const struct profile *profile, uint32_t key, uint32_t value);
 
+/* The warning, for a profile with doubtful heap bytes. */
+struct label heading_doubt(const struct profile *profile);
+
 /* The target, the window, the engine and the rate. */
 void heading_print_origin(const struct screen *screen, const struct profile *profile);
 

@@ -49,6 +49,7 @@ struct hooks {
     uint64_t search_ns;     /* when to search on */
     struct map old_threads; /* whose registers are yet to be seen: 1 + the scan of the last try */
     pid_t asked_tid;        /* the one that is stopping for that, or 0 */
+    uint64_t ask_ns;        /* none is asked before */
     struct link link;
     struct shared shared;
     struct heap_shared *memory; /* the target can write to it */
@@ -86,7 +87,7 @@ void events_reconcile(struct hooks *hooks);
 
 /* stray_registers.c */
 void stray_registers_begin(struct hooks *hooks, uint64_t now_ns);
-/* Returns whether a thread is stopping. */
+/* Returns whether it wants another call soon. */
 bool stray_registers_attend(struct hooks *hooks);
 
 /* audit.c: looks at some live blocks, for signs of having been freed past the hooks */

@@ -1,5 +1,6 @@
 /* A compiler may load the address of free once, before a loop, and keep it in a register. So each
  * thread that is older than the hooks is stopped once, to see those that outlast a call. */
+#include "common/base/clock.h"
 #include "daemon/engine/signal/admission.h"
 #include "daemon/engine/signal/hijack.h"
 #include "daemon/heap/hooks.h"
@@ -20,10 +21,14 @@ static void visit(void *context, const struct thread_stop *stop, int failure)
     struct stopped_thread thread = {hooks->process, .tid = hooks->asked_tid, .stop = stop};
     (void)failure;
     hooks->asked_tid = 0;
-    /* In the agent, the registers may be a stub's. */
-    if (!stop || hooks->phase != HOOKS_SAMPLING ||
-        hijack_pc(&thread) - hooks->link.placement.base < AGENT_TEXT_BYTES)
+    if (!stop || hooks->phase != HOOKS_SAMPLING)
         return;
+    /* The registers may be a stub's, so it gets another first try. */
+    if (hijack_pc(&thread) - hooks->link.placement.base < AGENT_TEXT_BYTES) {
+        map_set(&hooks->old_threads, thread.tid, 0);
+        hooks->ask_ns = clock_now_ns() + NS_PER_MS;
+        return;
+    }
     map_remove(&hooks->old_threads, thread.tid);
     const uint64_t values[] = {PRESERVED_REGISTERS(&stop->registers)};
     for (size_t i = 0; i < LENGTH(values); i++)
@@ -48,19 +53,21 @@ bool stray_registers_attend(struct hooks *hooks)
     struct process *process = hooks->process;
     if (hooks->asked_tid || !hooks->old_threads.count || hooks->strays.verdict == STRAYS_FOUND)
         return hooks->asked_tid;
+    if (clock_now_ns() < hooks->ask_ns)
+        return true;
     ARRAY_EACH (each, &process->threads) {
         const struct thread *thread = *each;
         struct observation seen;
         /* After a first try, only when it has run: before that it has freed nothing. */
         uint32_t tried_scan = map_get(&hooks->old_threads, thread->tid);
         if (tried_scan == MAP_ABSENT ||
-            (tried_scan && (!thread->advanced_ns || tried_scan == thread->seen_scan + 1)))
+            (tried_scan && (!thread->advanced_ns || tried_scan == thread->seen_scan + 1)) ||
+            !admission_observe(process, thread, &seen))
             continue;
         map_set(&hooks->old_threads, thread->tid, thread->seen_scan + 1);
         /* A timeout that has only just begun may begin again. */
         enum stop_effect least = thread->advanced_ns ? STOP_RESTARTS_TIMEOUT : STOP_RUNNING;
-        if (admission_observe(process, thread, &seen) && seen.effect >= least &&
-            link_filters_are_safe(&hooks->link, &seen.status) &&
+        if (seen.effect >= least && link_filters_are_safe(&hooks->link, &seen.status) &&
             tracer_request(hooks->context->tracer, process->pid, thread->tid, visit, hooks) == 0) {
             hooks->asked_tid = thread->tid;
             return true;

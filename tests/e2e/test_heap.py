@@ -144,6 +144,8 @@ def test_frees_past_the_hooks_do_not_pass_as_a_leak(sandbox, allocator, how):
     sandbox.profctl("stop")
     assert heap.doubtful_bytes(sandbox) == heap.live(sandbox).leaf("take") > 0
     assert "past the hooks" in sandbox.profctl("report").stdout
+    assert "may have been freed" in sandbox.profctl("dump", "--format", "folded", "--metric",
+                                                    "heap-live").stderr
     workload.finish()
 
 

@@ -42,6 +42,7 @@ static FRAME void take_in_child(void)
 
 static void give_back(int count, void (*release)(void *))
 {
+    CHECK(release);
     for (int i = 0; i < count; i++)
         release(blocks[i]);
 }
@@ -133,7 +134,7 @@ int main(int argc, char **argv)
     say("ready");
     for (int step = 0; await_step(); step++) {
         if (in_mode(argv, "saved_free")) {
-            take(BLOCKS, number_argument(argc, argv, 3, 0));
+            take(BLOCKS, number_argument(argc, argv, 3, 0) ?: BLOCK_BYTES);
             give_back(BLOCKS, *saved);
         } else if (in_mode(argv, "hidden_free")) {
             for (long round = number_argument(argc, argv, 2, 1); round > 0; round--) {
