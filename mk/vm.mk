@@ -22,6 +22,7 @@ vm-test: packages-vm
 	@set -e; for arch in $(VM_ARCH); do \
 		cross=$$([ $$arch = $(ARCH) ] || echo CROSS=$$arch); \
 		$(MAKE) $(AFRESH) $$cross guest-system; \
+		[ -n "$$cross" ] || $(MAKE) $(AFRESH) deb; \
 		$(MAKE) $(AFRESH) $$cross guest-test; \
 	done
 

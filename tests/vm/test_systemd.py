@@ -14,11 +14,10 @@ from harness.history import History, private_copy, span
 from harness.pprof import stacks_of
 from harness.pyroscope import Pyroscope, certificate
 from harness.sandbox import BUILD, ROOT, Sandbox
+from harness.units import UNITS, fit_to_guest, write_unit
 
-UNITS = Path("/run/systemd/system")
 CONFIG = Path("/run/etc/profd/profd.conf")
 STATE = Path("/var/lib/profd")
-ALONE = "[Unit]\nDefaultDependencies=no\n"  # the guest boots no further than its tests
 
 
 class System(History):
@@ -37,9 +36,7 @@ class System(History):
         return self.systemctl("show", "--value", "-p", name, unit).stdout.strip()
 
     def start_unit(self, name, command, settings=""):
-        (UNITS / f"{name}.service").write_text(
-            f"{ALONE}[Service]\nExecStart=/bin/sh -c 'sleep 10000 | {command}'\n"
-            f"StandardOutput=null\n{settings}\n")
+        write_unit(name, command, settings)
         self.units.append(name)
         self.systemctl("start", name)
 
@@ -71,10 +68,7 @@ def installed():
     for template in (ROOT / "systemd").glob("*.in"):
         text = template.read_text().replace("@BINDIR@", str(BUILD))
         (UNITS / template.stem).write_text(text.replace("@SYSCONFDIR@", str(CONFIG.parents[1])))
-        (UNITS / f"{template.stem}.d").mkdir(exist_ok=True)
-        (UNITS / f"{template.stem}.d/guest.conf").write_text(ALONE)
-    # Emulation is slow enough without a quota.
-    (UNITS / "profd.service.d/slow.conf").write_text("[Service]\nTimeoutSec=300\nCPUQuota=100%\n")
+    fit_to_guest()
     with Sandbox() as sandbox:
         sandbox.run("systemctl", "daemon-reload")
         sandbox.run("systemctl", "start", "systemd-journald")
