@@ -154,8 +154,9 @@ static int compare(const struct diff_settings *settings, const struct profile *p
     if (result < 0 || gate.verdict == DIFF_PASS)
         return result;
     bool regression = gate.verdict == DIFF_REGRESSION;
-    command_say(regression ? "regression: the time grew by more than %g%%"
-                           : "too few samples to tell whether the time grew by more than %g%%",
+    command_say(regression ? "regression: the %s grew by more than %g%%"
+                           : "too few samples to tell whether the %s grew by more than %g%%",
+                profiles[DIFF_AFTER].recording.unit == UNIT_BYTES ? "bytes" : "time",
                 gate.limit_percent);
     return regression ? EXIT_REGRESSION : EXIT_TOO_FEW_SAMPLES;
 }
