@@ -36,10 +36,10 @@ ALLOWED = {
     "daemon/wall/": "common/ daemon/target/ daemon/recording/ daemon/markers/markers.h "
                     "daemon/engine/engine.h",
 
-    "daemon/service/": "common/ daemon/target/ daemon/recording/profiler.h",
-    "daemon/server/": "common/ daemon/target/ daemon/recording/profiler.h daemon/service/",
+    "daemon/service/": "common/ daemon/target/ daemon/profiler/profiler.h",
+    "daemon/server/": "common/ daemon/target/ daemon/profiler/profiler.h daemon/service/",
     "daemon/push/": "common/ daemon/service/",
-    "daemon/http/": "common/ daemon/target/ daemon/recording/profiler.h daemon/service/ "
+    "daemon/http/": "common/ daemon/target/ daemon/profiler/profiler.h daemon/service/ "
                     "daemon/server/workers.h daemon/push/push.h",
     "daemon/command/": "common/ daemon/target/ daemon/recording/ daemon/markers/ "
                        "daemon/engine/engine.h daemon/server/",
@@ -49,12 +49,12 @@ JOINTS = {
     "daemon/main.c": "common/ daemon/command/ daemon/service/",
     "daemon/recording/intake.c": "daemon/markers/markers.h",
     "daemon/recording/cut.c": "daemon/markers/markers.h",
-    "daemon/recording/profiler_mark.c": "daemon/markers/markers.h",
-    "daemon/recording/profiler_stacks.c": "daemon/wall/inspection.h",
-    "daemon/recording/recording.c": "daemon/markers/ daemon/wall/",
-    "daemon/recording/recording.h": "daemon/engine/engine.h daemon/heap/heap.h daemon/wall/",
+    "daemon/profiler/profiler_mark.c": "daemon/markers/markers.h",
+    "daemon/profiler/profiler_stacks.c": "daemon/profiler/inspection.h",
+    "daemon/profiler/recording.c": "daemon/markers/ daemon/wall/",
+    "daemon/profiler/recording.h": "daemon/engine/engine.h daemon/heap/heap.h daemon/wall/",
     "daemon/markers/speaker.h": "daemon/wall/live_stack.h",
-    "daemon/wall/inspection.c": "daemon/engine/bpf/registers",
+    "daemon/profiler/inspection.c": "daemon/engine/bpf/registers",
     "daemon/service/consumers.c": "daemon/http/http.h daemon/push/push.h",
 }
 INCLUDE = re.compile(r'\s*#\s*include\s+'

@@ -5,8 +5,8 @@
 #include "common/symbols/debug_file.h"
 #include "common/symbols/module_private.h"
 #include "daemon/command/checkup.h"
+#include "daemon/profiler/profiler.h"
 #include "daemon/recording/module_cache.h"
-#include "daemon/recording/profiler.h"
 #include "daemon/target/procfs.h"
 
 enum {

@@ -3,7 +3,7 @@
 
 #include "common/format/format.h"
 #include "common/symbols/debug_dirs.h"
-#include "daemon/recording/profiler.h"
+#include "daemon/profiler/profiler.h"
 
 struct oneshot_settings {
     struct sampling_choices sampling;

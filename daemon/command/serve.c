@@ -9,7 +9,7 @@
 #include "common/symbols/debug_dirs.h"
 #include "daemon/command/commands.h"
 #include "daemon/command/host.h"
-#include "daemon/recording/profiler.h"
+#include "daemon/profiler/profiler.h"
 #include "daemon/server/server.h"
 
 #define DEFAULT_TIMEOUT_NS (30 * NS_PER_S)

@@ -4,7 +4,7 @@
 
 #include "daemon/http/question.h"
 #include "daemon/http/tallies.h"
-#include "daemon/recording/profiler.h"
+#include "daemon/profiler/profiler.h"
 #include "daemon/service/consumer.h"
 
 struct scrape {

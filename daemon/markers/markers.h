@@ -3,9 +3,9 @@
  * thread only. */
 #pragma once
 
+#include "daemon/recording/attach_request.h"
 #include "daemon/recording/cut.h"
 #include "daemon/recording/intake.h"
-#include "daemon/recording/profiler.h"
 #include "daemon/recording/roster.h"
 
 struct markers;

@@ -8,8 +8,6 @@
 
 #include "daemon/recording/store.h"
 
-struct recording;
-
 struct cut {
     struct store *store, old_store;
     struct books *books, old_books;
@@ -18,9 +16,10 @@ struct cut {
     ARRAY(uint32_t) path;
 };
 
-/* `window` is the recording's copy, taken just now, when no sample was waiting in the intake.
- * After -ENOMEM the recording is as it was. */
-int recording_cut(struct recording *recording, const struct profile *window);
+/* Puts an empty store and empty books, with room for every account, in the place of these. After
+ * -ENOMEM they are as they were. Call cut_deinit in either case. */
+int cut_init(struct cut *cut, struct store *store, struct books *books);
+void cut_deinit(struct cut *cut);
 
 /* These cannot fail. PROFILE_NONE stays what it is. */
 uint32_t cut_record(struct cut *cut, uint32_t record);

@@ -1,7 +1,7 @@
 /* The targets and recordings that one client may see, and which of them a request means. */
 #pragma once
 
-#include "daemon/recording/profiler.h"
+#include "daemon/profiler/profiler.h"
 #include "daemon/server/request.h"
 
 /* Points into the listing, which must outlive it. */

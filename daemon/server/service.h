@@ -3,7 +3,7 @@
 
 #include <msgpack.h>
 
-#include "daemon/recording/profiler.h"
+#include "daemon/profiler/profiler.h"
 #include "daemon/server/request.h"
 #include "daemon/service/keeper.h"
 

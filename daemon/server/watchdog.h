@@ -2,7 +2,7 @@
  * On the event loop's thread. */
 #pragma once
 
-#include "daemon/recording/profiler.h"
+#include "daemon/profiler/profiler.h"
 #include "daemon/server/workers.h"
 #include "daemon/service/supervisor.h"
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/history/range.h"
-#include "daemon/recording/profiler.h"
+#include "daemon/profiler/profiler.h"
 
 struct keeper;
 struct keeper_plan;

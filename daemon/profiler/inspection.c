@@ -1,4 +1,4 @@
-#include "daemon/wall/inspection.h"
+#include "daemon/profiler/inspection.h"
 
 #include <errno.h>
 #include <string.h>

@@ -12,9 +12,7 @@
 
 #include "common/base/error.h"
 #include "common/profile/profile.h"
-#include "common/protocol/sampling.h"
-#include "common/protocol/scope.h"
-#include "daemon/target/access.h"
+#include "daemon/recording/attach_request.h"
 
 #define PROFILER_DEFAULT_MEMORY_BYTES ((size_t)256 << 20)
 #define PROFILER_UID_BYTES 17
@@ -71,20 +69,6 @@ int profiler_create(const struct profiler_options *options, struct profiler **pr
 void profiler_hurry(struct profiler *profiler);
 /* Detaches from every target. No other call may be in progress. */
 void profiler_destroy(struct profiler *profiler);
-
-struct hall;
-
-struct attach_request {
-    pid_t pid;
-    struct credentials owner; /* checked against every process, again after each exec */
-    struct sampling sampling;
-    const char *title;  /* may be NULL */
-    bool paused;        /* only check that it can be sampled */
-    bool from_birth;    /* the caller has just started it: count its CPU time from zero */
-    struct scope scope; /* unless that is a process, there is no pid */
-    bool kept;          /* it is the keeper's: apart from other targets, and hidden from clients */
-    struct hall **hall; /* NULL, or one that the process was born with, for the recording to take */
-};
 
 /* -EEXIST if the process is attached already. A detached one gets its old target back. */
 int profiler_attach(struct profiler *profiler, const struct attach_request *request,

@@ -1,4 +1,4 @@
-#include "daemon/recording/collector.h"
+#include "daemon/profiler/collector.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,5 +1,5 @@
 /* The jobs that answer a small question, and change nothing. */
-#include "daemon/recording/targets.h"
+#include "daemon/profiler/targets.h"
 
 struct question {
     struct job job;

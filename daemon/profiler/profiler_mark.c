@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "daemon/markers/markers.h"
-#include "daemon/recording/targets.h"
+#include "daemon/profiler/targets.h"
 
 struct marking {
     struct job job;

@@ -3,8 +3,7 @@
 #include <string.h>
 
 #include "common/base/clock.h"
-#include "daemon/recording/cut.h"
-#include "daemon/recording/targets.h"
+#include "daemon/profiler/targets.h"
 
 #define ROWS_PATIENCE_NS (5 * NS_PER_S)
 #define MAX_SETTLINGS 4

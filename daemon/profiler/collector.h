@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 
-#include "daemon/recording/recording.h"
+#include "daemon/profiler/recording.h"
 
 #define JOB_AGAIN 1
 

@@ -4,7 +4,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
-#include "daemon/recording/targets.h"
+#include "daemon/profiler/targets.h"
 
 #define START_PATIENCE_NS NS_PER_S
 enum {

@@ -1,4 +1,4 @@
-#include "daemon/recording/snapshot_names.h"
+#include "daemon/profiler/snapshot_names.h"
 
 #include <errno.h>
 

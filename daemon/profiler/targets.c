@@ -1,4 +1,4 @@
-#include "daemon/recording/targets.h"
+#include "daemon/profiler/targets.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,9 +1,9 @@
-#include "daemon/recording/profiler.h"
+#include "daemon/profiler/profiler.h"
 
 #include <errno.h>
 
 #include "common/base/cleanup.h"
-#include "daemon/recording/targets.h"
+#include "daemon/profiler/targets.h"
 
 int profiler_create(const struct profiler_options *options, struct profiler **result,
                     struct error *error)

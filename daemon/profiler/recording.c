@@ -1,4 +1,4 @@
-#include "daemon/recording/recording.h"
+#include "daemon/profiler/recording.h"
 
 #include <errno.h>
 #include <inttypes.h>

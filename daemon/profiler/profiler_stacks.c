@@ -1,8 +1,8 @@
 /* The job that takes a target's present stacks. */
 #include <errno.h>
 
-#include "daemon/recording/targets.h"
-#include "daemon/wall/inspection.h"
+#include "daemon/profiler/inspection.h"
+#include "daemon/profiler/targets.h"
 
 struct taking {
     struct job job;

@@ -1,8 +1,8 @@
 /* The profiler's targets. Collector thread only. */
 #pragma once
 
-#include "daemon/recording/collector.h"
-#include "daemon/recording/snapshot_names.h"
+#include "daemon/profiler/collector.h"
+#include "daemon/profiler/snapshot_names.h"
 
 struct target {
     struct target_info info;

@@ -3,8 +3,8 @@
 
 #include "daemon/engine/engine.h"
 #include "daemon/heap/heap.h"
+#include "daemon/profiler/profiler.h"
 #include "daemon/recording/memory_gauge.h"
-#include "daemon/recording/profiler.h"
 #include "daemon/recording/queue_gauge.h"
 #include "daemon/wall/watcher.h"
 
@@ -59,3 +59,7 @@ void recording_set_room(struct recording *recording, enum store_room room);
 
 /* A copy with its ledger, unnamed, and without the stacks unless `stacks`. 0 or -ENOMEM. */
 int recording_copy(struct recording *recording, bool stacks, struct profile *copy);
+
+/* Begins the next window. `window` is the recording's copy, taken just now, when no sample was
+ * waiting in the intake. After -ENOMEM the recording is as it was. */
+int recording_cut(struct recording *recording, const struct profile *window);

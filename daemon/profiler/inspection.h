@@ -3,7 +3,7 @@
  * stopped for as long as its walk takes, unless it may be in a transfer. Collector thread only. */
 #pragma once
 
-#include "daemon/recording/recording.h"
+#include "daemon/profiler/recording.h"
 
 struct inspection;
 
