@@ -35,6 +35,8 @@ ALLOWED = {
                     "daemon/engine/signal/",
     "daemon/wall/": "common/ daemon/target/ daemon/recording/ daemon/markers/markers.h "
                     "daemon/engine/engine.h",
+    "daemon/profiler/": "common/ daemon/target/ daemon/recording/ daemon/markers/ daemon/engine/ "
+                        "daemon/heap/ daemon/wall/",
 
     "daemon/service/": "common/ daemon/target/ daemon/profiler/profiler.h",
     "daemon/server/": "common/ daemon/target/ daemon/profiler/profiler.h daemon/service/",
@@ -42,19 +44,13 @@ ALLOWED = {
     "daemon/http/": "common/ daemon/target/ daemon/profiler/profiler.h daemon/service/ "
                     "daemon/server/workers.h daemon/push/push.h",
     "daemon/command/": "common/ daemon/target/ daemon/recording/ daemon/markers/ "
-                       "daemon/engine/engine.h daemon/server/",
+                       "daemon/engine/engine.h daemon/profiler/profiler.h daemon/server/",
 }
 # Files that join layers, and what each may include on top of what its folder may.
 JOINTS = {
     "daemon/main.c": "common/ daemon/command/ daemon/service/",
-    "daemon/recording/intake.c": "daemon/markers/markers.h",
-    "daemon/recording/cut.c": "daemon/markers/markers.h",
-    "daemon/profiler/profiler_mark.c": "daemon/markers/markers.h",
-    "daemon/profiler/profiler_stacks.c": "daemon/profiler/inspection.h",
-    "daemon/profiler/recording.c": "daemon/markers/ daemon/wall/",
-    "daemon/profiler/recording.h": "daemon/engine/engine.h daemon/heap/heap.h daemon/wall/",
     "daemon/markers/speaker.h": "daemon/wall/live_stack.h",
-    "daemon/profiler/inspection.c": "daemon/engine/bpf/registers",
+    "daemon/recording/intake.c": "daemon/markers/markers.h",
     "daemon/service/consumers.c": "daemon/http/http.h daemon/push/push.h",
 }
 INCLUDE = re.compile(r'\s*#\s*include\s+'
