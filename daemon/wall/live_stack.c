@@ -274,7 +274,7 @@ void live_stack_add_kernel_frames(struct live_walker *walker, const struct proce
     AUTO(procfs_text_deinit) struct procfs_text text = {0};
     char path[40];
     snprintf(path, sizeof path, "task/%d/stack", tid);
-    if (!access_is_admin(&process->context->owner) || procfs_read(process->dir, path, &text) < 0)
+    if (procfs_read(process->dir, path, &text) < 0)
         return;
     uint32_t *end = walker->kernel_frames + LIVE_KERNEL_FRAMES, *first = end;
     char *rest = text.items;

@@ -39,7 +39,6 @@ static inline void live_stack_walk(struct live_walker *walker, struct process *p
     live_stack_walk_copy(walker, process, registers, NULL);
 }
 
-/* After that, for a blocked thread. It takes CAP_SYS_ADMIN, which a shared daemon does not lend to
- * its users; without, no frames are added. */
+/* After that, for a blocked thread. It takes CAP_SYS_ADMIN; without, no frames are added. */
 void live_stack_add_kernel_frames(struct live_walker *walker, const struct process *process,
                                   pid_t tid);

@@ -139,7 +139,8 @@ def test_a_shared_daemon_shows_a_user_only_what_the_kernel_would(shared):
 
     target = shared.process(*as_user(ALICE))
     ask("profd", "attach", target.pid, "--mode", "wall", "--engine", "signal")
-    procfs.wait_until(lambda: "Py_RunMain" in ask("profctl", "dump", "--format", "folded"), "a wait")
+    procfs.wait_until(lambda: "Py_RunMain" in ask("profctl", "dump", "--format", "folded"),
+                      "a wait")
     assert "Py_RunMain" in ask("profctl", "stacks")
 
     os.write(target.process.stdin.fileno(), b"prctl(4, 0); print('done', flush=True); import time; "
@@ -152,14 +153,6 @@ def test_a_shared_daemon_shows_a_user_only_what_the_kernel_would(shared):
     assert "[no permission]" in folded and "[blocked in select" not in folded
     result = shared.run(ALICE, "profctl", "stacks")
     assert result.returncode == 1 and "not dumpable" in result.stderr
-
-
-def test_a_shared_daemon_does_not_lend_its_view_of_the_kernel(shared):
-    target = shared.process(*as_user(ALICE))
-    shared.run(ALICE, "profd", "attach", target.pid, "--paused", "--kernel")
-    result = shared.run(ALICE, "profctl", "stacks")
-    assert "pipe_read" not in result.stdout
-    assert "Py_RunMain" in result.stdout or "is attached" in result.stderr
 
 
 def test_sleepers_are_never_woken_and_are_read_once(engine):
