@@ -2,12 +2,15 @@
 
 import math
 
+from harness.procfs import SLOWDOWN
+
 # A correct result lies further out about once in 100,000 checks.
 SIGMAS = 4.5
 
 
 def binomial_tolerance(share, samples):
     """The largest believable error in a share that was estimated from that many samples."""
+    samples /= SLOWDOWN  # an emulator stalls, so that a few samples carry much of the weight
     return SIGMAS * math.sqrt(share * (1 - share) / samples) + 1 / samples
 
 
