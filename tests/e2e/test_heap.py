@@ -257,15 +257,12 @@ def test_cpu_stacks_lead_through_the_hooks(box):
 
 def test_growth_in_redis(privileged):
     with Redis() as redis:
-        def command(*words):
-            return redis.sandbox.run("redis-cli", "-s", redis.address, *words).stdout
-
         def used_bytes():
-            return int(command("info", "memory").partition("used_memory:")[2].split()[0])
+            return int(redis.command("info", "memory").partition("used_memory:")[2].split()[0])
 
         privileged.profd("attach", redis.pid, "--heap=32K")
         before = used_bytes()
-        command("eval", "for i = 1, 40000 do redis.call('setrange', 'kept' .. i, 1018, 'x');"
+        redis.command("eval", "for i = 1, 40000 do redis.call('setrange', 'kept' .. i, 1018, 'x');"
                 " redis.call('append', 'passing', string.rep('y', 1000));"
                 " redis.call('del', 'passing') end", 0)
         live = heap.live(privileged)
@@ -273,7 +270,7 @@ def test_growth_in_redis(privileged):
         assert_estimate(live.through("setrangeCommand"), 40_000 * 1100, 1024, 32 << 10)
         assert live.through("appendCommand") < MIB < heap.allocated(privileged).through(
             "appendCommand")
-        command("flushall", "sync")
+        redis.command("flushall", "sync")
         assert heap.live(privileged).through("setrangeCommand") < MIB
         assert heap.doubtful_bytes(privileged) == 0
 

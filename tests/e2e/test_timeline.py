@@ -181,10 +181,7 @@ def test_views_of_time_fit_the_terminal_and_keep_names_text(sandbox, view, colum
 
 def test_one_keys_command_is_found_under_steady_load_and_nothing_else(restricted):
     with Redis() as redis:
-        def command(*words):
-            return redis.sandbox.run("redis-cli", "-s", redis.address, *words).stdout
-
-        command("eval", "for i = 1, 600000 do redis.call('set', 'k' .. i, i) end", 0)
+        redis.command("eval", "for i = 1, 600000 do redis.call('set', 'k' .. i, i) end", 0)
         redis.sandbox.spawn("redis-benchmark", "-s", redis.address, "-q", "-l", "-c", 20, "-P", 4,
                             "-n", 10**9, "-r", 1000, "-t", "set", stdout=subprocess.DEVNULL)
         procfs.wait_for_cpu(redis.pid, 0.2)
@@ -192,7 +189,7 @@ def test_one_keys_command_is_found_under_steady_load_and_nothing_else(restricted
         procfs.wait_for_cpu(redis.pid, 1.5)
         restricted.profctl("dump", "-o", "steady.msgpack")
         before_ns = time.time_ns()
-        command("keys", "*absent*")
+        redis.command("keys", "*absent*")
         after_ns = time.time_ns()
         procfs.wait_for_cpu(redis.pid, 0.5)
         restricted.profctl("dump", "-o", "keys.msgpack")

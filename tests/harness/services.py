@@ -78,8 +78,10 @@ class Redis(Service):
         self.sandbox.run(*benchmark, "zrangestore", "first", "myzset", 0, 100)
         self.sandbox.run(*benchmark, "incr", "total")
         self.increments += self.BATCH
-        total = self.sandbox.run("redis-cli", "-s", self.address, "get", "total").stdout
-        assert int(total) == self.increments
+        assert int(self.command("get", "total")) == self.increments
+
+    def command(self, *words):
+        return self.sandbox.run("redis-cli", "-s", self.address, *words).stdout
 
 
 class Nginx(Service):
