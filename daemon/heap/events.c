@@ -6,8 +6,8 @@
 #include "common/base/clock.h"
 #include "daemon/engine/signal/record_reader.h"
 #include "daemon/heap/hooks.h"
+#include "daemon/target/kernel.h"
 
-#define TICK_MAX_NS (10 * NS_PER_MS)
 #define SIZE_MAX_BYTES (UINT64_C(1) << 52)
 enum {
     MAX_THREAD_IDS = 1 << 16
@@ -24,7 +24,8 @@ struct drain {
 static uint64_t time_of(const struct drain *drain, const struct heap_event *event)
 {
     uint64_t time_ns = event->unix_ns - drain->unix_offset_ns;
-    bool plausible = time_ns + TICK_MAX_NS >= drain->hooks->drained_ns && time_ns <= drain->now_ns;
+    bool plausible =
+        time_ns + KERNEL_TICK_MAX_NS >= drain->hooks->drained_ns && time_ns <= drain->now_ns;
     return plausible ? time_ns : drain->now_ns;
 }
 

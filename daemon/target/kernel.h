@@ -1,6 +1,9 @@
 /* What the running kernel is like. Thread-safe. */
 #pragma once
 
+#include "common/base/clock.h"
+
+#define KERNEL_TICK_MAX_NS (10 * NS_PER_MS) /* at 100 Hz */
 #define KERNEL_TASK_WORK "CONFIG_POSIX_CPU_TIMERS_TASK_WORK"
 
 unsigned kernel_tick_hz(void);

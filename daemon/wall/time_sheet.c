@@ -3,8 +3,8 @@
 #include <sys/param.h>
 
 #include "common/base/clock.h"
+#include "daemon/target/kernel.h"
 
-#define TICK_MAX_NS (10 * NS_PER_MS)
 enum {
     FULL_WAITS = 32,
     TELLING_WAITS = 8,
@@ -119,7 +119,7 @@ void time_sheet_sample(struct time_sheet *sheet, uint64_t time_ns, struct sheet_
 void time_sheet_never_blocked(struct time_sheet *sheet)
 {
     /* What the last reading lacks of its CPU time has to stay, since the next will have it. */
-    int64_t taken_ns = sheet->pool_ns - (int64_t)TICK_MAX_NS / 2;
+    int64_t taken_ns = sheet->pool_ns - (int64_t)KERNEL_TICK_MAX_NS / 2;
     if (taken_ns <= 0 || sheet->asleep)
         return;
     sheet->pool_ns -= taken_ns;
@@ -271,6 +271,7 @@ void time_sheet_preview(const struct time_sheet *sheet, uint64_t end_ns, sheet_w
     put_entries(sheet, &output);
     /* One that is not blocked, and has had no tick since, is in the run queue. */
     uint64_t still_ns = sheet->asleep ? 0 : sheet->looked_ns - sheet->last.time_ns;
-    put(&output, output.end_ns, sheet->delay_ns + (still_ns > TICK_MAX_NS / 2 ? still_ns : 0),
+    put(&output, output.end_ns,
+        sheet->delay_ns + (still_ns > KERNEL_TICK_MAX_NS / 2 ? still_ns : 0),
         place_of_delay(sheet, sheet->entries.count), STATE_RUNNABLE);
 }

@@ -6,10 +6,10 @@
 #include "daemon/engine/signal/record_reader.h"
 #include "daemon/engine/signal/session.h"
 #include "daemon/markers/markers.h"
+#include "daemon/target/kernel.h"
 
 /* A thread cannot have run for longer than the time that has passed, give or take a tick. */
 #define CREDIT_SLACK_NS (100 * NS_PER_MS)
-#define TICK_MAX_NS (10 * NS_PER_MS)
 
 enum {
     STARTING_DEFERRALS = 16
@@ -103,7 +103,7 @@ static void drain_slot(struct session *session, struct ring_slot *slot, uint64_t
     struct process *process = session->process;
     struct arming *arming = slot->thread->engine_state;
     uint64_t period_ns = process->context->period_ns, damage_count = slot->reader.damage_count;
-    uint64_t earliest_ns = slot->drained_ns - TICK_MAX_NS;
+    uint64_t earliest_ns = slot->drained_ns - KERNEL_TICK_MAX_NS;
     read_counters(session, slot, (now_ns - slot->credited_ns) / period_ns);
     const void *record;
     uint32_t bytes;
