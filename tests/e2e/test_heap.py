@@ -263,8 +263,8 @@ def test_growth_in_redis(privileged):
         privileged.profd("attach", redis.pid, "--heap=32K")
         before = used_bytes()
         redis.command("eval", "for i = 1, 40000 do redis.call('setrange', 'kept' .. i, 1018, 'x');"
-                " redis.call('append', 'passing', string.rep('y', 1000));"
-                " redis.call('del', 'passing') end", 0)
+                      " redis.call('append', 'passing', string.rep('y', 1000));"
+                      " redis.call('del', 'passing') end", 0)
         live = heap.live(privileged)
         assert live.total == pytest.approx(used_bytes() - before, rel=0.25)
         assert_estimate(live.through("setrangeCommand"), 40_000 * 1100, 1024, 32 << 10)
