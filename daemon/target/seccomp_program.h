@@ -9,7 +9,7 @@
 struct seccomp_call {
     const char *name;
     long number;
-    uint8_t fixed; /* a bit for each argument that always has the value given here */
+    uint64_t fixed; /* a bit for each argument that always has the value given here */
     long arguments[6];
     bool may_fail; /* an error in its place does no harm */
 };
