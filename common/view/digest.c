@@ -137,7 +137,17 @@ static int leave_out_idle_threads(struct digest *digest, const struct profile **
     return 0;
 }
 
-int digest_init(struct digest *digest, const struct profile *profile)
+static int find_tree(struct digest *digest, const struct profile *profile,
+                     const struct call_tree *known)
+{
+    digest->borrows_tree = known->profile == profile && known->nodes.count;
+    if (!digest->borrows_tree)
+        return call_tree_init(&digest->tree, profile, (struct call_tree_options){0});
+    digest->tree = *known;
+    return 0;
+}
+
+int digest_init(struct digest *digest, const struct profile *profile, const struct call_tree *known)
 {
     *digest = (struct digest){0};
     AUTO(totals_deinit) struct totals totals = {0};
@@ -145,7 +155,7 @@ int digest_init(struct digest *digest, const struct profile *profile)
         thread_totals_init(&digest->threads, profile) < 0 ||
         leave_out_idle_threads(digest, &profile) < 0 ||
         totals_init(&totals, profile, TOTALS_BY_FUNCTION) < 0 ||
-        call_tree_init(&digest->tree, profile, (struct call_tree_options){0}) < 0)
+        find_tree(digest, profile, known) < 0)
         return -ENOMEM;
     digest->whole = totals.whole;
     judge_load(digest, &profile->recording);
@@ -155,7 +165,8 @@ int digest_init(struct digest *digest, const struct profile *profile)
 
 void digest_deinit(struct digest *digest)
 {
-    call_tree_deinit(&digest->tree);
+    if (!digest->borrows_tree)
+        call_tree_deinit(&digest->tree);
     ARRAY_FREE(&digest->working.nodes);
     ledger_deinit(&digest->ledger);
     thread_totals_deinit(&digest->threads);

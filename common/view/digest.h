@@ -10,6 +10,7 @@
 
 struct digest {
     struct call_tree tree;
+    bool borrows_tree;
     struct ledger ledger;
     struct thread_totals threads;
     uint64_t whole;
@@ -31,6 +32,8 @@ struct digest {
     size_t self_count, total_count, path_count;
 };
 
-/* 0 or -ENOMEM; deinitialize in either case. */
-int digest_init(struct digest *digest, const struct profile *profile);
+/* `known` is the profile's plain tree, which it may borrow, or one without nodes.
+ * 0 or -ENOMEM; deinitialize in either case. */
+int digest_init(struct digest *digest, const struct profile *profile,
+                const struct call_tree *known);
 void digest_deinit(struct digest *digest);

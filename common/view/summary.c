@@ -198,8 +198,9 @@ static int print_summary(const struct screen *screen, const struct profile *prof
                          const struct view_options *options)
 {
     AUTO(chronicle_deinit) struct chronicle chronicle = {0};
-    AUTO(digest_deinit) struct digest digest;
-    if (digest_init(&digest, profile) < 0 || chronicle_init(&chronicle, profile) < 0)
+    AUTO(digest_deinit) struct digest digest = {0};
+    if (chronicle_init(&chronicle, profile) < 0 ||
+        digest_init(&digest, profile, &chronicle.tracks.tree) < 0)
         return -ENOMEM;
     heading_print_origin(screen, profile);
     if (!profile->recording.imported)
@@ -266,8 +267,9 @@ static int summary_json(struct json_report *report, const struct profile *profil
                         const struct view_options *options)
 {
     AUTO(chronicle_deinit) struct chronicle chronicle = {0};
-    AUTO(digest_deinit) struct digest digest;
-    if (digest_init(&digest, profile) < 0 || chronicle_init(&chronicle, profile) < 0)
+    AUTO(digest_deinit) struct digest digest = {0};
+    if (chronicle_init(&chronicle, profile) < 0 ||
+        digest_init(&digest, profile, &chronicle.tracks.tree) < 0)
         return -ENOMEM;
     json_report_members(report,
                         json_pack("{sf sf sb sb sb sI}", "cores", digest.cores, "named_percent",
