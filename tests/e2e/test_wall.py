@@ -129,6 +129,8 @@ def test_a_sleeper_that_may_not_be_traced_is_blocked(restricted):
     time.sleep(0.5)
     sleeper, = (thread for thread in stop(restricted).threads if thread.tid and not thread.main)
     assert sleeper.ns("blocked", through="[no permission]") > 0.7 * sleeper.life_ns
+    with open(f"/proc/{workload.pid}/task/{sleeper.tid}/schedstat") as figures:
+        assert sleeper.ns("runnable") <= int(figures.read().split()[1]) + 5 * MS
 
 
 def test_a_shared_daemon_shows_a_user_only_what_the_kernel_would(shared):
