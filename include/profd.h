@@ -36,8 +36,8 @@
  *
  * A process has one profd_abi_process, whichever libraries come and go. Its address is kept in the
  * spare word that ends the auxiliary vector, where every module, and profd, can find it. To attach,
- * profd writes an offer there and opens the gate. The next call then maps a *seat*: a part of a
- * memfd, with a ring of events for each thread, that profd can still read after a crash. */
+ * profd writes an offer there and opens the gate. The next call then maps a *seat*: a memfd for
+ * this process alone, with a ring of events for each thread, that profd can read after a crash. */
 #define PROFD_ABI_VERSION 1
 #define PROFD_ABI_TAG 0x9fd /* in the low bits of the spare word */
 #define PROFD_ABI_TAG_MASK 0xfff
@@ -126,10 +126,13 @@ struct profd_abi_seat {
     char maps[60000]; /* as in procfs, for a process that may be gone before profd can look */
 };
 
-/* The first page of profd's memfd. The seats follow. */
+/* The memfd that an offer names. It lists the seats that profd holds ready, and is mapped only
+ * while one is taken: a mapping can be grown over all of its file, whatever rights its process
+ * gives up. */
 struct profd_abi_lobby {
     uint32_t arrivals, seat_count;
-    int32_t pids[PROFD_ABI_SEATS];
+    int32_t pids[PROFD_ABI_SEATS]; /* 0 where a seat is vacant */
+    char paths[PROFD_ABI_SEATS][48];
 };
 
 struct profd_abi_text {
@@ -160,7 +163,7 @@ struct profd_abi_offer {
     uint8_t children; /* it holds for them too */
     uint8_t yields;   /* to another profd's */
     uint8_t serial;
-    char path[48], link[64]; /* of profd's memfd, and how the path's link must begin */
+    char path[48], link[64]; /* of the lobby, and how its link and each seat's must begin */
 };
 
 /* Zero until the process joins, and wiped in a forked child. */
@@ -252,10 +255,10 @@ PROFD_ABI_INLINE uint64_t profd_abi_now(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-PROFD_ABI_RARE void *profd_abi_map(size_t bytes, long fd, size_t offset)
+PROFD_ABI_RARE void *profd_abi_map(size_t bytes, long fd)
 {
     long flags = fd < 0 ? PROFD_ABI_MAP_ANONYMOUS : PROFD_ABI_MAP_SHARED;
-    long address = profd_abi_syscall(SYS_mmap, 0L, bytes, 3L, flags, fd, offset);
+    long address = profd_abi_syscall(SYS_mmap, 0L, bytes, 3L, flags, fd, 0L);
     if (address != -1 && fd >= 0) {
         profd_abi_syscall(SYS_madvise, address, bytes, PROFD_ABI_DONTFORK);
         profd_abi_syscall(SYS_madvise, address, bytes, PROFD_ABI_DONTDUMP);
@@ -265,16 +268,30 @@ PROFD_ABI_RARE void *profd_abi_map(size_t bytes, long fd, size_t offset)
 }
 
 /* The path of profd's memfd means something else in a container, or once profd has gone. */
-PROFD_ABI_RARE int profd_abi_path_holds(const struct profd_abi_offer *offer)
+PROFD_ABI_RARE int profd_abi_path_holds(const struct profd_abi_offer *offer, const char *path)
 {
     char link[sizeof offer->link] = "";
     errno = 0;
-    profd_abi_syscall(SYS_readlinkat, PROFD_ABI_AT_FDCWD, offer->path, link, sizeof link - 1);
+    profd_abi_syscall(SYS_readlinkat, PROFD_ABI_AT_FDCWD, path, link, sizeof link - 1);
     return offer->link[0] &&
            strncmp(link, offer->link, profd_abi_strnlen(offer->link, sizeof link)) == 0;
 }
 
-/* A seat in profd's memfd. */
+/* The first page of one of profd's memfds, or NULL. */
+PROFD_ABI_RARE void *profd_abi_map_path(const struct profd_abi_offer *offer, const char *path)
+{
+    void *page;
+    long fd = profd_abi_path_holds(offer, path)
+                  ? profd_abi_syscall(SYS_openat, PROFD_ABI_AT_FDCWD, path, PROFD_ABI_RDWR_CLOEXEC)
+                  : -1;
+    if (fd < 0)
+        return NULL;
+    page = profd_abi_map(PROFD_ABI_PAGE_BYTES, fd);
+    profd_abi_syscall(SYS_close, fd);
+    return page;
+}
+
+/* One of the seats that profd holds ready. */
 PROFD_ABI_RARE void *profd_abi_take_seat(const struct profd_abi_offer *offer)
 {
     char self[16] = "";
@@ -282,26 +299,19 @@ PROFD_ABI_RARE void *profd_abi_take_seat(const struct profd_abi_offer *offer)
     void *seat = NULL;
     int32_t pid = 0;
     uint32_t i;
-    long fd;
     profd_abi_syscall(SYS_readlinkat, PROFD_ABI_AT_FDCWD, "/proc/self", self, sizeof self - 1);
     for (i = 0; self[i]; i++)
         pid = pid * 10 + self[i] - '0';
-    if (!pid || !profd_abi_path_holds(offer))
+    if (!pid || (lobby = (struct profd_abi_lobby *)profd_abi_map_path(offer, offer->path)) == NULL)
         return NULL;
-    fd = profd_abi_syscall(SYS_openat, PROFD_ABI_AT_FDCWD, offer->path, PROFD_ABI_RDWR_CLOEXEC);
-    lobby = (struct profd_abi_lobby *)(fd < 0 ? NULL : profd_abi_map(PROFD_ABI_PAGE_BYTES, fd, 0));
-    for (i = 0; lobby && i < lobby->seat_count && i < PROFD_ABI_SEATS; i++) {
+    for (i = 0; i < PROFD_ABI_LOAD(lobby->seat_count) && i < PROFD_ABI_SEATS; i++) {
         if (PROFD_ABI_SWAP(lobby->pids[i], 0, pid)) {
-            seat = profd_abi_map(PROFD_ABI_PAGE_BYTES, fd,
-                                 PROFD_ABI_PAGE_BYTES + i * PROFD_ABI_SEAT_BYTES);
+            seat = profd_abi_map_path(offer, lobby->paths[i]);
             PROFD_ABI_ADD(lobby->arrivals);
             break;
         }
     }
-    if (lobby)
-        profd_abi_syscall(SYS_munmap, lobby, PROFD_ABI_PAGE_BYTES);
-    if (fd >= 0)
-        profd_abi_syscall(SYS_close, fd);
+    profd_abi_syscall(SYS_munmap, lobby, PROFD_ABI_PAGE_BYTES);
     return seat;
 }
 
@@ -312,7 +322,16 @@ PROFD_ABI_RARE void profd_abi_close_shown(struct profd_abi_process *process)
         profd_abi_syscall(SYS_close, fd);
 }
 
-/* Where profd's memfd is out of reach: one that stays open until profd has it too. */
+/* A child may give up privileges and never make a call, so it is not to keep its parent's seat. */
+PROFD_ABI_RARE void profd_abi_forked(void)
+{
+    int saved_errno = errno;
+    if (!profd_abi_state_1->offer.hushed)
+        profd_abi_close_shown(profd_abi_state_1);
+    errno = saved_errno;
+}
+
+/* Where profd's seats are out of reach: one that stays open until profd has it too. */
 PROFD_ABI_RARE void *profd_abi_make_seat(struct profd_abi_process *process)
 {
     uint64_t file_limit[2] = {0, 0}; /* going past it raises SIGXFSZ */
@@ -325,7 +344,7 @@ PROFD_ABI_RARE void *profd_abi_make_seat(struct profd_abi_process *process)
     fd = profd_abi_syscall(SYS_memfd_create, PROFD_ABI_MEMFD, PROFD_ABI_CLOEXEC_SEALABLE);
     if (fd >= 0 && profd_abi_syscall(SYS_ftruncate, fd, PROFD_ABI_SEAT_BYTES) == 0 &&
         profd_abi_syscall(SYS_lseek, fd, PROFD_ABI_SHOWN_POSITION, 0L) > 0)
-        seat = profd_abi_map(PROFD_ABI_PAGE_BYTES, fd, 0);
+        seat = profd_abi_map(PROFD_ABI_PAGE_BYTES, fd);
     if (seat)
         PROFD_ABI_STORE(process->shown_fd_plus_1, (int32_t)fd + 1);
     else if (fd >= 0)
@@ -459,7 +478,7 @@ PROFD_ABI_RARE struct profd_abi_thread *profd_abi_claim(struct profd_abi_process
             (i = PROFD_ABI_ADD(process->thread_count)) >= PROFD_ABI_THREADS)
             return NULL;
         if (!PROFD_ABI_LOAD(process->chunks[i / PROFD_ABI_CHUNK_THREADS])) {
-            chunk = (struct profd_abi_thread *)profd_abi_map(PROFD_ABI_CHUNK_BYTES, -1, 0);
+            chunk = (struct profd_abi_thread *)profd_abi_map(PROFD_ABI_CHUNK_BYTES, -1);
             if (!chunk)
                 return NULL;
             if (!PROFD_ABI_SWAP(process->chunks[i / PROFD_ABI_CHUNK_THREADS], NULL, chunk))
@@ -707,8 +726,8 @@ PROFD_ABI_RARE struct profd_abi_process *profd_abi_create(uint64_t *spare_word)
 {
     struct profd_abi_process *process;
     pthread_key_t key;
-    char *memory = (char *)profd_abi_map(
-        PROFD_ABI_PAGE_BYTES + sizeof *process + PROFD_ABI_CHUNK_BYTES, -1, 0);
+    char *memory =
+        (char *)profd_abi_map(PROFD_ABI_PAGE_BYTES + sizeof *process + PROFD_ABI_CHUNK_BYTES, -1);
     /* The destructor is libc's own, since this module may be unloaded before a thread ends. */
     if (!memory || pthread_key_create(&key, (void (*)(void *))(uintptr_t)sem_post) != 0)
         return NULL;
@@ -737,7 +756,7 @@ PROFD_ABI_RARE void profd_abi_inherit(struct profd_abi_process *process)
     if (!profd_abi_filters_hold(offer, 1))
         return;
     /* The variable outlives profd. Had it been there, it would be seen in its own namespace. */
-    if (!profd_abi_path_holds(offer) && errno != EACCES &&
+    if (!profd_abi_path_holds(offer, offer->path) && errno != EACCES &&
         profd_abi_syscall(SYS_readlinkat, PROFD_ABI_AT_FDCWD, "/proc/self/ns/pid", space,
                           sizeof space - 1) > 0 &&
         strtoul(space + 5, NULL, 10) == strtoul(rest + 1, NULL, 10))
@@ -787,6 +806,8 @@ static __attribute__((constructor(101), cold)) void profd_abi_load(void)
         else
             PROFD_ABI_ADD(process->strangers);
     }
+    if (end && profd_abi_state_1) /* by each module, since a handler goes when its module does */
+        pthread_atfork(NULL, NULL, profd_abi_forked);
     errno = saved_errno;
 }
 

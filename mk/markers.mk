@@ -10,7 +10,7 @@ $(ITT_COLLECTOR): itt/collector.c include/profd.h
 
 # Workloads that include the header, and more ways to link one of them.
 ANNOTATED := $(addprefix $(BUILD)/workloads/,annotated annotated-static annotated-musl \
-	annotated_host annotated_sandbox libannotated.so)
+	annotated_host annotated_sandbox annotated_workers libannotated.so)
 workloads: $(ANNOTATED)
 $(ANNOTATED): include/profd.h
 

@@ -12,6 +12,8 @@
 #define ITT_VARIABLE "INTEL_LIBITTNOTIFY64"
 #define ITT_COLLECTOR "libprofd-itt.so"
 
+#define FIRST_SEATS 64 /* most commands take none, and are not to start later for it */
+
 static void offer_collector(void)
 {
     /* From profd's own folder: as built, and as installed. */
@@ -45,7 +47,8 @@ struct hall *run_environment_prepare(void)
     unsetenv(PROFD_ABI_VARIABLE); /* that of an outer `profd run` */
     int filters = count_safe_filters();
     struct stat space;
-    if (filters < 0 || stat("/proc/self/ns/pid", &space) < 0 || hall_create(&hall) < 0)
+    if (filters < 0 || stat("/proc/self/ns/pid", &space) < 0 ||
+        hall_create(FIRST_SEATS, PROFD_ABI_SEATS, &hall) < 0)
         return NULL;
     char offer[2 * sizeof hall->offer];
     snprintf(offer, sizeof offer, "%d:%lu,%s,%s", filters, space.st_ino, hall->offer.path,

@@ -12,9 +12,9 @@ static size_t mapped_bytes(uint32_t ring_count)
     return PROFD_ABI_PAGE_BYTES + ring_count * PROFD_ABI_RING_STRIDE;
 }
 
-int channel_open(struct channel *channel, int fd, off_t offset)
+int channel_open(struct channel *channel, int fd)
 {
-    void *seat = mmap(NULL, mapped_bytes(0), PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
+    void *seat = mmap(NULL, mapped_bytes(0), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (seat == MAP_FAILED)
         return -errno;
     madvise(seat, mapped_bytes(0), MADV_DONTDUMP);
@@ -26,7 +26,7 @@ int channel_open(struct channel *channel, int fd, off_t offset)
 int channel_open_shown(struct channel *channel, int dir, int shown)
 {
     AUTO_CLOSE int fd = memfd_borrow(dir, shown, PROFD_ABI_MEMFD, PROFD_ABI_SEAT_BYTES);
-    return fd < 0 ? fd : channel_open(channel, fd, 0);
+    return fd < 0 ? fd : channel_open(channel, fd);
 }
 
 void channel_close(struct channel *channel)

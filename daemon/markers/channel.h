@@ -3,7 +3,6 @@
 
 #include <stdbool.h>
 #include <stddef.h>
-#include <sys/types.h>
 
 #include "daemon/markers/abi.h"
 
@@ -13,7 +12,7 @@ struct channel {
     uint32_t ring_count; /* that are mapped */
 };
 
-int channel_open(struct channel *channel, int fd, off_t offset);
+int channel_open(struct channel *channel, int fd);
 /* The memfd that the process in `dir` has made, and shows as descriptor `shown`. */
 int channel_open_shown(struct channel *channel, int dir, int shown);
 /* Ends the lease, which turns the program's calls off, and frees the rings' memory. */

@@ -1,5 +1,6 @@
-/* A recording's memfd, in which processes take seats by themselves (see profd.h). Since profd holds
- * it from the start, it has the events of a process that was gone before anyone could look. */
+/* The memfds that a recording holds ready, for processes to take as their seats (see profd.h).
+ * Since profd holds each from the start, it has the events of a process that was gone before anyone
+ * could look. No memfd ever serves two processes. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,21 +9,22 @@
 #include "daemon/markers/abi.h"
 
 struct hall {
-    int fd;
+    int fd; /* of the lobby */
     struct profd_abi_lobby *lobby;
     struct profd_abi_offer offer; /* with `path` and `link` */
     uint64_t created_ns;
-    uint32_t seat_count, arrivals;
-    bool admitted[PROFD_ABI_SEATS];
+    uint32_t seat_count, most_seats, arrivals;
+    int seats[PROFD_ABI_SEATS]; /* -1 where none could be made */
 };
 
 struct arrival {
     uint64_t joined_ns;
     pid_t pid;
-    uint32_t seat;
+    int fd; /* of its seat; the caller's to close */
 };
 
-int hall_create(struct hall **hall);
+/* Seats take time to make, so those after the first ones are made once a process has come. */
+int hall_create(uint32_t first_seats, uint32_t most_seats, struct hall **hall);
 void hall_destroy(struct hall *hall);
 
 /* Whether the hall that an offer names is still open, in whichever profd. */
@@ -30,10 +32,3 @@ bool hall_stands(const struct profd_abi_offer *offer);
 
 /* The next seat that has been taken, earliest first. Cheap when there is none. */
 bool hall_admit(struct hall *hall, struct arrival *arrival);
-/* Only once its process can write no more. */
-void hall_vacate(struct hall *hall, uint32_t seat);
-
-static inline off_t hall_seat_offset(uint32_t seat)
-{
-    return (off_t)(PROFD_ABI_PAGE_BYTES + seat * PROFD_ABI_SEAT_BYTES);
-}

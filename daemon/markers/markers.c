@@ -81,6 +81,7 @@ static void admit_arrivals(struct markers *markers)
         speaker = speaker ?: add_speaker(markers, arrival.pid, 0);
         if (speaker)
             speaker_seat(speaker, &arrival);
+        close(arrival.fd);
         if (speaker && !is_covered(markers, arrival.pid)) {
             channel_close(&speaker->channel);
             speaker_end(speaker, arrival.joined_ns);

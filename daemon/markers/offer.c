@@ -86,7 +86,9 @@ bool offer_make(struct speaker *speaker, const struct profd_abi_process *state, 
     }
     if (speaker->offered && state->failure)
         return refuse(speaker, "it cannot share memory with profd: ", strerror(state->failure));
-    int result = context->hall ? 0 : hall_create(&context->hall);
+    bool children = context->wide || context->processes->children;
+    uint32_t seats = children ? PROFD_ABI_SEATS : 1;
+    int result = context->hall ? 0 : hall_create(seats, seats, &context->hall);
     if (result < 0)
         return refuse(speaker, "profd cannot share memory: ", strerror(-result));
     bool resting = speaker->filters.first_ns && now_ns < speaker->filters.due_ns;
@@ -103,7 +105,7 @@ bool offer_make(struct speaker *speaker, const struct profd_abi_process *state, 
     offer.since_ns = now_ns + speaker->owner.clock_offset_ns;
     offer.pid = speaker->inner_pid;
     offer.filters = MIN(filters, UINT8_MAX);
-    offer.children = context->wide || context->processes->children;
+    offer.children = children;
     offer.yields = context->yields;
     offer.serial = state->offer.serial % UINT8_MAX + 1;
     process_poke_byte(&speaker->image, FIELD(speaker, gate), 0);

@@ -119,7 +119,7 @@ static struct address_space *read_left_maps(const struct speaker *speaker)
 {
     const struct profd_abi_seat *seat = speaker->channel.seat;
     struct address_space *space = address_space_create(speaker->context->processes->modules);
-    if (!space || !speaker->seat_plus_1 || !seat ||
+    if (!space || !speaker->from_hall || !seat ||
         !access_is_admin(&speaker->context->processes->owner))
         return space;
     AUTO_FREE char *text = strndup(seat->maps, sizeof seat->maps);
@@ -171,15 +171,6 @@ static bool is_gone(const struct speaker *speaker)
                                       : kill(speaker->owner.pid, 0) < 0 && errno == ESRCH;
 }
 
-static void close_channel(struct speaker *speaker)
-{
-    channel_close(&speaker->channel);
-    /* A thread that was held up in a call may yet write there. */
-    if (speaker->seat_plus_1 && speaker->context->hall && is_gone(speaker))
-        hall_vacate(speaker->context->hall, speaker->seat_plus_1 - 1);
-    speaker->seat_plus_1 = 0;
-}
-
 void speaker_destroy(struct speaker *speaker)
 {
     ARRAY_EACH (track, &speaker->tracks) {
@@ -189,7 +180,7 @@ void speaker_destroy(struct speaker *speaker)
         track_deinit(*track);
         free(TAKE(*track));
     }
-    close_channel(speaker);
+    channel_close(&speaker->channel);
     filters_deinit(&speaker->filters, speaker->context->tracer);
     close_image(&speaker->image);
     ARRAY_FREE(&speaker->tracks);
@@ -206,11 +197,10 @@ static void begin_reading(struct speaker *speaker)
 
 void speaker_seat(struct speaker *speaker, const struct arrival *arrival)
 {
-    if (channel_open(&speaker->channel, speaker->context->hall->fd,
-                     hall_seat_offset(arrival->seat)) < 0)
+    if (channel_open(&speaker->channel, arrival->fd) < 0)
         return;
     const struct profd_abi_seat *seat = speaker->channel.seat;
-    speaker->seat_plus_1 = arrival->seat + 1;
+    speaker->from_hall = true;
     speaker->inner_pid = seat->inner_pid;
     if (!speaker->state) {
         memcpy(speaker->owner.command, seat->name, sizeof seat->name - 1);
@@ -412,7 +402,7 @@ void speaker_let_go(struct speaker *speaker)
 {
     speaker_end(speaker, clock_now_ns());
     speaker_read(speaker, clock_now_ns());
-    close_channel(speaker);
+    channel_close(&speaker->channel);
 }
 
 /* Also that of a new thread, whose first event is yet to be read. */

@@ -28,7 +28,7 @@ struct speaker {
     pid_t inner_pid;
     struct filters filters;
     struct channel channel;
-    uint32_t seat_plus_1; /* in the hall */
+    bool from_hall; /* its seat is */
     uint64_t joined_ns, seat_troubles[PROFD_ABI_TROUBLES];
     ARRAY(struct track *) tracks; /* by ring; any may be NULL */
     struct map track_index;       /* by tid */

@@ -2,11 +2,13 @@
 
 import os
 import shlex
+import shutil
 
 import pytest
 
 from harness import procfs
 from harness.annotations import Annotations
+from harness.users import ALICE, as_user
 
 PROGRAM = "annotated_sandbox"
 
@@ -85,3 +87,24 @@ def test_a_child_has_the_labels_of_the_thread_that_forked(sandbox):
     assert {sample.labels.get("role") for sample in found.samples()} == {"server"}
     assert set(found.snapshot["threads"]["tid"]) <= {0, child}
     workload.finish()
+
+
+def run_workers(sandbox, *arguments):
+    sandbox.profd("run", "-o", "run.msgpack", "--", sandbox.program("annotated_workers"),
+                  *arguments)
+    return Annotations(sandbox.saved_snapshot("run.msgpack")).names()
+
+
+def test_a_worker_reaches_only_its_own_markers(sandbox):
+    assert run_workers(sandbox, "pry") == ["worker", "secret"]
+
+
+def test_a_worker_does_not_inherit_the_memfd_of_its_parent(machine):
+    box = machine.sandbox
+    machine.require(*as_user(ALICE))
+    program = shutil.copy(box.program("annotated_workers"), box.directory)
+    box.profd("run", "--", *as_user(ALICE), program, "inherit")
+
+
+def test_more_brief_workers_than_there_are_seats(sandbox):
+    assert run_workers(sandbox, "burst", 5, 240) == ["worker"] * 1200

@@ -35,6 +35,7 @@ static int attach(void **state)
     struct arrival arrival;
     assert_true(hall_admit(context.hall, &arrival));
     speaker_seat(speaker, &arrival);
+    close(arrival.fd);
     return 0;
 }
 
