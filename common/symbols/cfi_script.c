@@ -142,8 +142,8 @@ bool cfi_script_write(struct cfi_script *script, const struct cfi_rules *rules, 
         FUNCTION_AT = 24
     };
     /* Length, id, version, no augmentation, code and data factors, return address column. */
-    static const uint8_t common[FUNCTION_AT - COMMON_AT] = {12, 0, 0, 0, 0, 0,          0,
-                                                            0,  1, 0, 1, 1, REGISTER_RETURN};
+    static const uint8_t common[FUNCTION_AT - COMMON_AT] = {
+        12, 0, 0, 0, 0, 0, 0, 0, 1, 0, 1, 1, REGISTER_RETURN};
     script->count = 0;
     put(script, (uint32_t[]){0, FUNCTION_AT}, COMMON_AT);
     put(script, common, sizeof common);

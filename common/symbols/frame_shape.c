@@ -9,12 +9,14 @@ bool frame_shape_move_sp(struct frame_shape *shape, const struct instruction *in
         shape->sp = 0;
         return true;
     }
-    return !__builtin_sub_overflow(from, instruction->amount, &shape->sp) && shape->sp >= FRAME_SHAPE_BIAS;
+    return !__builtin_sub_overflow(from, instruction->amount, &shape->sp) &&
+           shape->sp >= FRAME_SHAPE_BIAS;
 }
 
 bool frame_shape_merge(struct frame_shape *shape, struct frame_shape other)
 {
-    if (shape->root != other.root || shape->saved_fp != other.saved_fp || shape->saved_link != other.saved_link)
+    if (shape->root != other.root || shape->saved_fp != other.saved_fp ||
+        shape->saved_link != other.saved_link)
         return false;
     if (shape->sp != other.sp)
         shape->sp = 0;

@@ -7,7 +7,7 @@
 
 struct frame_shape {
     int32_t sp, fp;
-    int32_t saved_fp; /* where the caller's fp is; 0 while it is still in its register */
+    int32_t saved_fp;   /* where the caller's fp is; 0 while it is still in its register */
     int32_t saved_link; /* likewise for a return address that came in a register */
     bool root;
 };
@@ -28,7 +28,8 @@ struct unwind_row frame_shape_row(struct frame_shape shape);
 
 static inline bool frame_shape_equals(struct frame_shape a, struct frame_shape b)
 {
-    return a.sp == b.sp && a.fp == b.fp && a.saved_fp == b.saved_fp && a.saved_link == b.saved_link && a.root == b.root;
+    return a.sp == b.sp && a.fp == b.fp && a.saved_fp == b.saved_fp &&
+           a.saved_link == b.saved_link && a.root == b.root;
 }
 
 static inline bool frame_shape_is_entry(struct frame_shape shape)

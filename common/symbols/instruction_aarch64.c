@@ -1,4 +1,5 @@
-/* Every instruction is one word, and few kinds of them bear on a frame, so masks tell them apart. */
+/* Every instruction is one word, and few kinds of them bear on a frame, so masks tell them apart.
+ */
 #include "common/symbols/instruction.h"
 
 #include "common/abi/registers.h"
@@ -174,7 +175,8 @@ bool instruction_decode(struct code_reader *reader, uint64_t address,
     uint32_t word;
     if (!read_word(reader, address, &word))
         return false;
-    *instruction = (struct instruction){.bytes = WORD_BYTES, .padding = !word || word == 0xd503201f};
+    *instruction =
+        (struct instruction){.bytes = WORD_BYTES, .padding = !word || word == 0xd503201f};
     if (word >> 16 == 0) /* udf */
         instruction->control = CONTROL_TRAP;
     else if ((word & 0x1c000000) == 0x14000000)

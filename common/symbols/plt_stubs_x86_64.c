@@ -8,8 +8,7 @@
 
 /* A stub is entered by a call and left by a jump. The resolver's stub is the exception: it pushes
  * a word of the GOT on top of the index that was pushed before. */
-void plt_stubs_add_rows(const struct elf_file *file, const Elf64_Shdr *section,
-                             span_list *rows)
+void plt_stubs_add_rows(const struct elf_file *file, const Elf64_Shdr *section, span_list *rows)
 {
     struct code_reader code = {file};
     struct instruction step;

@@ -12,7 +12,8 @@ void stop_prepare(pid_t tid, struct stop_history *history)
     (void)tid, (void)history;
 }
 
-bool stop_read(pid_t tid, struct stop_history *history, bool at_call, long signal, struct thread_stop *stop)
+bool stop_read(pid_t tid, struct stop_history *history, bool at_call, long signal,
+               struct thread_stop *stop)
 {
     (void)history, (void)at_call, (void)signal;
     if (ptrace(PTRACE_GETREGS, tid, NULL, &stop->registers) < 0)

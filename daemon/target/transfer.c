@@ -11,7 +11,9 @@
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 
+#include "common/abi/arch.h"
 #include "common/base/cleanup.h"
+#include ARCH_HEADER(daemon/target/calls)
 #include "daemon/target/procfs.h"
 
 enum {
@@ -22,6 +24,10 @@ enum stop_effect transfer_stop_effect(const struct procfs_syscall *call)
 {
     if (call->running)
         return STOP_RUNNING;
+    if (calls_resumes(call->number))
+        return STOP_RESUMES;
+    if (calls_restarts_timeout(call->number))
+        return STOP_RESTARTS_TIMEOUT;
     switch (call->number) {
     case SYS_futex:
     case SYS_nanosleep:
@@ -32,11 +38,6 @@ enum stop_effect transfer_stop_effect(const struct procfs_syscall *call)
     case SYS_wait4:
     case SYS_waitid:
     case SYS_rt_sigsuspend:
-#ifdef SYS_poll
-    case SYS_poll:
-    case SYS_select:
-    case SYS_pause:
-#endif
         return STOP_RESUMES;
     case SYS_recvfrom:
         return call->arguments[3] & MSG_WAITALL ? STOP_CUTS_TRANSFER : STOP_RESTARTS_TIMEOUT;
@@ -56,9 +57,6 @@ enum stop_effect transfer_stop_effect(const struct procfs_syscall *call)
     case SYS_mq_timedreceive:
     case SYS_flock:
     case SYS_fcntl:
-#ifdef SYS_epoll_wait
-    case SYS_epoll_wait:
-#endif
         return STOP_RESTARTS_TIMEOUT;
     case SYS_io_uring_enter: /* it returns early only if it has submitted something */
         return call->arguments[1] ? STOP_CUTS_TRANSFER : STOP_RESTARTS_TIMEOUT;

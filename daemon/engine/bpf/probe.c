@@ -96,9 +96,9 @@ static int open_buffers(struct probe *probe, uint64_t period_ns)
         .use_clockid = 1,
         .clockid = CLOCK_MONOTONIC,
     };
-    probe->clocks =
-        perf_buffer__new_raw(bpf_map__fd(find_map(probe, "clocks")), CHANGE_BUFFER_BYTES / getpagesize(), &clock,
-                             probe_take_change, probe, NULL);
+    probe->clocks = perf_buffer__new_raw(bpf_map__fd(find_map(probe, "clocks")),
+                                         CHANGE_BUFFER_BYTES / getpagesize(), &clock,
+                                         probe_take_change, probe, NULL);
     if (probe->clocks)
         probe->ring =
             ring_buffer__new(bpf_map__fd(find_map(probe, "ring")), probe_take_event, probe, NULL);

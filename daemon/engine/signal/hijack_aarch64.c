@@ -11,7 +11,8 @@
 #include "daemon/target/transfer.h"
 
 enum {
-    BRANCH_TYPE = 3 << 10, /* in the processor's state: the next instruction must be a landing pad */
+    BRANCH_TYPE =
+        3 << 10, /* in the processor's state: the next instruction must be a landing pad */
     NO_SUCH_STACK_FLAGS = 0x7f, /* sigreturn then leaves the alternate stack as it is */
     RESTART_TAIL_BYTES = 20,
 };
@@ -44,7 +45,8 @@ _Static_assert(STUB_MASK == sizeof(siginfo_t) + offsetof(ucontext_t, uc_sigmask)
                    offsetof(struct stub_frame, vector_records) ==
                        sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.__reserved),
                "so does the kernel");
-_Static_assert(sizeof(struct stub_frame) <= AGENT_STUB_FRAME_BYTES, "the frame has outgrown its place");
+_Static_assert(sizeof(struct stub_frame) <= AGENT_STUB_FRAME_BYTES,
+               "the frame has outgrown its place");
 
 size_t hijack_stub_bytes(void)
 {
@@ -205,7 +207,8 @@ static uint64_t find_room(const struct stopped_thread *thread)
     struct process *process = thread->process;
     uint64_t sp = hijack_sp(thread), bytes = sizeof(struct stub_frame);
     struct stack_range own = process_stack(process, sp, hijack_thread_pointer(thread));
-    uint64_t main_start = !own.high || own.high == process->main_stack.high ? main_stack_start(process) : 0;
+    uint64_t main_start =
+        !own.high || own.high == process->main_stack.high ? main_stack_start(process) : 0;
     uint64_t far_end = own.high && main_start ? main_start : (own.low + 15) & -16;
     if (far_end && far_end + bytes + RED_ZONE_BYTES <= sp && is_untouched(process, far_end))
         return far_end;
