@@ -6,7 +6,7 @@
 #include "daemon/markers/filters.h"
 #include "daemon/markers/hall.h"
 #include "daemon/markers/track.h"
-#include "daemon/wall/live_stack.h"
+#include "daemon/recording/live_stack.h"
 
 /* What the speakers of a recording share. */
 struct speaker_context {

@@ -5,12 +5,12 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
+#include "daemon/recording/live_stack.h"
 #include "daemon/recording/registry.h"
 #include "daemon/target/cgroup.h"
 #include "daemon/target/transfer.h"
 #include "daemon/wall/balance.h"
 #include "daemon/wall/glimpse.h"
-#include "daemon/wall/live_stack.h"
 #include ARCH_HEADER(daemon/engine/bpf/registers)
 
 #define PATIENCE_NS (3 * NS_PER_S)

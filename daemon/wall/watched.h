@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/clock.h"
-#include "daemon/wall/live_stack.h"
+#include "daemon/recording/live_stack.h"
 #include "daemon/wall/time_sheet.h"
 #include "daemon/wall/watcher.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/wall/live_stack.h"
+#include "daemon/recording/live_stack.h"
 
 #include <stdio.h>
 #include <string.h>

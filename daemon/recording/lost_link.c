@@ -1,4 +1,4 @@
-#include "daemon/wall/lost_link.h"
+#include "daemon/recording/lost_link.h"
 
 #include "common/base/cleanup.h"
 #include "common/base/hash.h"

@@ -9,7 +9,7 @@
 
 #include "common/symbols/frame_depth.h"
 #include "daemon/recording/intake.h"
-#include "daemon/wall/lost_link.h"
+#include "daemon/recording/lost_link.h"
 
 #define LIVE_KERNEL_FRAMES 64
 
