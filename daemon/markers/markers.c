@@ -136,7 +136,7 @@ static void search_candidates(struct markers *markers, uint64_t now_ns)
 }
 
 /* What was set before the recording has to be known by its first sample. */
-static void catch_up(struct markers *markers)
+void markers_catch_up(struct markers *markers)
 {
     admit_arrivals(markers);
     if (markers->begun || markers->stopped)
@@ -196,7 +196,7 @@ void markers_drain(struct markers *markers, bool thorough)
 {
     if (markers->stopped)
         return;
-    catch_up(markers);
+    markers_catch_up(markers);
     uint64_t now_ns = clock_now_ns();
     search_candidates(markers, now_ns);
     enrol_arrivals(markers);
@@ -282,7 +282,7 @@ void markers_destroy(struct markers *markers)
 
 bool markers_want_times(struct markers *markers, pid_t pid, int64_t *clock_offset_ns)
 {
-    catch_up(markers);
+    markers_catch_up(markers);
     const struct speaker *speaker = find_speaker(markers, pid);
     *clock_offset_ns = speaker ? speaker->owner.clock_offset_ns : 0;
     return speaker && speaker->offered;
@@ -291,7 +291,7 @@ bool markers_want_times(struct markers *markers, pid_t pid, int64_t *clock_offse
 /* The speaker that tells of a process's labels at that time, or NULL. */
 static struct speaker *speaker_at(struct markers *markers, pid_t pid, uint64_t time_ns)
 {
-    catch_up(markers);
+    markers_catch_up(markers);
     struct speaker *speaker = find_speaker(markers, pid);
     if (!speaker || (speaker->ended_ns && time_ns > speaker->ended_ns))
         return NULL;

@@ -17,6 +17,9 @@ void markers_destroy(struct markers *markers);
 
 /* After the engine's drain. With `thorough`, it also does what is not yet due. */
 void markers_drain(struct markers *markers, bool thorough);
+/* Only finds the programs that use profd.h, and has them begin. Their labels are known from then
+ * on. */
+void markers_catch_up(struct markers *markers);
 /* How soon it wants the next drain. */
 uint64_t markers_interval_ns(const struct markers *markers);
 /* Takes in the rest, and turns the programs' calls off. */

@@ -408,7 +408,7 @@ void track_adopt(struct track *track, const struct profd_abi_thread *thread, uin
     track->label_depth = thread->label_depth;
     track->label_count = MIN(thread->label_count, PROFD_ABI_LABELS);
     track->label_set_plus_1 = 0;
-    track->labelled_ns = track->heard ? now_ns : 0;
+    track->labelled_ns = now_ns;
     track->labels_lost = false;
     if (!track->heard && thread->loop != track->loop) {
         track->loop = thread->loop;

@@ -169,6 +169,8 @@ static void drain_markers(struct recording *recording, bool thorough)
 {
     if (has_begun(recording))
         markers_drain(recording->markers, thorough);
+    else
+        markers_catch_up(recording->markers);
 }
 
 void recording_settle(struct recording *recording)
