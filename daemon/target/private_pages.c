@@ -36,8 +36,9 @@ static bool list_ranges(struct private_pages *count, int dir)
         if (!strncmp(entry.access, "---", 3) || !strcmp(entry.path, "[vsyscall]"))
             continue;
         struct page_range range = {entry.start / page_bytes, entry.end / page_bytes};
-        struct page_range *last =
-            count->ranges.count ? &count->ranges.items[count->ranges.count - 1] : NULL;
+        struct page_range *last = count->ranges.items && count->ranges.count
+                                      ? &count->ranges.items[count->ranges.count - 1]
+                                      : NULL;
         pages += range.end - range.first;
         if (last && range.first <= last->end + GAP_PAGES)
             last->end = MAX(last->end, range.end);
