@@ -116,6 +116,7 @@ def test_a_history_has_one_daemon_and_a_directory_of_its_own(sandbox):
     history = History(sandbox)
     history.configure({})
     history.start()
+    history.state()  # it listens before it takes the directory, and answers after
     second = sandbox.profd("serve", "--config", history.config, "--socket", "other", check=False)
     assert_refused(second, "another profd keeps its history")
     history.directory = sandbox.directory / "open"

@@ -256,7 +256,9 @@ def test_the_last_of_many_tracks_can_be_reached(page, sandbox):
     page.open("convert", stories.sleepers(2000, 2).save(sandbox.directory / "p"))
     page.driver.execute_script("app.tracks.scroller.scrollTop = 1e9; app.tracks.draw()")
     page.point("#track-canvas", 20, page["#track-canvas"].size["height"] - 10).click().perform()
-    assert Select(page["#thread"]).first_selected_option.text.endswith("sleeper (2999)")
+    chosen = page.driver.execute_script("return arguments[0].selectedOptions[0].text",
+                                        page["#thread"])
+    assert chosen.endswith("sleeper (2999)")
 
 
 def test_hostile_markers_and_labels_stay_text(page, sandbox):
