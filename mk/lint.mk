@@ -25,6 +25,6 @@ lint-tidy: $(TIDY_STAMPS)
 $(BUILD)/tidy/%.ok: % .clang-tidy $(filter %.h,$(C_FILES)) \
 		| $(BUILD)/libcommon.a $(BUILD)/libdaemon.a
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(TIDY_FLAGS) $(ALL_CPPFLAGS) -std=$(if $(filter %.cc,$<),gnu++17,gnu11) \
+	@clang-tidy --quiet $< -- $(TIDY_FLAGS) $(ALL_CPPFLAGS) -std=$(if $(filter %.cc,$<),gnu++17 -fsized-deallocation,gnu11) \
 		-fno-caret-diagnostics
 	@touch $@

@@ -36,12 +36,10 @@ static bool list_ranges(struct private_pages *count, int dir)
         if (!strncmp(entry.access, "---", 3) || !strcmp(entry.path, "[vsyscall]"))
             continue;
         struct page_range range = {entry.start / page_bytes, entry.end / page_bytes};
-        struct page_range *last = count->ranges.items && count->ranges.count
-                                      ? &count->ranges.items[count->ranges.count - 1]
-                                      : NULL;
+        size_t known = count->ranges.count;
         pages += range.end - range.first;
-        if (last && range.first <= last->end + GAP_PAGES)
-            last->end = MAX(last->end, range.end);
+        if (known && range.first <= count->ranges.items[known - 1].end + GAP_PAGES)
+            count->ranges.items[known - 1].end = MAX(count->ranges.items[known - 1].end, range.end);
         else if (ARRAY_PUSH(&count->ranges, range) < 0)
             return false;
     }

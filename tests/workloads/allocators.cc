@@ -111,7 +111,7 @@ static FRAME void *make_small()
             void *volatile block = take;                                                           \
             CHECK(block);                                                                          \
             if (i % 2)                                                                             \
-                give_back;                                                                         \
+                (give_back);                                                                       \
         }                                                                                          \
     }
 WAYS(DEFINE_WAY)

@@ -56,7 +56,7 @@ static FRAME void *work(void *seed)
 
 static void step(void)
 {
-    pthread_t threads[MAX_THREADS];
+    pthread_t threads[MAX_THREADS] = {0};
     for (long i = 1; i < thread_count; i++)
         threads[i] = start_thread(work, (void *)i);
     work(NULL);
