@@ -9,7 +9,16 @@
 #define USS_INTERVAL_NS NS_PER_S
 #define USS_STEADY_INTERVAL_NS (10 * NS_PER_S) /* while RSS stays the same */
 #define SLICE_NS NS_PER_MS
-#define COST_SHARE 1000 /* each of the two takes at most one part in so many of the time */
+#define FIRST_COST_SHARE 1000
+#define LAST_COST_SHARE 10000
+
+/* Each of the two readings takes at most one part in so many of the time. That grows by the second:
+ * the longer a recording, the less a fine grain shows. */
+static uint64_t cost_share(const struct memory_gauge *gauge, uint64_t now_ns)
+{
+    uint64_t seconds = intake_time(gauge->intake, now_ns) / NS_PER_S;
+    return MIN(FIRST_COST_SHARE * (gauge->pace + seconds), LAST_COST_SHARE);
+}
 
 static void end_count(struct memory_gauge *gauge)
 {
@@ -85,7 +94,8 @@ static void read_rss(struct memory_gauge *gauge, uint64_t now_ns)
         keep(gauge, process, COUNTER_RSS, bytes, now_ns);
     }
     uint64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
-    gauge->next_rss_ns = now_ns + gauge->pace * MAX(RSS_INTERVAL_NS, cost_ns * COST_SHARE);
+    gauge->next_rss_ns =
+        now_ns + MAX(gauge->pace * RSS_INTERVAL_NS, cost_ns * cost_share(gauge, now_ns));
 }
 
 static bool is_due(const struct gauged_process *process, uint32_t pace, uint64_t now_ns)
@@ -137,7 +147,7 @@ static void count_uss(struct memory_gauge *gauge, uint64_t now_ns)
     keep(gauge, process, COUNTER_RSS, rss_bytes, now_ns);
     keep(gauge, process, COUNTER_USS, MIN(bytes, rss_bytes), now_ns);
     process->counted_ns = now_ns;
-    gauge->next_uss_ns = now_ns + gauge->count_cost_ns * COST_SHARE * gauge->pace;
+    gauge->next_uss_ns = now_ns + gauge->count_cost_ns * cost_share(gauge, now_ns);
     gauge->count_cost_ns = 0;
 }
 

@@ -114,6 +114,7 @@ static FRAME void *make_small()
                 (give_back);                                                                       \
         }                                                                                          \
     }
+/* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): realloc to 0 bytes is one of them */
 WAYS(DEFINE_WAY)
 
 template <typename Allocate> static void expect_bad_alloc(Allocate allocate)
