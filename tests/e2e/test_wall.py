@@ -288,14 +288,19 @@ def test_a_wait_has_its_labels_and_can_be_a_stall(engine):
     assert labelled - {(None, False)} == {("slow", True)}
 
 
-def test_a_services_windows_each_hold_their_part_of_a_wait(sandbox):
+def record_pool(sandbox, windows):
     workload = sandbox.converse(private_copy(sandbox, "waiting"), "pool", 2, 1)
     history = History(sandbox)
     history.configure({"pool": f"executable = {sandbox.directory}/bin/waiting\nmode = wall"})
     history.start()
     history.wait_for_pids("pool", workload.pid)
-    history.wait_for_windows("pool", 4)
+    history.wait_for_windows("pool", windows)
     history.stop()
+    return history
+
+
+def test_a_services_windows_each_hold_their_part_of_a_wait(sandbox):
+    history = record_pool(sandbox, windows=4)
     for window in map(Waits, history.windows("pool")[2:]):
         window.assert_adds_up()
         idle = [thread.ns("blocked", through="stay_idle") for thread in window.threads]
@@ -304,13 +309,7 @@ def test_a_services_windows_each_hold_their_part_of_a_wait(sandbox):
 
 
 def test_the_timeline_runs_across_a_services_windows(sandbox):
-    workload = sandbox.converse(private_copy(sandbox, "waiting"), "pool", 2, 1)
-    history = History(sandbox)
-    history.configure({"pool": f"executable = {sandbox.directory}/bin/waiting\nmode = wall"})
-    history.start()
-    history.wait_for_pids("pool", workload.pid)
-    history.wait_for_windows("pool", 8)
-    history.stop()
+    history = record_pool(sandbox, windows=8)
 
     def view(name):
         return json.loads(sandbox.profctl(
