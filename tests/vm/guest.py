@@ -161,7 +161,8 @@ def parse_options():
 def main():
     options = parse_options()
     status = boot(options, shlex.join([PYTHON, "-m", "pytest", "-v", "-ra", "--color=no",
-                                       "-p", "no:cacheprovider", *options.arguments]))
+                                       "-p", "no:cacheprovider", "-p", "pytest_instafail",
+                                       "--instafail", *options.arguments]))
     return "the guest ended before its tests did" if status is None else status
 
 
