@@ -49,7 +49,6 @@ ALLOWED = {
 # Files that join layers, and what each may include on top of what its folder may.
 JOINTS = {
     "daemon/main.c": "common/ daemon/command/ daemon/service/",
-    "daemon/recording/intake.c": "daemon/markers/markers.h",
     "daemon/service/consumers.c": "daemon/http/http.h daemon/push/push.h",
 }
 INCLUDE = re.compile(r'\s*#\s*include\s+'

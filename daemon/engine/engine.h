@@ -17,6 +17,7 @@ struct engine_context {
     struct tracer *tracer;
     struct scope scope; /* unless that is a process, the roster is empty */
     bool from_birth;
+    struct markers *markers; /* has the labels that samples are stamped with */
 };
 
 enum engine_phase {

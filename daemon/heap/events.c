@@ -7,6 +7,7 @@
 #include "daemon/engine/signal/record_reader.h"
 #include "daemon/heap/hooks.h"
 #include "daemon/target/kernel.h"
+#include "daemon/target/shared_counter.h"
 
 #define SIZE_MAX_BYTES (UINT64_C(1) << 52)
 enum {
@@ -103,8 +104,9 @@ static bool take_free(struct hooks *hooks, struct early_free release)
                       intake_time(hooks->context->intake, release.time_ns), release.unseen);
 }
 
-static bool take_event(struct drain *drain, const char *record, size_t bytes)
+static bool take_event(void *context, const void *record, size_t bytes)
 {
+    struct drain *drain = context;
     struct hooks *hooks = drain->hooks;
     struct heap_event event;
     if (bytes < sizeof event)
@@ -112,28 +114,12 @@ static bool take_event(struct drain *drain, const char *record, size_t bytes)
     memcpy(&event, record, sizeof event);
     atomic_signal_fence(memory_order_seq_cst); /* what is checked is this copy */
     if (event.kind == HEAP_ALLOCATED)
-        return take_allocation(drain, &event, record + sizeof event, bytes - sizeof event);
+        return take_allocation(drain, &event, (const char *)record + sizeof event,
+                               bytes - sizeof event);
     struct early_free release = {tally_key(hooks->owner, event.serial), time_of(drain, &event),
                                  event.kind == HEAP_REUSED};
     return event.kind <= HEAP_REUSED &&
            (take_free(hooks, release) || ARRAY_PUSH(&hooks->early_frees, release) == 0);
-}
-
-/* Returns whether all that it held was sound. */
-static bool drain_ring(struct drain *drain, struct ring *ring, struct ring_reader *reader)
-{
-    struct intake *intake = drain->hooks->context->intake;
-    uint64_t damage_count = reader->damage_count;
-    const void *record;
-    uint32_t bytes;
-    /* Bounded, since the target may be writing as fast as this reads. */
-    size_t read = 0;
-    for (; read < RING_BYTES && (record = ring_peek(ring, reader, &bytes)); read += bytes) {
-        reader->damage_count += !take_event(drain, record, bytes);
-        ring_consume(ring, reader, bytes);
-    }
-    intake->drained_bytes = MAX(intake->drained_bytes, read);
-    return reader->damage_count == damage_count;
 }
 
 /* A free that was left over from the last drain has had its chance by now. */
@@ -148,14 +134,6 @@ static void match_early_frees(struct hooks *hooks, size_t left_over)
     hooks->early_frees.count = kept;
 }
 
-/* How much a counter of the agent's has grown. */
-static uint64_t advance(uint64_t *seen, uint64_t now)
-{
-    uint64_t grown = now - *seen < SIZE_MAX_BYTES ? now - *seen : 0;
-    *seen = now;
-    return grown;
-}
-
 void events_drain(struct hooks *hooks)
 {
     struct hooks_context *context = hooks->context;
@@ -164,16 +142,22 @@ void events_drain(struct hooks *hooks)
     drain.unix_offset_ns = (int64_t)(clock_read_ns(CLOCK_REALTIME) - drain.now_ns);
     size_t left_over = hooks->early_frees.count;
     /* Read first: the allocation that such a free belongs to is in a ring by then. */
-    bool lost_frees = advance(&hooks->lost_frees, memory->lost_frees), sound = true;
+    bool lost_frees = shared_counter_step(&hooks->lost_frees, memory->lost_frees, UINT64_MAX);
+    bool sound = true;
     for (int i = 0; i < HEAP_RING_COUNT; i++) {
-        sound &= drain_ring(&drain, &memory->rings[i].ring, &hooks->readers[i]);
+        struct ring_reader *reader = &hooks->readers[i];
+        record_drain(&memory->rings[i].ring, reader, context->intake, take_event, &drain);
+        sound &= !reader->damage_count;
+        reader->damage_count = 0;
         if (hooks->process->caller)
             tracer_poll(context->tracer);
     }
     match_early_frees(hooks, left_over);
     hooks->drained_ns = drain.now_ns;
-    context->lost_count += advance(&hooks->lost_count, memory->lost_count);
-    context->lost_bytes += advance(&hooks->lost_bytes, memory->lost_bytes);
+    context->lost_count +=
+        shared_counter_step(&hooks->lost_count, memory->lost_count, SIZE_MAX_BYTES);
+    context->lost_bytes +=
+        shared_counter_step(&hooks->lost_bytes, memory->lost_bytes, SIZE_MAX_BYTES);
     context->damaged |= !sound;
     if (lost_frees || !sound)
         events_reconcile(hooks);

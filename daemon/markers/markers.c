@@ -230,13 +230,31 @@ uint64_t markers_interval_ns(const struct markers *markers)
                                                                  : LOOK_INTERVAL_NS;
 }
 
+/* Keeps the stack of a thread that has an event loop, should its turn prove to be a stall. */
+static void see_sample(void *context, uint32_t account, const struct raw_sample *sample,
+                       uint32_t node)
+{
+    const struct markers *markers = context;
+    if (!markers->speakers.count)
+        return;
+    const struct books *books = intake_of(markers)->books;
+    const struct books_account *thread = &books->accounts.items[account];
+    const struct speaker *speaker =
+        find_speaker(markers, books->processes.items[thread->process].pid);
+    struct track *track = speaker ? speaker_find_track(speaker, thread->tid) : NULL;
+    uint64_t weight_ns = sample->periods * markers->context.processes->period_ns;
+    if (track && track->loop)
+        stalls_see(&track->stalls, (struct stall_sighting){sample->time_ns, weight_ns, node});
+}
+
 int markers_create(struct intake *intake, struct roster *roster, struct tracer *tracer,
                    const struct attach_request *request, struct markers **result)
 {
     struct hall *hall = request->hall ? TAKE(*request->hall) : NULL;
     bool wide = request->scope.kind != SCOPE_PROCESS;
-    struct markers *markers = calloc(1, sizeof *markers);
-    if (!markers) {
+    AUTO_FREE struct markers *markers = malloc(sizeof *markers);
+    if (!markers ||
+        intake_add_observer(intake, (struct intake_observer){see_sample, markers}) < 0) {
         hall_destroy(hall);
         return -ENOMEM;
     }
@@ -248,7 +266,7 @@ int markers_create(struct intake *intake, struct roster *roster, struct tracer *
                                  .wide = wide,
                                  .yields = wide || request->kept},
                                 roster};
-    *result = markers;
+    *result = TAKE(markers);
     return 0;
 }
 
@@ -269,6 +287,7 @@ void markers_close(struct markers *markers)
 {
     markers_stop(markers);
     sweep(markers, true);
+    intake_remove_observer(intake_of(markers), markers);
     ARRAY_FREE(&markers->speakers);
     ARRAY_FREE(&markers->candidates);
     live_walker_deinit(&markers->context.walker);
@@ -324,20 +343,6 @@ void markers_depart(struct markers *markers, pid_t pid, uint64_t time_ns,
         speaker->image.space = address_space_hold(space);
     }
     speaker_end(speaker, time_ns);
-}
-
-void markers_see(struct markers *markers, uint32_t account, uint64_t time_ns, uint32_t node,
-                 uint64_t weight_ns)
-{
-    if (!markers->speakers.count)
-        return;
-    const struct books *books = intake_of(markers)->books;
-    const struct books_account *thread = &books->accounts.items[account];
-    const struct speaker *speaker =
-        find_speaker(markers, books->processes.items[thread->process].pid);
-    struct track *track = speaker ? speaker_find_track(speaker, thread->tid) : NULL;
-    if (track && track->loop)
-        stalls_see(&track->stalls, (struct stall_sighting){time_ns, weight_ns, node});
 }
 
 void markers_add(struct markers *markers, const char *name)

@@ -39,10 +39,6 @@ uint32_t markers_present_labels(struct markers *markers, pid_t pid, pid_t tid);
 void markers_depart(struct markers *markers, pid_t pid, uint64_t time_ns,
                     struct address_space *space);
 
-/* A stack in which a thread spent `weight_ns`, should that turn out to be a stall. */
-void markers_see(struct markers *markers, uint32_t account, uint64_t time_ns, uint32_t node,
-                 uint64_t weight_ns);
-
 /* A marker from outside the program. */
 void markers_add(struct markers *markers, const char *name);
 

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "common/base/clock.h"
+#include "daemon/target/shared_counter.h"
 
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define PADDED(bytes) (((size_t)(bytes) + 7) & ~(size_t)7)
@@ -130,13 +131,11 @@ static void welcome(struct track *track, pid_t inner_tid)
 
 static void count_beats(struct track *track, uint64_t beats)
 {
-    uint64_t step = beats - track->beats;
-    struct thread_facts *facts = track->heard && step && step < MAX_STEP
-                                     ? journal_thread(journal_of(track), track_account(track))
-                                     : NULL;
+    uint64_t step = shared_counter_step(&track->beats, beats, MAX_STEP);
+    struct thread_facts *facts =
+        track->heard && step ? journal_thread(journal_of(track), track_account(track)) : NULL;
     if (facts)
         facts->heartbeat_count += step;
-    track->beats = beats;
 }
 
 static bool pay(struct track *track, uint64_t time_ns, uint64_t cost_ns)
@@ -324,11 +323,8 @@ static bool take(struct track *track, const struct profd_abi_event *event, const
 
 void track_count_troubles(struct journal *journal, uint64_t *seen, const uint64_t *counters)
 {
-    for (size_t i = 0; i < PROFD_ABI_TROUBLES; i++) {
-        uint64_t count = LOAD(counters[i]);
-        journal->troubles[i] += count - seen[i] < MAX_STEP ? count - seen[i] : 0;
-        seen[i] = count;
-    }
+    for (size_t i = 0; i < PROFD_ABI_TROUBLES; i++)
+        journal->troubles[i] += shared_counter_step(&seen[i], LOAD(counters[i]), MAX_STEP);
 }
 
 struct loop_reading {

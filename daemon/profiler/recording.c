@@ -68,7 +68,6 @@ static int begin(struct recording *recording, const struct recording_services *s
                                 &recording->markers);
     if (result < 0)
         return error_system(error, result, "cannot begin a recording");
-    recording->intake.markers = recording->markers;
     recording->roster.context = (struct process_context){
         .owner = request->owner,
         .modules = services->modules,
@@ -81,9 +80,9 @@ static int begin(struct recording *recording, const struct recording_services *s
         result = roster_start(&recording->roster, request->pid, request->from_birth, error);
     if (result < 0)
         return result;
-    recording->engine_context =
-        (struct engine_context){request->sampling, &recording->roster, &recording->intake,
-                                services->tracer,  request->scope,     request->from_birth};
+    recording->engine_context = (struct engine_context){
+        request->sampling, &recording->roster,  &recording->intake, services->tracer,
+        request->scope,    request->from_birth, recording->markers};
     recording->next_tick_ns = recording->start_ns + MIN_TICK_NS;
     recording->gauge = (struct memory_gauge){&recording->intake, &recording->roster.context.owner,
                                              request->kept ? KEPT_GAUGE_PACE : 1};
@@ -228,6 +227,14 @@ void recording_stop(struct recording *recording)
     recording->closing_ns = clock_now_ns();
 }
 
+static bool holds_a_thread(const struct recording *recording)
+{
+    ARRAY_EACH (process, &recording->books.processes)
+        if (tracer_holds(recording->engine_context.tracer, process->pid))
+            return true;
+    return false;
+}
+
 static uint64_t attend_closing(struct recording *recording, uint64_t now_ns)
 {
     struct engine *engine = recording->engine;
@@ -236,7 +243,7 @@ static uint64_t attend_closing(struct recording *recording, uint64_t now_ns)
     uint64_t heap_ns = heap_attend(recording->heap, now_ns);
     delay_ns = MIN(delay_ns, heap_ns);
     bool busy = engine->phase != ENGINE_STOPPED || !heap_has_stopped(recording->heap) ||
-                recording->intake.waiting.count;
+                recording->intake.waiting.count || holds_a_thread(recording);
     if (busy && now_ns - recording->closing_ns < CLOSING_PATIENCE_NS)
         return delay_ns < NS_PER_MS ? delay_ns : NS_PER_MS;
     let_go(recording);

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "common/base/cleanup.h"
-#include "daemon/markers/markers.h"
 
 enum {
     WAITING_MAX_BYTES = 16 << 20
@@ -30,9 +29,20 @@ void intake_deinit(struct intake *intake)
 {
     intake_retry(intake, true);
     ARRAY_FREE(&intake->waiting);
+    ARRAY_FREE(&intake->observers);
     if (intake->stepper)
         complex_stepper_destroy(TAKE(intake->stepper));
     free(TAKE(intake->stack));
+}
+
+int intake_add_observer(struct intake *intake, struct intake_observer observer)
+{
+    return ARRAY_PUSH(&intake->observers, observer);
+}
+
+void intake_remove_observer(struct intake *intake, const void *context)
+{
+    ARRAY_KEEP(observer, &intake->observers, observer->context != context);
 }
 
 static void commit(struct intake *intake, uint32_t account, const struct address_space *space,
@@ -53,14 +63,10 @@ static void commit(struct intake *intake, uint32_t account, const struct address
     if (cut < 0)
         return; /* its time stays unsampled */
     uint64_t time_ns = raw->periods * intake->store->profile.recording.period_ns;
-    if (intake->markers)
-        markers_see(intake->markers, account, raw->time_ns, intake->store->last_node, time_ns);
     books_add_sample(intake->books, account, time_ns);
     books_claim(intake->books, account, cut, 1, time_ns);
-    if (intake->observer.sample) {
-        sample.node = intake->store->last_node;
-        intake->observer.sample(intake->observer.context, account, &sample);
-    }
+    ARRAY_EACH (observer, &intake->observers)
+        observer->see(observer->context, account, raw, intake->store->last_node);
 }
 
 static bool defer(struct intake *intake, uint32_t account, struct address_space *space,
@@ -77,7 +83,7 @@ static bool defer(struct intake *intake, uint32_t account, struct address_space 
         free(waiting);
         return false;
     }
-    *waiting = (struct waiting_sample){space, account, bytes, *sample};
+    *waiting = (struct waiting_sample){address_space_hold(space), account, bytes, *sample};
     waiting->sample.addresses = memcpy(waiting->words, intake->stack->addresses, address_bytes);
     if (sample->request) {
         waiting->request = *sample->request;
@@ -87,7 +93,6 @@ static bool defer(struct intake *intake, uint32_t account, struct address_space 
     if (inner_bytes)
         waiting->sample.inner_frames = memcpy(rest, sample->inner_frames, inner_bytes);
     waiting->sample.stack = memcpy(rest + inner_bytes, sample->stack, stack_bytes);
-    space->references++;
     intake->waiting_bytes += bytes;
     return true;
 }
@@ -165,13 +170,10 @@ void intake_add(struct intake *intake, struct process *process, struct thread *t
                 const struct raw_sample *sample)
 {
     struct stack *stack = intake->stack;
-    struct stack_memo *memo = &thread->memo;
+    struct stack_memo *memo = stack_memo_in(&thread->memo, process->space_serial);
     process->sampled_ns += sample->periods * intake->store->profile.recording.period_ns;
     finish_stack(intake->stepper, process->space, sample, stack);
 
-    if (memo->space_serial != process->space_serial)
-        memo->entries.count = 0;
-    memo->space_serial = process->space_serial;
     if (process->fate == PROCESS_LIVE && process->reread_ns != intake->drain_ns &&
         intake_looks_stale(stack, stack->count - store_shared_frames(stack, memo), process,
                            intake->drain_ns)) {

@@ -7,14 +7,13 @@
 
 /* Is told of each sample of CPU time, once that has its node. */
 struct intake_observer {
-    void (*sample)(void *context, uint32_t account, const struct profile_sample *sample);
+    void (*see)(void *context, uint32_t account, const struct raw_sample *sample, uint32_t node);
     void *context;
 };
 
 struct intake {
     struct store *store;
     struct books *books;
-    struct markers *markers; /* may be NULL */
     struct complex_stepper *stepper;
     struct stack *stack;
     uint64_t start_ns;
@@ -22,11 +21,15 @@ struct intake {
     size_t drained_bytes; /* the most that one of the agent's rings has held in it */
     ARRAY(struct waiting_sample *) waiting;
     size_t waiting_bytes;
-    struct intake_observer observer;
+    ARRAY(struct intake_observer) observers;
 };
 
 int intake_init(struct intake *intake, struct store *store, struct books *books, uint64_t start_ns);
 void intake_deinit(struct intake *intake);
+
+/* 0 or -ENOMEM. */
+int intake_add_observer(struct intake *intake, struct intake_observer observer);
+void intake_remove_observer(struct intake *intake, const void *context);
 
 /* A reading of CLOCK_MONOTONIC as the profile counts time. */
 static inline uint64_t intake_time(const struct intake *intake, uint64_t time_ns)

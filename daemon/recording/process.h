@@ -32,6 +32,15 @@ struct stack_memo {
     }) entries;
 };
 
+/* The memo, emptied if it was of other mappings. */
+static inline struct stack_memo *stack_memo_in(struct stack_memo *memo, uint32_t space_serial)
+{
+    if (memo->space_serial != space_serial)
+        memo->entries.count = 0;
+    memo->space_serial = space_serial;
+    return memo;
+}
+
 struct thread {
     pid_t tid;
     uint32_t account;

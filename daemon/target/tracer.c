@@ -15,11 +15,13 @@
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "daemon/target/access.h"
+#include "daemon/target/procfs.h"
 
 #define LINGER_NS (500 * NS_PER_US)
+#define PARTING_BATCH 64
 
 struct request {
-    pid_t tid;
+    pid_t pid, tid;
     tracer_visit *visit;
     void *context;
 };
@@ -28,6 +30,7 @@ struct tracer {
     int socket;  /* -1 if the holder has died, and no other could be started */
     pid_t child; /* the holder, unless that is a thread */
     ARRAY(struct request) requests;
+    ARRAY(struct request) parting; /* answered; the holder does not say when it has let go */
     uint64_t requested_ns;
     bool redirected;
 };
@@ -95,6 +98,7 @@ void tracer_destroy(struct tracer *tracer)
         return;
     end_holder(tracer);
     ARRAY_FREE(&tracer->requests);
+    ARRAY_FREE(&tracer->parting);
     free(tracer);
 }
 
@@ -115,7 +119,7 @@ int tracer_request(struct tracer *tracer, pid_t pid, pid_t tid, tracer_visit *vi
         !send_order(tracer, &(struct holder_order){HOLDER_STOP, pid, tid}, MSG_DONTWAIT))
         return -EAGAIN;
     tracer->requested_ns = clock_now_ns();
-    return ARRAY_PUSH(&tracer->requests, (struct request){tid, visit, context});
+    return ARRAY_PUSH(&tracer->requests, (struct request){pid, tid, visit, context});
 }
 
 void tracer_cancel(struct tracer *tracer, const void *context)
@@ -123,6 +127,34 @@ void tracer_cancel(struct tracer *tracer, const void *context)
     ARRAY_EACH (request, &tracer->requests)
         if (request->context == context)
             request->visit = NULL;
+}
+
+/* A leader that exits before its other threads is not reported until they have too. */
+static bool read_live_status(const struct request *request, struct procfs_status *status)
+{
+    AUTO_CLOSE int dir = procfs_open(request->tid);
+    return dir >= 0 && procfs_status(dir, status) == 0 && status->state != 'Z' &&
+           status->state != 'X';
+}
+
+static void forget_parted(struct tracer *tracer)
+{
+    struct procfs_status status;
+    ARRAY_KEEP(request, &tracer->parting,
+               read_live_status(request, &status) && status.tracer && holder_has_id(status.tracer));
+}
+
+bool tracer_holds(struct tracer *tracer, pid_t pid)
+{
+    struct procfs_status status;
+    ARRAY_EACH (request, &tracer->requests)
+        if (request->pid == pid && read_live_status(request, &status))
+            return true;
+    forget_parted(tracer);
+    ARRAY_EACH (request, &tracer->parting)
+        if (request->pid == pid)
+            return true;
+    return false;
 }
 
 void tracer_poke(struct tracer *tracer, pid_t tid, uint64_t address, const void *bytes,
@@ -158,8 +190,13 @@ static void take_report(struct tracer *tracer, const struct holder_report *repor
     tracer->redirected = false;
     if (taken.visit)
         taken.visit(taken.context, report->result == 0 ? &report->stop : NULL, report->result);
-    if (report->result == 0 && !tracer->redirected)
+    if (tracer->redirected)
+        return;
+    if (report->result == 0)
         send_order(tracer, &(struct holder_order){HOLDER_RELEASE, 0, report->tid}, 0);
+    if (tracer->parting.count >= PARTING_BATCH)
+        forget_parted(tracer);
+    ARRAY_PUSH(&tracer->parting, taken);
 }
 
 void tracer_poll(struct tracer *tracer)

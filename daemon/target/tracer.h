@@ -19,6 +19,9 @@ void tracer_destroy(struct tracer *tracer);
 int tracer_request(struct tracer *tracer, pid_t pid, pid_t tid, tracer_visit *visit, void *context);
 /* The thread is let go without its visit. */
 void tracer_cancel(struct tracer *tracer, const void *context);
+/* Whether a thread of that process is yet to stop, or to be let go. That outlasts a visit, and a
+ * cancellation. A thread that was redirected does not count: the code that it runs can tell. */
+bool tracer_holds(struct tracer *tracer, pid_t pid);
 
 /* During a visit. Writes whole words, also to read-only memory, and only while the thread is held.
  */

@@ -146,7 +146,7 @@ bool watched_process_look(struct watcher *watcher, struct watched_process *watch
         check_access(watched);
     bool had_markers = watched->has_markers;
     watched->has_markers =
-        markers_want_times(watcher->intake->markers, watched->process.pid, &(int64_t){0});
+        markers_want_times(watcher->context->markers, watched->process.pid, &(int64_t){0});
     watched->owes_sweep |= watched->has_markers && !had_markers;
     size_t count = 0;
     ARRAY_EACH (each, &watched->hot) {

@@ -114,10 +114,7 @@ static uint32_t find_node(const struct look *look, bool undisturbed)
     uint32_t node = map_get(&watcher->sure_nodes, whole);
     if (!undisturbed)
         return node != MAP_ABSENT ? node : map_get(&watcher->sure_nodes, top);
-    struct stack_memo *memo = &look->thread->memo;
-    if (memo->space_serial != process->space_serial)
-        memo->entries.count = 0;
-    memo->space_serial = process->space_serial;
+    struct stack_memo *memo = stack_memo_in(&look->thread->memo, process->space_serial);
     store_locate(watcher->intake->store, look->thread->account, process->space, stack, memo, &node);
     if (watcher->sure_nodes.count >= SURE_NODES_KEPT)
         map_deinit(&watcher->sure_nodes);
@@ -144,7 +141,7 @@ static uint32_t find_kernel_node(const struct look *look)
 
 static uint32_t read_labels(const struct look *look)
 {
-    return markers_present_labels(look->watcher->intake->markers, look->watched->process.pid,
+    return markers_present_labels(look->watcher->context->markers, look->watched->process.pid,
                                   look->thread->tid);
 }
 

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "common/base/cleanup.h"
 #include "daemon/wall/watched.h"
 
 /* At the default rate, each takes at most one part in so many of the time. */
@@ -15,31 +16,32 @@ enum {
 #define BURST_NS (2 * NS_PER_S) /* the allowance of so long may be spent at once */
 #define SLOW_PERIODS 4
 
-static void take_sample(void *context, uint32_t account, const struct profile_sample *sample)
+static void take_sample(void *context, uint32_t account, const struct raw_sample *sample,
+                        uint32_t node)
 {
     const struct watcher *watcher = context;
     struct watched_thread *thread =
         account < watcher->by_account.count ? watcher->by_account.items[account] : NULL;
     if (thread)
-        time_sheet_sample(&thread->sheet, sample->time_ns,
-                          (struct sheet_place){sample->node, sample->labels});
+        time_sheet_sample(&thread->sheet, intake_time(watcher->intake, sample->time_ns),
+                          (struct sheet_place){node, sample->labels});
 }
 
 int watcher_create(const struct engine_context *context, struct watcher **result)
 {
     struct rlimit descriptors = {0};
     getrlimit(RLIMIT_NOFILE, &descriptors);
-    struct watcher *watcher = malloc(sizeof *watcher);
-    if (!watcher)
+    AUTO_FREE struct watcher *watcher = malloc(sizeof *watcher);
+    if (!watcher ||
+        intake_add_observer(context->intake, (struct intake_observer){take_sample, watcher}) < 0)
         return -ENOMEM;
     *watcher = (struct watcher){context, context->intake, context->roster->context,
                                 .walker = {context->intake},
                                 .descriptor_limit = (int)MIN(descriptors.rlim_cur / 2, 1 << 16)};
     watcher->shared.closed = true;
-    watcher->intake->observer = (struct intake_observer){take_sample, watcher};
     /* With slack, a target's timer wakes this thread too, and so times its looks. */
     prctl(PR_SET_TIMERSLACK, 1);
-    *result = watcher;
+    *result = TAKE(watcher);
     return 0;
 }
 
@@ -47,7 +49,7 @@ void watcher_destroy(struct watcher *watcher)
 {
     if (!watcher)
         return;
-    watcher->intake->observer = (struct intake_observer){0};
+    intake_remove_observer(watcher->intake, watcher);
     ARRAY_EACH (watched, &watcher->processes) {
         ARRAY_EACH (thread, &(*watched)->threads)
             watched_thread_destroy(*thread);

@@ -26,7 +26,7 @@ def cycle(sandbox, workload, samples=2, **sampling):
     """Attaches through a running daemon, takes samples, detaches, and sees the workload run on."""
     with sandbox.connect() as client:
         client.cycle(workload.pid, samples, **sampling)
-    assert not traces.stopped_threads(workload.pid)
+    assert not traces.traced_threads(workload.pid) and not traces.stopped_threads(workload.pid)
     workload.step("alive")
 
 

@@ -34,6 +34,10 @@ def stopped_threads(pid):
     return [tid for tid, thread in procfs.thread_fields(pid).items() if thread["State"][0] in "tT"]
 
 
+def traced_threads(pid):
+    return [tid for tid, thread in procfs.thread_fields(pid).items() if int(thread["TracerPid"])]
+
+
 def is_stopped(pid):
     """Whether job control, and no tracer, holds all its threads."""
     return all(thread["State"][0] == "T" for thread in procfs.thread_fields(pid).values())

@@ -43,14 +43,11 @@ static void store_sample(struct bpf_engine *self, struct member *member,
         .other = sample->other,
         .inner_frames = frames,
         .inner_count = name_inner_frames(self, sample, frames),
-        .labels = markers_labels(self->context->intake->markers, member->pid, thread->tid,
-                                 sample->event.time_ns),
+        .labels =
+            markers_labels(self->context->markers, member->pid, thread->tid, sample->event.time_ns),
     };
-    if (thread->memo.space_serial != member->space_serial)
-        thread->memo.entries.count = 0;
-    thread->memo.space_serial = member->space_serial;
     intake_add_in(self->context->intake, member->space ?: self->no_code, thread->account,
-                  &thread->memo, &raw);
+                  stack_memo_in(&thread->memo, member->space_serial), &raw);
 }
 
 static void take_sample(struct bpf_engine *self, struct member *member,
@@ -181,7 +178,7 @@ static void take_event(void *context, const struct event *event)
         return;
     }
     if (event->kind == EVENT_EXIT && event->state != EXIT_OTHERS_LIVE)
-        markers_depart(self->context->intake->markers, member->pid, event->time_ns, member->space);
+        markers_depart(self->context->markers, member->pid, event->time_ns, member->space);
     if (event->kind == EVENT_SAMPLE)
         take_sample(self, member, (const struct event_sample *)event);
     else if (event->kind == EVENT_EXEC)
@@ -197,7 +194,7 @@ static void take_change(void *context, const struct code_change *change)
     struct bpf_engine *self = context;
     struct member *member = census_find(&self->census, change->pid);
     if (member && change->exec)
-        markers_depart(self->context->intake->markers, member->pid, change->time_ns, member->space);
+        markers_depart(self->context->markers, member->pid, change->time_ns, member->space);
     if (member && !member->ended)
         census_change_code(&self->census, member, change);
 }

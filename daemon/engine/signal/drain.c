@@ -7,6 +7,7 @@
 #include "daemon/engine/signal/session.h"
 #include "daemon/markers/markers.h"
 #include "daemon/target/kernel.h"
+#include "daemon/target/shared_counter.h"
 
 /* A thread cannot have run for longer than the time that has passed, give or take a tick. */
 #define CREDIT_SLACK_NS (100 * NS_PER_MS)
@@ -20,8 +21,7 @@ enum {
 static void choose_clock(struct session *session)
 {
     int64_t offset_ns;
-    bool exact =
-        markers_want_times(session->context->intake->markers, session->process->pid, &offset_ns);
+    bool exact = markers_want_times(session->context->markers, session->process->pid, &offset_ns);
     if (exact && !session->shared.control->exact_times) {
         session->clock_offset_ns = offset_ns;
         session->shared.control->exact_times = true;
@@ -63,12 +63,10 @@ void drain_free_slots(struct session *session)
     ARRAY_FREE(&session->slots);
 }
 
-/* How much a counter of the ring's has grown. */
+/* A step that is too large is damage, which the caller reports. */
 static uint64_t advance(uint64_t *seen, uint64_t now)
 {
-    uint64_t grown = now > *seen ? now - *seen : 0;
-    *seen = now;
-    return grown;
+    return shared_counter_step(seen, now, UINT64_MAX);
 }
 
 static void read_counters(struct session *session, struct ring_slot *slot, uint64_t elapsed_periods)
@@ -97,49 +95,61 @@ static void read_counters(struct session *session, struct ring_slot *slot, uint6
     }
 }
 
-static void drain_slot(struct session *session, struct ring_slot *slot, uint64_t now_ns,
-                       int64_t unix_offset_ns)
+struct drain {
+    struct session *session;
+    struct ring_slot *slot;
+    uint64_t now_ns;
+    int64_t unix_offset_ns;
+};
+
+static void date_and_label(const struct drain *drain, struct raw_sample *sample)
 {
-    struct process *process = session->process;
+    const struct session *session = drain->session;
+    bool exact = sample->time_ns & RECORD_EXACT_TIME;
+    sample->time_ns &= ~RECORD_EXACT_TIME;
+    /* The system's clock may have been set meanwhile. */
+    sample->time_ns -= exact ? session->clock_offset_ns : drain->unix_offset_ns;
+    if (sample->time_ns < drain->slot->drained_ns - KERNEL_TICK_MAX_NS ||
+        sample->time_ns > (exact ? clock_now_ns() : drain->now_ns))
+        sample->time_ns = drain->now_ns;
+    else if (exact)
+        sample->labels = markers_labels(session->context->markers, session->process->pid,
+                                        drain->slot->thread->tid, sample->time_ns);
+}
+
+static bool take_sample(void *context, const void *record, size_t bytes)
+{
+    const struct drain *drain = context;
+    struct session *session = drain->session;
+    struct ring_slot *slot = drain->slot;
     struct arming *arming = slot->thread->engine_state;
-    uint64_t period_ns = process->context->period_ns, damage_count = slot->reader.damage_count;
-    uint64_t earliest_ns = slot->drained_ns - KERNEL_TICK_MAX_NS;
-    read_counters(session, slot, (now_ns - slot->credited_ns) / period_ns);
-    const void *record;
-    uint32_t bytes;
-    /* Bounded, since the target may be writing as fast as this reads. */
-    size_t read = 0;
-    for (; read < RING_BYTES && (record = ring_peek(slot->ring, &slot->reader, &bytes));
-         read += bytes) {
-        struct raw_sample sample;
-        if (record_read(record, bytes, &sample) &&
-            slot->credited_ns + sample.periods * period_ns < clock_now_ns()) {
-            slot->credited_ns += sample.periods * period_ns;
-            bool exact = sample.time_ns & RECORD_EXACT_TIME;
-            sample.time_ns &= ~RECORD_EXACT_TIME;
-            /* The system's clock may have been set meanwhile. */
-            sample.time_ns -= exact ? session->clock_offset_ns : unix_offset_ns;
-            if (sample.time_ns < earliest_ns || sample.time_ns > (exact ? clock_now_ns() : now_ns))
-                sample.time_ns = now_ns;
-            else if (exact)
-                sample.labels = markers_labels(session->context->intake->markers, process->pid,
-                                               slot->thread->tid, sample.time_ns);
-            intake_add(session->context->intake, process, slot->thread, &sample);
-            arming->periods += sample.periods;
-            session->watch.heard = arming->heard = true;
-        } else {
-            slot->reader.damage_count++;
-        }
-        ring_consume(slot->ring, &slot->reader, bytes);
-        if (session->link.calls.count)
-            tracer_poll(session->context->tracer);
-    }
+    uint64_t period_ns = session->process->context->period_ns;
+    struct raw_sample sample;
+    if (session->link.calls.count)
+        tracer_poll(session->context->tracer);
+    if (!record_read(record, bytes, &sample) ||
+        slot->credited_ns + sample.periods * period_ns >= clock_now_ns())
+        return false;
+    slot->credited_ns += sample.periods * period_ns;
+    date_and_label(drain, &sample);
+    intake_add(session->context->intake, session->process, slot->thread, &sample);
+    arming->periods += sample.periods;
+    session->watch.heard = arming->heard = true;
+    return true;
+}
+
+static void drain_slot(struct drain *drain)
+{
+    struct session *session = drain->session;
+    struct ring_slot *slot = drain->slot;
+    const struct process_context *context = session->process->context;
+    uint64_t damage_count = slot->reader.damage_count;
+    read_counters(session, slot, (drain->now_ns - slot->credited_ns) / context->period_ns);
+    record_drain(slot->ring, &slot->reader, session->context->intake, take_sample, drain);
     if (slot->reader.damage_count != damage_count)
-        books_claim(process->context->books, slot->thread->account, LOSS_RING_DAMAGED,
-                    slot->reader.damage_count - damage_count, now_ns - slot->drained_ns);
-    slot->drained_ns = now_ns;
-    if (read > session->context->intake->drained_bytes)
-        session->context->intake->drained_bytes = read;
+        books_claim(context->books, slot->thread->account, LOSS_RING_DAMAGED,
+                    slot->reader.damage_count - damage_count, drain->now_ns - slot->drained_ns);
+    slot->drained_ns = drain->now_ns;
 }
 
 void drain_session(struct session *session)
@@ -152,7 +162,7 @@ void drain_session(struct session *session)
     ARRAY_EACH (slot, &session->slots) {
         if (!slot->thread)
             continue;
-        drain_slot(session, slot, now_ns, unix_offset_ns);
+        drain_slot(&(struct drain){session, slot, now_ns, unix_offset_ns});
         if (slot->thread->gone) {
             ((struct arming *)slot->thread->engine_state)->slot_plus_1 = 0;
             slot->thread = NULL;

@@ -1,6 +1,21 @@
 #include "daemon/engine/signal/record_reader.h"
 
 #include <string.h>
+#include <sys/param.h>
+
+void record_drain(struct ring *ring, struct ring_reader *reader, struct intake *intake,
+                  record_taker *take, void *context)
+{
+    const void *record;
+    uint32_t bytes;
+    /* Bounded, since the target may be writing as fast as this reads. */
+    size_t read = 0;
+    for (; read < RING_BYTES && (record = ring_peek(ring, reader, &bytes)); read += bytes) {
+        reader->damage_count += !take(context, record, bytes);
+        ring_consume(ring, reader, bytes);
+    }
+    intake->drained_bytes = MAX(intake->drained_bytes, read);
+}
 
 bool record_read(const void *record, size_t bytes, struct raw_sample *sample)
 {
