@@ -75,16 +75,12 @@ __attribute__((format(printf, 4, 5))) static int put(int line, int column, attr_
     va_end(arguments);
     if (length < 0)
         return -ENOMEM;
-    AUTO_FREE char *shown = NULL;
-    size_t size;
-    FILE *stream = open_memstream(&shown, &size);
-    if (stream)
-        text_write_padded(stream, text, (size_t)(COLS - column));
+    AUTO_FREE char *shown = text_fitted(text, (size_t)(COLS - column));
     free(text);
-    if (!stream || fclose(stream) != 0)
+    if (!shown)
         return -ENOMEM;
     attrset(attributes);
-    mvaddstr(line, column, shown);
+    mvprintw(line, column, "%s%*s", shown, COLS - column - (int)text_width(shown), "");
     return 0;
 }
 

@@ -6,6 +6,8 @@
 #include <sys/param.h>
 #include <utf8proc.h>
 
+#include "common/base/cleanup.h"
+
 #define REPLACEMENT "\xef\xbf\xbd"
 #define ELLIPSIS "..."
 #define MIN_HEAD_COLUMNS 10 /* a few letters from each end would say nothing */
@@ -23,9 +25,14 @@ static bool is_safe(int32_t point)
            category != UTF8PROC_CATEGORY_ZP;
 }
 
+static inline bool is_plain(char byte)
+{
+    return byte >= ' ' && byte <= '~';
+}
+
 static inline struct glyph glyph_at(const char *text, const char *end)
 {
-    if (*text >= ' ' && *text <= '~')
+    if (is_plain(*text))
         return (struct glyph){1, 1, true, true};
     int32_t point;
     utf8proc_ssize_t bytes = utf8proc_iterate((const uint8_t *)text, end - text, &point);
@@ -102,6 +109,13 @@ void text_write(FILE *stream, const char *text)
 
 size_t text_write_fitted(FILE *stream, const char *text, size_t columns)
 {
+    size_t plain = 0;
+    while (is_plain(text[plain]))
+        plain++;
+    if (!text[plain] && plain <= columns) { /* as nearly every name is */
+        fwrite(text, 1, plain, stream);
+        return plain;
+    }
     const char *end = text + strlen(text), *cut = text;
     size_t width = text_width(text);
     if (width <= columns || columns <= strlen(ELLIPSIS)) {
@@ -122,6 +136,17 @@ size_t text_write_fitted(FILE *stream, const char *text, size_t columns)
     }
     show(stream, cut, end);
     return head + strlen(ELLIPSIS) + tail;
+}
+
+char *text_fitted(const char *text, size_t columns)
+{
+    AUTO_FREE char *shown = NULL;
+    size_t length;
+    FILE *stream = open_memstream(&shown, &length);
+    if (!stream)
+        return NULL;
+    text_write_fitted(stream, text, columns);
+    return fclose(stream) == 0 ? TAKE(shown) : NULL;
 }
 
 void text_write_padded(FILE *stream, const char *text, size_t columns)

@@ -25,7 +25,10 @@ void text_write(FILE *stream, const char *text);
 /* Shows at most `columns` of it, with "..." for its middle if need be. Returns the width used. */
 size_t text_write_fitted(FILE *stream, const char *text, size_t columns);
 
-/* The same, filled with spaces to exactly `columns`. */
+/* What that would show, to be freed. NULL when memory is short. */
+char *text_fitted(const char *text, size_t columns);
+
+/* As text_write_fitted, filled with spaces to exactly `columns`. */
 void text_write_padded(FILE *stream, const char *text, size_t columns);
 
 /* Shows prose in lines of `columns`, broken at spaces. The cursor is taken to be at column

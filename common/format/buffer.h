@@ -6,8 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/base/decimal.h"
+
 #define BUFFER_BYTES 65536
-#define BUFFER_MAX_DIGITS 20
 
 struct buffer {
     FILE *stream;
@@ -38,10 +39,7 @@ static inline void buffer_text(struct buffer *buffer, const char *text)
 
 static inline void buffer_number(struct buffer *buffer, uint64_t number)
 {
-    char digits[BUFFER_MAX_DIGITS], *start = digits + sizeof digits;
-    do
-        *--start = (char)('0' + number % 10);
-    while (number /= 10);
+    char digits[DECIMAL_MAX_DIGITS], *start = decimal_before(digits + sizeof digits, number);
     buffer_add(buffer, start, (size_t)(digits + sizeof digits - start));
 }
 

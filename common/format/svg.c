@@ -62,13 +62,8 @@ static void write_escaped(struct buffer *buffer, const char *text)
 
 static uint32_t fit_text(struct graph *graph, const char *text, size_t columns)
 {
-    AUTO_FREE char *shown = NULL;
-    size_t length;
-    FILE *memory = open_memstream(&shown, &length);
-    if (!memory)
-        return MAP_ABSENT;
-    text_write_fitted(memory, text, columns);
-    return fclose(memory) == 0 ? string_pool_intern(&graph->texts, shown) : MAP_ABSENT;
+    AUTO_FREE char *shown = text_fitted(text, columns);
+    return shown ? string_pool_intern(&graph->texts, shown) : MAP_ABSENT;
 }
 
 static int write_text(struct graph *graph, const char *text, size_t columns)

@@ -1,8 +1,10 @@
 /* The sample view: plain counts, in three parts. */
 #include <errno.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/decimal.h"
 #include "common/base/text.h"
 #include "common/view/amount.h"
 #include "common/view/function_label.h"
@@ -43,18 +45,32 @@ static uintmax_t count_of(const struct profile *profile, uint64_t weight)
     return (weight + step / 2) / step;
 }
 
+/* The indent and the count. Too deep a line has its depth in brackets. Returns the width. */
+static size_t print_margin(const struct screen *screen, uint32_t depth, uint64_t count)
+{
+    size_t indent = 2 * (size_t)depth, most = MIN(screen->columns / 2, MAX_INDENT);
+    char text[MAX_INDENT + 2 * DECIMAL_MAX_DIGITS + sizeof "[]  "], *end = text + sizeof text;
+    end[-1] = ' ';
+    char *start = decimal_before(end - 1, count);
+    if (indent > most) {
+        *--start = ' ';
+        *--start = ']';
+        start = decimal_before(start, depth - 1);
+        *--start = '[';
+        indent = most;
+    }
+    start = memset(start - indent, ' ', indent);
+    fwrite(start, 1, (size_t)(end - start), screen->stream);
+    return (size_t)(end - start);
+}
+
 static void print_graph(const struct screen *screen, struct sample_report *report)
 {
     const struct profile *profile = report->tree.profile;
-    size_t most = MIN(screen->columns / 2, MAX_INDENT);
     screen_heading(screen, "Call graph:");
     for (struct call_walk walk = {0}; tree_next(&report->tree, &walk, report->bounds);) {
         const struct call_node *node = &report->tree.nodes.items[walk.node];
-        size_t indent = 2 * (size_t)walk.depth;
-        int used = indent <= most
-                       ? fprintf(screen->stream, "%*s", (int)indent, "")
-                       : fprintf(screen->stream, "%*s[%u] ", (int)most, "", walk.depth - 1);
-        used += fprintf(screen->stream, "%ju ", count_of(profile, node->total));
+        int used = (int)print_margin(screen, walk.depth, count_of(profile, node->total));
         if (call_tree_is_thread(&report->tree, walk.node)) {
             used += fprintf(screen->stream, "Thread ");
             text_write_fitted(screen->stream, heading_thread(profile, node->function).text,

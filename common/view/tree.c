@@ -2,6 +2,7 @@
 #include "common/view/tree.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "common/base/cleanup.h"
@@ -56,6 +57,9 @@ struct printer {
     const struct call_tree *tree;
     struct tree_bounds bounds;
     ARRAY(struct fork) forks;
+    /* The last line's figures, which all the calls of a chain repeat. */
+    uint64_t total, self;
+    char figures[4 * sizeof(struct amount)];
 };
 
 static bool is_shown(const struct printer *printer, uint32_t node)
@@ -80,11 +84,13 @@ static int print_guides(struct printer *printer, struct call_walk walk, size_t *
     size_t first = count > most ? count - most + 1 : 0;
     if (first)
         *used += (size_t)fprintf(stream, "%2zu ", first);
+    char text[MAX_GUIDES * GUIDE_COLUMNS], *end = text;
     for (size_t i = first; i < count; i++) {
         static const char *const guides[2][2] = {{"   ", "|  "}, {"`- ", "|- "}};
-        fputs(guides[branches && i == count - 1][printer->forks.items[i].continues], stream);
-        *used += GUIDE_COLUMNS;
+        end = mempcpy(end, guides[branches && i == count - 1][printer->forks.items[i].continues],
+                      GUIDE_COLUMNS);
     }
+    *used += fwrite(text, 1, (size_t)(end - text), stream);
     return 0;
 }
 
@@ -94,9 +100,14 @@ static int print_node(struct printer *printer, struct call_walk walk)
     const struct profile *profile = printer->tree->profile;
     const struct call_node *node = &printer->tree->nodes.items[walk.node];
     double whole = (double)printer->tree->nodes.items[0].total;
-    fprintf(screen->stream, "%6s %9s  %6s  ", amount_share((double)node->total, whole).text,
-            amount_weight(profile, (double)node->total).text,
-            node->self ? amount_share((double)node->self, whole).text : "");
+    if (node->total != printer->total || node->self != printer->self)
+        snprintf(printer->figures, sizeof printer->figures, "%6s %9s  %6s  ",
+                 amount_share((double)node->total, whole).text,
+                 amount_weight(profile, (double)node->total).text,
+                 node->self ? amount_share((double)node->self, whole).text : "");
+    printer->total = node->total;
+    printer->self = node->self;
+    fputs(printer->figures, screen->stream);
     size_t used = NUMBER_COLUMNS;
     if (print_guides(printer, walk, &used) < 0)
         return -ENOMEM;

@@ -1,6 +1,7 @@
 #include "common/view/view.h"
 
 #include <errno.h>
+#include <stdio_ext.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -34,6 +35,7 @@ int view_parse_percent(const char *text, void *field, struct error *error)
 int view_write(const struct view *view, FILE *stream, const struct profile *profile,
                const struct view_options *options)
 {
+    __fsetlocking(stream, FSETLOCKING_BYCALLER); /* a line is written in many small pieces */
     if (options->json) {
         struct json_report report =
             json_report_begin(stream, json_pack("{ss}", "view", view->name));

@@ -44,7 +44,8 @@ extern const struct view summary_view, tree_view, callers_view, flat_view, sampl
 /* NULL if there is none of that name. */
 const struct view *view_find(const char *name);
 
-/* The profile's frames must be named and its totals summed. 0 or -ENOMEM. */
+/* The profile's frames must be named and its totals summed. No other thread may use the stream,
+ * then or later. 0 or -ENOMEM. */
 int view_write(const struct view *view, FILE *stream, const struct profile *profile,
                const struct view_options *options);
 
