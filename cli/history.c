@@ -12,7 +12,6 @@
 
 #define MINUTE_NS (60 * NS_PER_S)
 #define USUAL_RANGE_NS (10 * MINUTE_NS)
-#define DAY_NS (SECONDS_PER_DAY * NS_PER_S)
 
 static int parse_service(const char *text, void *field, struct error *error)
 {
@@ -118,7 +117,7 @@ static int resolve_alone(const struct history *history, const struct history_ran
     if (moment->kind == MOMENT_AFTER_START)
         return find_start(history, range->service, &start_ns, error)
                    ?: resolve(moment, start_ns, now_ns - start_ns, unix_ns, error);
-    start_ns = moment->kind == MOMENT_TIME_OF_DAY ? now_ns - MIN(now_ns, DAY_NS) : 0;
+    start_ns = moment->kind == MOMENT_TIME_OF_DAY ? now_ns - MIN(now_ns, NS_PER_DAY) : 0;
     return resolve(moment, start_ns, now_ns - start_ns, unix_ns, error);
 }
 
@@ -133,13 +132,13 @@ static int resolve_ends(const struct history *history, const struct moment *sinc
     if (result < 0 || !until->kind)
         return result;
     if (follows)
-        return resolve(until, range->since_unix_ns, DAY_NS - NS_PER_MS, &range->until_unix_ns,
+        return resolve(until, range->since_unix_ns, NS_PER_DAY - NS_PER_MS, &range->until_unix_ns,
                        error);
     result = resolve_alone(history, range, until, &range->until_unix_ns, error);
     if (result == 0 && since->kind == MOMENT_TIME_OF_DAY &&
         range->since_unix_ns >= range->until_unix_ns)
-        return resolve(since, range->until_unix_ns - MIN(range->until_unix_ns, DAY_NS), DAY_NS,
-                       &range->since_unix_ns, error);
+        return resolve(since, range->until_unix_ns - MIN(range->until_unix_ns, NS_PER_DAY),
+                       NS_PER_DAY, &range->since_unix_ns, error);
     return result;
 }
 

@@ -8,7 +8,7 @@ static int load_all(struct source *source, const struct operands *operands, stru
 {
     if (operands->count == 1)
         return source_read(source, operands->items[0], profile, error);
-    AUTO(merger_deinit) struct merger merger = {0};
+    AUTO(merger_deinit) struct merger merger = {.keeps_times = true};
     int result = 0;
     for (size_t i = 0; !result && i < operands->count; i++) {
         AUTO(profile_deinit) struct profile next = {0};
@@ -30,7 +30,8 @@ const struct command merge_command = {
     .usage = "FILE... [OPTIONS]",
     .summary = "Add up profiles from several runs or hosts",
     .description =
-        "Processes and threads stay apart, each with its ledger. Timestamps are dropped.\n",
+        "Processes and threads stay apart, each with its ledger. Recordings that overlap or\n"
+        "follow each other keep their timestamps.\n",
     .examples = "profctl merge web1.msgpack web2.msgpack -o fleet.msgpack\n"
                 "profctl merge runs/*.pb.gz -o all.html\n",
     .options =

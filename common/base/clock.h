@@ -8,6 +8,8 @@
 #define NS_PER_US UINT64_C(1000)
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_S UINT64_C(1000000000)
+#define SECONDS_PER_DAY 86400
+#define NS_PER_DAY (SECONDS_PER_DAY * NS_PER_S)
 
 /* 0 if the clock cannot be read, as with the CPU clock of a process that is gone. */
 static inline uint64_t clock_read_ns(clockid_t clock)

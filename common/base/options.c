@@ -7,9 +7,8 @@
 #include <sys/types.h>
 
 #include "common/base/array.h"
-#include "common/base/clock.h"
-
-#define DIGITS "0123456789"
+#include "common/base/duration.h"
+#include "common/base/text.h"
 
 enum {
     FIRST_LONG_CODE = 256, /* getopt's code for entry 0; lower ones are letters */
@@ -21,11 +20,6 @@ static const struct option_spec builtin_options[] = {
     {"help", 'h', .help = "show this help"},
     {"version", .help = "show the version"},
     {0},
-};
-
-struct unit {
-    const char *suffix;
-    uint64_t factor;
 };
 
 int option_flag(const char *text, void *field, struct error *error)
@@ -47,7 +41,7 @@ int options_number(const char *text, uint32_t low, uint32_t high, uint32_t *numb
                    struct error *error)
 {
     unsigned long long value = strtoull(text, NULL, 10);
-    if (!*text || text[strspn(text, DIGITS)] || value < low || value > high)
+    if (!*text || text[strspn(text, TEXT_DIGITS)] || value < low || value > high)
         return error_set(error, -EINVAL, "'%s' is not a whole number from %u to %u", text, low,
                          high);
     *number = value;
@@ -69,54 +63,35 @@ int option_pid(const char *text, void *field, struct error *error)
     return 0;
 }
 
-/* A positive decimal number and one of `units`. strtod alone would also take "nan" and "0x1". */
-static bool parse_quantity(const char *text, const struct unit *units, uint64_t *quantity)
-{
-    char *suffix;
-    double number = strtod(text, &suffix);
-    if (suffix != text + strspn(text, DIGITS "."))
-        return false;
-    for (; units->suffix; units++) {
-        double scaled = number * (double)units->factor + 0.5;
-        if (strcasecmp(suffix, units->suffix) == 0 && scaled >= 1 && scaled < 0x1p62) {
-            *quantity = (uint64_t)scaled;
-            return true;
-        }
-    }
-    return false;
-}
-
 int option_duration(const char *text, void *field, struct error *error)
 {
-    static const struct unit units[] = {
-        {"", NS_PER_S},          {"ms", NS_PER_MS},
-        {"s", NS_PER_S},         {"m", 60 * NS_PER_S},
-        {"min", 60 * NS_PER_S},  {"h", 3600 * NS_PER_S},
-        {"d", 86400 * NS_PER_S}, {0},
-    };
-    if (!parse_quantity(text, units, field))
+    const char *rest = text;
+    uint64_t ns;
+    if (!duration_take(&rest, &ns) || *rest || !ns)
         return error_set(error, -EINVAL, "'%s' is not a duration such as 10s, 500ms or 1.5m", text);
+    *(uint64_t *)field = ns;
     return 0;
 }
 
 int option_size(const char *text, void *field, struct error *error)
 {
-    static const struct unit units[] = {
-        {"", 1},
-        {"K", 1 << 10},
-        {"KB", 1 << 10},
-        {"KiB", 1 << 10},
-        {"M", 1 << 20},
-        {"MB", 1 << 20},
-        {"MiB", 1 << 20},
-        {"G", 1 << 30},
-        {"GB", 1 << 30},
-        {"GiB", 1 << 30},
-        {0},
-    };
-    if (!parse_quantity(text, units, field))
-        return error_set(error, -EINVAL, "'%s' is not a size such as 64M or 1.5G", text);
-    return 0;
+    static const struct {
+        const char *suffix;
+        uint64_t factor;
+    } units[] = {{"", 1},         {"K", 1 << 10},  {"KB", 1 << 10},  {"KiB", 1 << 10},
+                 {"M", 1 << 20},  {"MB", 1 << 20}, {"MiB", 1 << 20}, {"G", 1 << 30},
+                 {"GB", 1 << 30}, {"GiB", 1 << 30}};
+    char *suffix;
+    double number = strtod(text, &suffix);
+    bool decimal = suffix == text + strspn(text, TEXT_DIGITS "."); /* and not "nan" or "0x1" */
+    for (size_t i = 0; decimal && i < LENGTH(units); i++) {
+        double bytes = number * (double)units[i].factor + 0.5;
+        if (strcasecmp(suffix, units[i].suffix) == 0 && bytes >= 1 && bytes < 0x1p62) {
+            *(uint64_t *)field = (uint64_t)bytes;
+            return 0;
+        }
+    }
+    return error_set(error, -EINVAL, "'%s' is not a size such as 64M or 1.5G", text);
 }
 
 int options_choice(const char *text, const char *const *names, struct error *error)

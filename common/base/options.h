@@ -49,7 +49,7 @@ option_parser option_flag;     /* bool */
 option_parser option_text;     /* const char *, not empty */
 option_parser option_count;    /* uint32_t, at least 1 */
 option_parser option_pid;      /* pid_t */
-option_parser option_duration; /* uint64_t, in ns: 10 (seconds), 10s, 500ms, 1.5m, 2h */
+option_parser option_duration; /* uint64_t, in ns: see duration.h */
 option_parser option_size;     /* uint64_t, in bytes: 4096, 64K, 256M, 1.5G */
 
 /* For parsers of one's own: a whole number within bounds, and an index into NULL-ended `names`. */

@@ -1,5 +1,6 @@
 #include "common/base/text.h"
 
+#include <ctype.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -66,6 +67,21 @@ char *text_repair(const char *text, size_t length)
     }
     *next = '\0';
     return repaired;
+}
+
+const char *text_after_blanks(const char *text)
+{
+    return text + strspn(text, " \t\r\n");
+}
+
+bool text_take_word(const char **text, const char *word)
+{
+    const char *at = text_after_blanks(*text);
+    size_t length = strlen(word);
+    if (strncasecmp(at, word, length) != 0 || isalpha((unsigned char)at[length]))
+        return false;
+    *text = at + length;
+    return true;
 }
 
 /* Passes over as much as fits in `limit` columns, and returns its width. */

@@ -9,6 +9,7 @@
 #include <stdio.h>
 
 #define TEXT_BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define TEXT_DIGITS "0123456789"
 #define TEXT_UNLIMITED ((size_t)1 << 30)
 
 /* Whether it is UTF-8 without NUL. */
@@ -16,6 +17,11 @@ bool text_is_valid(const char *text, size_t length);
 
 /* A copy with U+FFFD for each offending byte, to be freed. NULL when memory is short. */
 char *text_repair(const char *text, size_t length);
+
+const char *text_after_blanks(const char *text);
+
+/* Moves on past any blanks and the word, if that is next, in any letter case, and whole. */
+bool text_take_word(const char **text, const char *word);
 
 size_t text_width(const char *text);
 

@@ -41,8 +41,7 @@ static uint64_t share_by_time(const struct trimming *trimming, uint64_t value)
 static bool is_unsampled(const struct profile *profile, const struct profile_node *node)
 {
     return node->parent == PROFILE_NONE &&
-           !strcmp(profile_function_name(profile, profile->frames.items[node->frame].function),
-                   PROFILE_UNSAMPLED);
+           profile_is_unsampled(profile, profile->frames.items[node->frame].function);
 }
 
 static void sum_threads(struct profile *profile, struct sums *sums)

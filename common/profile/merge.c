@@ -8,6 +8,7 @@
 #include "common/base/hash.h"
 #include "common/profile/heap_rows.h"
 #include "common/profile/limits.h"
+#include "common/profile/merge_times.h"
 #include "common/profile/references.h"
 
 #define MAX_ROW_BYTES 128
@@ -19,6 +20,7 @@ struct addition {
     uint32_t *places[TABLE_COUNT]; /* where each of its rows went */
     uint32_t *strings;             /* the same; 0 until it is needed */
     uint64_t shift_ns;             /* from the merger's start to its own */
+    bool timed;                    /* its timed rows are carried too */
     struct error *error;
 };
 
@@ -55,29 +57,12 @@ static uint64_t rescale(uint64_t value, uint64_t to, uint64_t from)
 static void adapt_row(const struct addition *addition, enum table_id id, void *row)
 {
     const struct profile_recording *ours = &addition->merger->profile.recording;
-    uint64_t period_ns = addition->from->recording.period_ns, shift_ns = addition->shift_ns;
-    struct profile_thread *thread = row;
     struct profile_node *node = row;
-    struct profile_sample *sample = row;
-    struct profile_allocation *allocation = row;
     if (id == TABLE_NODES && ours->unit == UNIT_SAMPLES)
-        node->self_ns = rescale(node->self_ns, ours->period_ns, period_ns);
-    if (id == TABLE_SAMPLES)
-        sample->periods =
-            (uint32_t)MIN(rescale(sample->periods, period_ns, ours->period_ns), UINT32_MAX);
-    if (id == TABLE_THREADS) {
-        thread->start_ns += thread->start_ns ? shift_ns : 0;
-        thread->exit_ns += thread->exit_ns ? shift_ns : 0;
-    }
-    if (id == TABLE_ALLOCATIONS)
-        allocation->freed_ns += allocation->freed_ns ? shift_ns : 0;
-    if (snapshot_tables[id].timed)
-        *(uint64_t *)row += shift_ns;
-    if (id == TABLE_ALLOCATIONS) {
-        uint64_t covered_ns = MIN(allocation->age_ns, allocation->time_ns);
-        allocation->time_ns -= covered_ns;
-        allocation->age_ns -= covered_ns;
-    }
+        node->self_ns =
+            rescale(node->self_ns, ours->period_ns, addition->from->recording.period_ns);
+    if (addition->merger->consecutive)
+        merge_times_shift(id, row, addition->shift_ns);
 }
 
 /* What makes two rows the same: all but their figures, and but a name that can change. */
@@ -207,7 +192,7 @@ static int carry_table(struct addition *addition, enum table_id id)
 {
     const struct table *table = &snapshot_tables[id];
     size_t count = snapshot_rows(addition->from, table)->count;
-    if (table->timed && !addition->merger->consecutive)
+    if (table->timed && !addition->timed)
         return 0;
     addition->places[id] = malloc((count + 1) * sizeof(uint32_t));
     if (!addition->places[id])
@@ -220,18 +205,21 @@ static int carry_table(struct addition *addition, enum table_id id)
 }
 
 /* Counts of samples take the larger period, so as to lose no fraction, and time the smaller. */
-static int agree_on_period(struct merger *merger, uint64_t theirs, struct error *error)
+static int agree_on_period(struct merger *merger, const struct profile_recording *theirs,
+                           struct error *error)
 {
     struct profile *profile = &merger->profile;
-    uint64_t old = profile->recording.period_ns;
-    bool counts = profile->recording.unit == UNIT_SAMPLES;
-    uint64_t period = profile->recording.period_ns = counts ? MAX(old, theirs) : MIN(old, theirs);
+    struct profile_recording *ours = &profile->recording;
+    uint64_t old = ours->period_ns, period = MAX(old, theirs->period_ns);
+    if (ours->unit != UNIT_SAMPLES) {
+        uint64_t longest_ns = MAX(period, MAX(ours->longest_period_ns, theirs->longest_period_ns));
+        ours->period_ns = MIN(old, theirs->period_ns);
+        ours->longest_period_ns = longest_ns > ours->period_ns ? longest_ns : 0;
+        return 0;
+    }
     if (period == old)
         return 0;
-    ARRAY_EACH (sample, &profile->samples)
-        sample->periods = (uint32_t)MIN(rescale(sample->periods, old, period), UINT32_MAX);
-    if (!counts)
-        return 0;
+    ours->period_ns = period;
     ARRAY_EACH (node, &profile->nodes)
         node->self_ns = rescale(node->self_ns, period, old);
     merger->sums[TABLE_NODES] = rescale(merger->sums[TABLE_NODES], period, old);
@@ -313,17 +301,18 @@ int merger_add(struct merger *merger, const struct profile *from, struct error *
                                        .weighing = theirs->weighing,
                                        .reweighed = theirs->reweighed};
     AUTO_FREE uint32_t *strings = calloc(string_pool_count(&from->strings) + 1, sizeof *strings);
-    struct addition addition = {merger, from, .strings = strings, .error = error};
+    struct addition addition = {merger, from, .strings = strings,
+                                .timed = merge_times_admit(merger, from), .error = error};
     int result = !strings        ? -ENOMEM
                  : merger->count ? merge_check(&merger->profile, from, error)
                                  : 0;
-    result = result ?: agree_on_period(merger, theirs->period_ns, error);
+    result = result ?: agree_on_period(merger, theirs, error);
     if (!result)
         merge_recordings(&addition);
     /* Samples are the one table that refers to a later one. */
     for (enum table_id id = 0; !result && id < TABLE_COUNT; id++)
         result = id == TABLE_SAMPLES ? 0 : carry_table(&addition, id);
-    result = result ?: carry_table(&addition, TABLE_SAMPLES);
+    result = result ?: carry_table(&addition, TABLE_SAMPLES) ?: merge_times_record(merger, from);
     for (enum table_id id = 0; id < TABLE_COUNT; id++)
         free(addition.places[id]);
     merger->count++;
@@ -332,16 +321,18 @@ int merger_add(struct merger *merger, const struct profile *from, struct error *
 
 int merger_finish(struct merger *merger, struct profile *profile, struct error *error)
 {
+    int result = merge_times_finish(merger);
     *profile = merger->profile;
     merger->profile = (struct profile){0};
     profile_drop_indexes(profile);
     profile_sum_totals(profile);
-    return limits_check_frames(profile, error);
+    return result ?: limits_check_frames(profile, error);
 }
 
 void merger_deinit(struct merger *merger)
 {
     profile_deinit(&merger->profile);
+    ARRAY_FREE(&merger->parts);
     for (enum table_id id = 0; id < TABLE_COUNT; id++)
         map_deinit(&merger->indexes[id]);
 }

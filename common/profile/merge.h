@@ -12,9 +12,15 @@ struct merger {
      * and timed rows are dropped. */
     bool consecutive;
     bool keeps_live; /* with that: what each says is live stays so, as for several processes */
-    struct profile profile;
+    /* In place of those: where all have timed rows, and leave hardly a gap between them, the rows
+     * keep their clock time and the duration spans them all. Otherwise a note says why not. */
+    bool keeps_times;
 
+    struct profile profile;
     size_t count;
+    ARRAY(struct merged_part) parts;
+    bool has_times;        /* any of them */
+    const char *objection; /* to keeping those, or NULL */
     struct map indexes[TABLE_COUNT];
     uint64_t sums[TABLE_COUNT];
 };

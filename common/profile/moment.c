@@ -5,7 +5,7 @@
 
 #include "common/base/clock.h"
 
-#define NS_PER_DAY ((int64_t)(SECONDS_PER_DAY * NS_PER_S))
+#define DAY_NS ((int64_t)NS_PER_DAY) /* for sums that can be negative */
 
 /* When a clock reads something. Where the local clocks change, that is twice or never. */
 struct occurrences {
@@ -49,11 +49,11 @@ static struct occurrences nearest_day(const struct moment *moment, int64_t near_
                                       const struct profile_recording *recording)
 {
     uint64_t near_unix_ns = MIN(recording->start_unix_ns + (uint64_t)near_ns, UINT64_C(15) << 59);
-    int64_t midnight_ns = (int64_t)near_unix_ns / NS_PER_DAY * NS_PER_DAY;
+    int64_t midnight_ns = (int64_t)near_unix_ns / DAY_NS * DAY_NS;
     struct occurrences nearest = {0};
     for (int day = -2; day <= 2; day++) {
         struct occurrences found =
-            occurrences_of(moment, midnight_ns + day * NS_PER_DAY + (int64_t)moment->ns, recording);
+            occurrences_of(moment, midnight_ns + day * DAY_NS + (int64_t)moment->ns, recording);
         if (day == -2 || distance(found.ns[0], near_ns) < distance(nearest.ns[0], near_ns))
             nearest = found;
     }
@@ -69,7 +69,7 @@ static struct occurrences find(const struct moment *moment,
     case MOMENT_BEFORE_END:
         return (struct occurrences){1, {end_ns - (int64_t)moment->ns}};
     case MOMENT_TIME_OF_DAY:
-        return nearest_day(moment, end_ns - MIN(end_ns, NS_PER_DAY) / 2, recording);
+        return nearest_day(moment, end_ns - MIN(end_ns, DAY_NS) / 2, recording);
     case MOMENT_DATE:
         return occurrences_of(moment, (int64_t)moment->ns, recording);
     default:
@@ -117,12 +117,12 @@ int moment_resolve_range(const struct moment *since, const struct moment *until,
 {
     struct occurrences from = find(since, recording), to = find(until, recording);
     /* In a recording of days, a time of day goes with the other end of its range. */
-    if ((int64_t)recording->duration_ns > NS_PER_DAY && since->kind && until->kind) {
-        int64_t limit_ns = INT64_MAX - NS_PER_DAY;
+    if ((int64_t)recording->duration_ns > DAY_NS && since->kind && until->kind) {
+        int64_t limit_ns = INT64_MAX - DAY_NS;
         if (until->kind == MOMENT_TIME_OF_DAY)
-            to = nearest_day(until, MIN(from.ns[0], limit_ns) + NS_PER_DAY / 2, recording);
+            to = nearest_day(until, MIN(from.ns[0], limit_ns) + DAY_NS / 2, recording);
         else if (since->kind == MOMENT_TIME_OF_DAY)
-            from = nearest_day(since, MAX(to.ns[0], 0) - NS_PER_DAY / 2, recording);
+            from = nearest_day(since, MAX(to.ns[0], 0) - DAY_NS / 2, recording);
     }
     *range = (struct time_range){choose(from, recording),
                                  until->kind ? choose(to, recording) : INT64_MAX};

@@ -1,10 +1,9 @@
 /* A point in a recording, as --since and --until name it. */
 #pragma once
 
+#include "common/base/clock.h"
 #include "common/base/options.h"
 #include "common/profile/profile.h"
-
-#define SECONDS_PER_DAY 86400
 
 enum moment_kind {
     MOMENT_NONE,

@@ -4,29 +4,14 @@
 #include <string.h>
 
 #include "common/base/clock.h"
-#include "common/profile/limits.h"
+#include "common/base/duration.h"
+#include "common/base/text.h"
 #include "common/profile/moment.h"
 
-#define DIGITS "0123456789"
 #define LAST_SECOND INT64_C(6000000000) /* in the year 2160: nanoseconds still fit */
 #define UNIX_DIGITS 10
 
 /* Each `take` moves on only if it succeeds. */
-
-static const char *after_blanks(const char *text)
-{
-    return text + strspn(text, " \t\r\n");
-}
-
-static bool take_word(const char **text, const char *word)
-{
-    const char *at = after_blanks(*text);
-    size_t length = strlen(word);
-    if (strncasecmp(at, word, length) != 0 || isalpha((unsigned char)at[length]))
-        return false;
-    *text = at + length;
-    return true;
-}
 
 static bool take_format(const char **text, const char *format, struct tm *time)
 {
@@ -37,71 +22,23 @@ static bool take_format(const char **text, const char *format, struct tm *time)
     return end;
 }
 
-/* In billionths; 0 if there is none. */
-static uint64_t take_fraction(const char **text, const char *marks)
-{
-    uint64_t sum = 0;
-    if (!**text || !strchr(marks, **text) || !isdigit((unsigned char)(*text)[1]))
-        return 0;
-    for (uint64_t place = NS_PER_S / 10; isdigit((unsigned char)*++*text); place /= 10)
-        sum += (uint64_t)(**text - '0') * place;
-    return sum;
-}
-
-static uint64_t take_unit(const char **text)
-{
-    static const struct {
-        uint64_t ns;
-        const char *names[6];
-    } units[] = {
-        {NS_PER_US, {"us", "\u00b5s", "usec"}},
-        {NS_PER_MS, {"ms", "msec", "millisecond", "milliseconds"}},
-        {NS_PER_S, {"s", "sec", "secs", "second", "seconds"}},
-        {60 * NS_PER_S, {"m", "min", "mins", "minute", "minutes"}},
-        {3600 * NS_PER_S, {"h", "hr", "hrs", "hour", "hours"}},
-        {SECONDS_PER_DAY * NS_PER_S, {"d", "day", "days"}},
-        {7 * NS_PER_S * SECONDS_PER_DAY, {"w", "week", "weeks"}},
-    };
-    for (size_t i = 0; i < LENGTH(units); i++)
-        for (const char *const *name = units[i].names; *name; name++)
-            if (take_word(text, *name))
-                return units[i].ns;
-    return 0;
-}
-
 /* 30, 1.5m, 1h30m, +2 minutes, -5m, 5 min ago */
 static bool parse_length(const char *text, struct moment *moment)
 {
     moment->kind = *text == '+' ? MOMENT_AFTER_START : MOMENT_BEFORE_END;
     text += *text == '+' || *text == '-';
-    __uint128_t sum = 0;
-    int terms = 0;
-    for (; *(text = after_blanks(text)) && strchr(DIGITS ".", *text); terms++) {
-        const char *start = text;
-        uint64_t whole = strtoull(text, NULL, 10);
-        text += strspn(text, DIGITS);
-        uint64_t fraction = take_fraction(&text, ".");
-        if (text == start)
-            return false;
-        uint64_t unit = take_unit(&text);
-        if (!unit && (terms || *after_blanks(text)))
-            return false;
-        sum +=
-            ((__uint128_t)whole * NS_PER_S + fraction) / NS_PER_US * (unit ?: NS_PER_S) / NS_PER_MS;
-        if (whole > LAST_SECOND * 1000 || sum > LIMIT_WEIGHT)
-            return false;
-    }
+    if (!duration_take(&text, &moment->ns))
+        return false;
     if (moment->kind == MOMENT_BEFORE_END)
-        take_word(&text, "ago");
-    moment->ns = (uint64_t)sum;
-    return terms && !*after_blanks(text);
+        text_take_word(&text, "ago");
+    return !*text_after_blanks(text);
 }
 
 /* @1798859550, or those ten digits alone; with 3, 6 or 9 more for a fraction. */
 static bool parse_unix(const char *text, struct moment *moment)
 {
     bool marked = *text == '@';
-    size_t digits = strspn(text += marked, DIGITS);
+    size_t digits = strspn(text += marked, TEXT_DIGITS);
     if (digits < UNIX_DIGITS ? !marked || !digits : digits % 3 != 1 || digits > UNIX_DIGITS + 9)
         return false;
     uint64_t unit = NS_PER_S, count = strtoull(text, NULL, 10);
@@ -110,27 +47,27 @@ static bool parse_unix(const char *text, struct moment *moment)
     text += digits;
     moment->kind = MOMENT_DATE;
     moment->zoned = true;
-    moment->ns = count * unit + (unit == NS_PER_S ? take_fraction(&text, ".") : 0);
-    return count / (NS_PER_S / unit) < LAST_SECOND && !*after_blanks(text);
+    moment->ns = count * unit + (unit == NS_PER_S ? duration_take_fraction(&text, ".") : 0);
+    return count / (NS_PER_S / unit) < LAST_SECOND && !*text_after_blanks(text);
 }
 
 /* 03:12, 03:12:30.5, 3:12 pm or 3pm; if `compact`, also 031230 or 0312. */
 static bool take_clock(const char **text, bool compact, uint64_t *ns)
 {
-    const char *at = after_blanks(*text);
+    const char *at = text_after_blanks(*text);
     struct tm time = {0};
-    size_t digits = strspn(at, DIGITS);
+    size_t digits = strspn(at, TEXT_DIGITS);
     bool midnight = strncmp(at, "24:00", 5) == 0, minutes = true;
     at += midnight ? 3 : 0;
     if (digits > 2 ? compact && digits == 6 && take_format(&at, "%H%M%S", &time)
                    : take_format(&at, midnight ? "00:00" : "%H:%M:%S", &time))
-        *ns = take_fraction(&at, ".,");
+        *ns = duration_take_fraction(&at, ".,");
     else if (digits > 2 ? !(compact && digits == 4 && take_format(&at, "%H%M", &time))
                         : !take_format(&at, midnight ? "00" : "%H:%M", &time))
         minutes = false;
     if (!minutes && !take_format(&at, "%H", &time))
         return false;
-    bool morning = take_word(&at, "am"), afternoon = !morning && take_word(&at, "pm");
+    bool morning = text_take_word(&at, "am"), afternoon = !morning && text_take_word(&at, "pm");
     if (morning || afternoon ? time.tm_hour < 1 || time.tm_hour > 12 : !minutes)
         return false;
     int hour =
@@ -144,14 +81,15 @@ static bool take_clock(const char **text, bool compact, uint64_t *ns)
 static void take_zone(const char **text, struct moment *moment)
 {
     struct tm zone = {0};
-    bool named = take_word(text, "z") || take_word(text, "utc") || take_word(text, "gmt");
+    bool named =
+        text_take_word(text, "z") || text_take_word(text, "utc") || text_take_word(text, "gmt");
     moment->zoned = take_format(text, " %z", &zone) || named;
     bool west = **text == '-';
     if (named && take_format(text, west ? "-%H" : "+%H", &zone))
         zone.tm_gmtoff = zone.tm_hour * (west ? -3600L : 3600L);
     for (time_t season = 0, now = time(NULL); season < 4 && !moment->zoned; season++)
         moment->zoned = localtime_r(&(time_t){now + season * 91 * SECONDS_PER_DAY}, &zone) &&
-                        *zone.tm_zone && take_word(text, zone.tm_zone);
+                        *zone.tm_zone && text_take_word(text, zone.tm_zone);
     moment->east_s = moment->zoned ? (int32_t)zone.tm_gmtoff : 0;
 }
 
@@ -161,8 +99,8 @@ static bool take_day(const char **text, struct tm *day)
     static const char *const formats[] = {"%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y",
                                           "%d %b %Y", "%d/%b/%Y", "%d-%b-%Y", "%b %d, %Y",
                                           "%b %d %Y", "%Y-%b-%d"};
-    bool yesterday = take_word(text, "yesterday");
-    if (yesterday || take_word(text, "today")) {
+    bool yesterday = text_take_word(text, "yesterday");
+    if (yesterday || text_take_word(text, "today")) {
         localtime_r(&(time_t){time(NULL)}, day);
         time_t noon =
             timegm(&(struct tm){0, 0, 12, day->tm_mday - yesterday, day->tm_mon, day->tm_year});
@@ -176,7 +114,7 @@ static bool take_day(const char **text, struct tm *day)
             return true;
         }
     }
-    return strspn(*text, DIGITS) == 8 && toupper((unsigned char)(*text)[8]) == 'T' &&
+    return strspn(*text, TEXT_DIGITS) == 8 && toupper((unsigned char)(*text)[8]) == 'T' &&
            take_format(text, "%Y%m%d", day);
 }
 
@@ -199,7 +137,7 @@ static bool parse_date(const char *text, struct moment *moment)
     moment->kind = MOMENT_DATE;
     moment->ns += (uint64_t)seconds * NS_PER_S;
     return midnight.tm_mday == day.tm_mday && seconds >= 0 && seconds < LAST_SECOND &&
-           !*after_blanks(text);
+           !*text_after_blanks(text);
 }
 
 static bool parse_time_of_day(const char *text, struct moment *moment)
@@ -208,14 +146,14 @@ static bool parse_time_of_day(const char *text, struct moment *moment)
     if (!take_clock(&text, false, &moment->ns))
         return false;
     take_zone(&text, moment);
-    return !*after_blanks(text);
+    return !*text_after_blanks(text);
 }
 
 static bool parse_now(const char *text, struct moment *moment)
 {
     moment->kind = MOMENT_BEFORE_END;
-    return take_word(&text, "now") &&
-           (!*after_blanks(text) || (*text == '-' && parse_length(text, moment)));
+    return text_take_word(&text, "now") &&
+           (!*text_after_blanks(text) || (*text == '-' && parse_length(text, moment)));
 }
 
 int moment_parse(const char *text, void *field, struct error *error)
@@ -225,7 +163,7 @@ int moment_parse(const char *text, void *field, struct error *error)
     struct moment *moment = field;
     for (size_t i = 0; i < LENGTH(parsers); i++) {
         *moment = (struct moment){.text = text};
-        if (parsers[i](after_blanks(text), moment))
+        if (parsers[i](text_after_blanks(text), moment))
             return 0;
     }
     return error_set(error, -EINVAL,

@@ -215,6 +215,12 @@ const char *profile_module_name(const struct profile *profile, uint32_t module)
     return basename(profile_text(profile, profile->modules.items[module].path));
 }
 
+bool profile_is_unsampled(const struct profile *profile, uint32_t function)
+{
+    return profile->functions.items[function].kind == FUNCTION_SYNTHETIC &&
+           strcmp(profile_function_name(profile, function), PROFILE_UNSAMPLED) == 0;
+}
+
 const char *profile_function_place(const struct profile *profile, uint32_t function)
 {
     const struct profile_function *row = &profile->functions.items[function];

@@ -59,6 +59,7 @@ struct profile_recording {
     uint64_t start_monotonic_ns; /* in the daemon's copy, for naming; in no snapshot */
 
     /* The daemon leaves these zero. */
+    uint64_t longest_period_ns; /* in a sum of several rates, where `period_ns` is the shortest */
     enum profile_unit unit;
     uint32_t metric;             /* string: what another tool measured, such as "inuse_space" */
     bool imported;               /* from another tool, so without the kernel's figures */
@@ -291,6 +292,9 @@ double profile_allocation_variance(const struct profile_allocation *allocation);
 
 /* The last part of its path; "" for PROFILE_NONE. */
 const char *profile_module_name(const struct profile *profile, uint32_t module);
+
+/* Whether it is the label PROFILE_UNSAMPLED. */
+bool profile_is_unsampled(const struct profile *profile, uint32_t function);
 
 /* Where a function is: its module's name, "kernel" or "". */
 const char *profile_function_place(const struct profile *profile, uint32_t function);

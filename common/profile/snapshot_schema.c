@@ -15,6 +15,7 @@ static const struct column recording[] = {
     {FIELD(recording, start_unix_ns), COLUMN_U64},
     {FIELD(recording, duration_ns), COLUMN_WEIGHT},
     {FIELD(recording, period_ns), COLUMN_WEIGHT},
+    {FIELD(recording, longest_period_ns), COLUMN_WEIGHT, OPTIONAL},
     {FIELD(recording, running), COLUMN_BOOL},
     {FIELD(recording, sample_count), COLUMN_WEIGHT},
     {FIELD(recording, children_ns), COLUMN_WEIGHT},

@@ -36,7 +36,7 @@ static uint64_t round_step_ns(uint64_t least_ns)
     for (size_t i = 0; i < LENGTH(steps_ms); i++)
         if (steps_ms[i] * NS_PER_MS >= least_ns)
             return steps_ms[i] * NS_PER_MS;
-    return roundup(least_ns, SECONDS_PER_DAY / 2 * NS_PER_S);
+    return roundup(least_ns, NS_PER_DAY / 2);
 }
 
 static struct step *step_at(struct activity *activity, uint64_t time_ns)

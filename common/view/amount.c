@@ -109,7 +109,7 @@ struct amount amount_clock(const struct profile *profile, uint64_t time_ns, enum
 
 enum clock_form amount_clock_form(uint64_t length_ns)
 {
-    return length_ns > SECONDS_PER_DAY * NS_PER_S ? CLOCK_FORM_DATED : CLOCK_FORM_TIME;
+    return length_ns > NS_PER_DAY ? CLOCK_FORM_DATED : CLOCK_FORM_TIME;
 }
 
 const char *amount_unit_name(const struct profile *profile)

@@ -40,10 +40,9 @@ static const char *unqualified(const char *name)
 }
 
 void call_path_print(const struct screen *screen, const struct call_tree *tree, uint32_t node,
-                     size_t columns)
+                     size_t columns, size_t used)
 {
-    size_t room = screen_room(&(struct screen){.columns = columns}, strlen(PATH_CUT)),
-           longest = room / 2;
+    size_t room = screen_room_in(columns, used + strlen(PATH_CUT)), longest = room / 2;
     const struct call_node *nodes = tree->nodes.items;
     const char *names[MAX_PATH_FRAMES];
     char repeats[MAX_PATH_FRAMES][16] = {""};
@@ -77,7 +76,7 @@ void call_path_print(const struct screen *screen, const struct call_tree *tree, 
     while (count--) {
         text_write_fitted(screen->stream, names[count], longest);
         fputs(repeats[count], screen->stream);
-        fputs(count ? ARROW : "\n", screen->stream);
+        fputs(count ? ARROW : "", screen->stream);
     }
 }
 

@@ -27,34 +27,15 @@ static void judge_load(struct digest *digest, const struct profile_recording *re
     digest->mostly_idle = little && !digest->starved;
 }
 
-static bool is_unsampled(const struct profile *profile, uint32_t function)
-{
-    return profile->functions.items[function].kind == FUNCTION_SYNTHETIC &&
-           strcmp(profile_function_name(profile, function), PROFILE_UNSAMPLED) == 0;
-}
-
-static void rank_path(struct digest *digest, uint32_t node)
-{
-    const struct call_node *nodes = digest->tree.nodes.items;
-    size_t place = digest->path_count;
-    for (; place && nodes[digest->paths[place - 1]].self < nodes[node].self; place--)
-        if (place < DIGEST_PATHS)
-            digest->paths[place] = digest->paths[place - 1];
-    if (place < DIGEST_PATHS)
-        digest->paths[place] = node;
-    digest->path_count += digest->path_count < DIGEST_PATHS;
-}
-
 static void survey_tree(struct digest *digest)
 {
     const struct call_tree *tree = &digest->tree;
     for (uint32_t i = 1; i < tree->nodes.count; i++) {
         const struct call_node *node = &tree->nodes.items[i];
-        if (!node->self || is_unsampled(tree->profile, node->function))
+        if (!node->self || profile_is_unsampled(tree->profile, node->function))
             continue;
         digest->stacks += node->self;
         digest->named += call_tree_function(tree, i)->kind == FUNCTION_UNNAMED ? 0 : node->self;
-        rank_path(digest, i);
     }
 }
 
@@ -160,7 +141,7 @@ int digest_init(struct digest *digest, const struct profile *profile, const stru
     digest->whole = totals.whole;
     judge_load(digest, &profile->recording);
     survey_tree(digest);
-    return rank_functions(digest, &totals) ?: find_stripped_module(digest);
+    return rank_functions(digest, &totals) ?: find_stripped_module(digest) ?: hot_paths_find(&digest->paths, &digest->tree);
 }
 
 void digest_deinit(struct digest *digest)

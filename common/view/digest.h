@@ -1,12 +1,12 @@
 /* The few facts about a profile that its summary shows. */
 #pragma once
 
+#include "common/profile/hot_paths.h"
 #include "common/profile/ledger.h"
 #include "common/profile/totals.h"
 #include "common/view/threads.h"
 
 #define DIGEST_FUNCTIONS 7
-#define DIGEST_PATHS 3
 
 struct digest {
     struct call_tree tree;
@@ -28,8 +28,8 @@ struct digest {
     /* `by_total` leaves out functions that only pass their time on to one callee, such as _start.
      */
     struct total by_self[DIGEST_FUNCTIONS], by_total[DIGEST_FUNCTIONS];
-    uint32_t paths[DIGEST_PATHS]; /* the nodes of `tree` with the most self time */
-    size_t self_count, total_count, path_count;
+    size_t self_count, total_count;
+    struct hot_paths paths;
 };
 
 /* `known` is the profile's plain tree, which it may borrow, or one without nodes.

@@ -74,6 +74,15 @@ static double achieved_hz(const struct profile *profile)
     return sampled_ns ? (double)profile->recording.sample_count * NS_PER_S / (double)sampled_ns : 0;
 }
 
+static struct label rates_asked_for(const struct profile_recording *recording)
+{
+    struct label label = {""};
+    if (recording->longest_period_ns)
+        append(&label, "%.0f to ", NS_PER_S / (double)recording->longest_period_ns);
+    append(&label, "%.0f", NS_PER_S / (double)recording->period_ns);
+    return label;
+}
+
 void heading_print_origin(const struct screen *screen, const struct profile *profile)
 {
     const struct profile_recording *recording = &profile->recording;
@@ -96,8 +105,8 @@ void heading_print_origin(const struct screen *screen, const struct profile *pro
             amount_with_unit(profile, (double)(profile_weight(profile) + recording->hidden_ns))
                 .text);
     else
-        screen_field(screen, "Engine", "%s, %.0f Hz achieved of %.0f Hz; %ju samples", engine,
-                     achieved_hz(profile), NS_PER_S / (double)recording->period_ns,
+        screen_field(screen, "Engine", "%s, %.0f Hz achieved of %s Hz; %ju samples", engine,
+                     achieved_hz(profile), rates_asked_for(recording).text,
                      (uintmax_t)recording->sample_count);
 }
 

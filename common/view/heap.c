@@ -71,8 +71,8 @@ int heap_summary_print(const struct screen *screen, const struct profile *profil
             fprintf(screen->stream, "%9s %6s %8s  ", amount_bytes((double)stack->live_bytes).text,
                     amount_share((double)stack->live_bytes, (double)stack->allocated_bytes).text,
                     stack->oldest_ns ? amount_time((double)stack->median_age_ns).text : "-");
-        call_path_print(screen, &survivors.tree, stack->node,
-                        screen_room(&(struct screen){.columns = columns}, (size_t)used));
+        call_path_print(screen, &survivors.tree, stack->node, columns, (size_t)used);
+        fputc('\n', screen->stream);
     }
     return 0;
 }

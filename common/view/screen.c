@@ -25,9 +25,14 @@ struct screen screen_of(FILE *stream)
     return screen;
 }
 
+size_t screen_room_in(size_t columns, size_t used)
+{
+    return MAX(columns, used + MIN_ROOM) - used;
+}
+
 size_t screen_room(const struct screen *screen, size_t used)
 {
-    return MAX(screen->columns, used + MIN_ROOM) - used;
+    return screen_room_in(screen->columns, used);
 }
 
 void screen_style(const struct screen *screen, enum style style)

@@ -26,6 +26,7 @@ struct screen screen_of(FILE *stream);
 
 /* The columns that remain after `used`. */
 size_t screen_room(const struct screen *screen, size_t used);
+size_t screen_room_in(size_t columns, size_t used);
 
 void screen_style(const struct screen *screen, enum style style);
 

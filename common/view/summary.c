@@ -31,12 +31,6 @@ static size_t table_columns(const struct screen *screen)
     return screen->terminal ? MIN(screen->columns, MAX_COLUMNS) : PIPE_COLUMNS;
 }
 
-/* What is left of a table's width. */
-static size_t room_after(const struct screen *screen, size_t used)
-{
-    return screen_room(&(struct screen){.columns = table_columns(screen)}, used);
-}
-
 static void print_load(const struct screen *screen, const struct digest *digest)
 {
     const struct ledger *ledger = &digest->ledger;
@@ -120,7 +114,7 @@ static void print_share(const struct screen *screen, const struct digest *digest
 static void print_functions(const struct screen *screen, const struct digest *digest, size_t rows)
 {
     const struct profile *profile = digest->tree.profile;
-    size_t room = room_after(screen, 2 * SHARE_COLUMNS + 1) / 2;
+    size_t room = screen_room_in(table_columns(screen), 2 * SHARE_COLUMNS + 1) / 2;
     screen_heading(screen, "%6s  %-*s %6s  %s", "Self", (int)room, "Function", "Total", "Function");
     for (size_t i = 0; i < MIN(MAX(digest->self_count, digest->total_count), rows); i++) {
         size_t used = 0;
@@ -136,6 +130,18 @@ static void print_functions(const struct screen *screen, const struct digest *di
         }
         fputc('\n', screen->stream);
     }
+}
+
+static void print_path(const struct screen *screen, const struct digest *digest,
+                       const struct hot_path *path)
+{
+    char others[32] = "";
+    if (path->count > 1)
+        snprintf(others, sizeof others, ", and %u like it", path->count - 1);
+    print_share(screen, digest, path->self);
+    call_path_print(screen, &digest->tree, path->node, table_columns(screen),
+                    SHARE_COLUMNS + strlen(others));
+    fprintf(screen->stream, "%s\n", others);
 }
 
 static const char *next_view(const struct chronicle *chronicle)
@@ -186,8 +192,8 @@ static size_t make_room(const struct screen *screen, struct digest *digest, size
                    (profile->recording.selection != 0);
     size_t rows = DIGEST_FUNCTIONS - MIN(extra, DIGEST_FUNCTIONS - MIN_FUNCTIONS);
     for (; screen->terminal && extra > SPARE_LINES; extra--) {
-        if (digest->path_count > 1)
-            digest->path_count--;
+        if (digest->paths.count > 1)
+            digest->paths.count--;
         else if (rows > LEAST_FUNCTIONS)
             rows--;
     }
@@ -218,15 +224,13 @@ static int print_summary(const struct screen *screen, const struct profile *prof
     if (digest.stacks)
         print_functions(screen, &digest, rows);
     if (metric_is_heap(profile))
-        digest.path_count = 0; /* the heap has its own list */
-    if (digest.path_count) {
+        digest.paths.count = 0; /* the heap has its own list */
+    if (digest.paths.count) {
         fputc('\n', screen->stream);
         screen_heading(screen, "Hottest paths");
     }
-    for (size_t i = 0; i < digest.path_count; i++) {
-        print_share(screen, &digest, digest.tree.nodes.items[digest.paths[i]].self);
-        call_path_print(screen, &digest.tree, digest.paths[i], room_after(screen, SHARE_COLUMNS));
-    }
+    for (size_t i = 0; i < digest.paths.count; i++)
+        print_path(screen, &digest, &digest.paths.rows[i]);
     if (heap_summary_print(screen, profile, table_columns(screen)) < 0)
         return -ENOMEM;
     if (options->from_stream)
@@ -247,11 +251,11 @@ int summary_print(FILE *stream, const struct profile *profile, const char *saved
                                .from_stream = saved_path && strcmp(saved_path, "-") == 0});
 }
 
-static json_t *path_json(const struct digest *digest, uint32_t leaf)
+static json_t *path_json(const struct digest *digest, const struct hot_path *path)
 {
-    const struct call_tree *tree = &digest->tree;
-    return json_report_add_share(json_pack("{so}", "stack", call_path_json(tree, leaf)), "self",
-                                 tree->profile, tree->nodes.items[leaf].self, digest->whole);
+    json_t *row = json_pack("{so sI}", "stack", call_path_json(&digest->tree, path->node),
+                            "path_count", (json_int_t)path->count);
+    return json_report_add_share(row, "self", digest->tree.profile, path->self, digest->whole);
 }
 
 static void functions_json(struct json_report *report, const char *key, const struct digest *digest,
@@ -281,8 +285,8 @@ static int summary_json(struct json_report *report, const struct profile *profil
     functions_json(report, "top_self", &digest, digest.by_self, digest.self_count);
     functions_json(report, "top_total", &digest, digest.by_total, digest.total_count);
     json_report_list(report, "hottest_paths");
-    for (size_t i = 0; i < digest.path_count; i++)
-        json_report_row(report, path_json(&digest, digest.paths[i]));
+    for (size_t i = 0; i < digest.paths.count; i++)
+        json_report_row(report, path_json(&digest, &digest.paths.rows[i]));
     chronicle_write_json(report, &chronicle, options->limit ?: HIGHLIGHT_ROWS);
     return heap_summary_json(report, profile);
 }

@@ -10,6 +10,7 @@
 #include "common/view/view.h"
 
 #define ID_COLUMNS 8
+#define STATE_COLUMNS 9
 
 static int compare_rows(const void *left, const void *right)
 {
@@ -90,13 +91,33 @@ void thread_totals_write_json(struct json_report *report, const struct profile *
     }
 }
 
-static int print_states(FILE *stream, const struct thread_total *row)
+/* The columns that there is cause and room for. */
+struct layout {
+    int states; /* how many of them */
+    bool total, ledger, pid, tid;
+};
+
+static struct layout choose_layout(const struct screen *screen, const struct profile *profile,
+                                   const struct thread_totals *totals)
+{
+    if (!thread_totals_have_states(profile)) {
+        bool wide = screen->columns >= SCREEN_WIDE_COLUMNS;
+        return (struct layout){.total = true, .ledger = wide, .pid = wide, .tid = true};
+    }
+    bool unknown = totals->state_ns[STATE_UNKNOWN];
+    size_t wide_columns = SCREEN_WIDE_COLUMNS + (unknown ? STATE_COLUMNS : 0);
+    bool wide = screen->columns >= wide_columns;
+    return (struct layout){unknown ? STATE_COUNT : STATE_UNKNOWN, .total = wide,
+                           .pid = screen->columns >= wide_columns + ID_COLUMNS, .tid = wide};
+}
+
+static int print_states(FILE *stream, const struct thread_total *row, int count)
 {
     double all = 0;
     int used = 0;
     for (int state = 0; state < STATE_COUNT; state++)
         all += (double)row->state_ns[state];
-    for (int state = 0; state < STATE_UNKNOWN; state++)
+    for (int state = 0; state < count; state++)
         used += fprintf(stream, "%8s ", amount_share((double)row->state_ns[state], all).text);
     return used;
 }
@@ -120,25 +141,23 @@ static void print_life(const struct screen *screen, const struct profile *profil
 }
 
 static void print_row(const struct screen *screen, const struct profile *profile,
-                      const struct thread_total *row, uint64_t whole)
+                      const struct thread_total *row, uint64_t whole, struct layout layout)
 {
     const struct profile_thread *thread = &profile->threads.items[row->thread];
-    bool wide = screen->columns >= SCREEN_WIDE_COLUMNS, states = thread_totals_have_states(profile);
     FILE *stream = screen->stream;
     int used = 0;
-    if (wide || !states)
+    if (layout.total)
         used += fprintf(stream, "%6s %9s ", amount_share((double)row->weight, (double)whole).text,
                         amount_weight(profile, (double)row->weight).text);
-    if (states)
-        used += print_states(stream, row);
-    else if (wide)
+    used += print_states(stream, row, layout.states);
+    if (layout.ledger)
         used +=
             fprintf(stream, "%9s %9s ",
                     profile->recording.imported ? "-" : amount_time((double)thread->kernel_ns).text,
                     row->unsampled_ns ? amount_time((double)row->unsampled_ns).text : "-");
-    if (screen->columns >= SCREEN_WIDE_COLUMNS + (states ? ID_COLUMNS : 0))
+    if (layout.pid)
         used += fprintf(stream, "%7d ", profile->processes.items[thread->process].pid);
-    if (wide || !states)
+    if (layout.tid)
         used += fprintf(stream, "%7d ", thread->tid);
     size_t room = screen_room(screen, (size_t)used + 1);
     fputc(' ', stream);
@@ -153,17 +172,14 @@ static int print_threads(const struct screen *screen, const struct profile *prof
     AUTO(thread_totals_deinit) struct thread_totals totals;
     if (thread_totals_init(&totals, profile) < 0)
         return -ENOMEM;
-    bool wide = screen->columns >= SCREEN_WIDE_COLUMNS, states = thread_totals_have_states(profile);
-    screen_heading(screen, "%s%s%s%s Thread", wide || !states ? " Total           " : "",
-                   states ? " Running Runnable  Blocked "
-                   : wide ? "   Kernel Unsampled "
-                          : "",
-                   screen->columns >= SCREEN_WIDE_COLUMNS + (states ? ID_COLUMNS : 0) ? "    PID "
-                                                                                      : "",
-                   wide || !states ? "    TID " : "");
+    struct layout layout = choose_layout(screen, profile, &totals);
+    screen_heading(screen, "%s%.*s%s%s%s Thread", layout.total ? " Total           " : "",
+                   layout.states * STATE_COLUMNS, " Running Runnable  Blocked  Unknown ",
+                   layout.ledger ? "   Kernel Unsampled " : "", layout.pid ? "    PID " : "",
+                   layout.tid ? "    TID " : "");
     size_t shown = MIN(totals.rows.count, view_row_limit(options, screen));
     for (size_t i = 0; i < shown; i++)
-        print_row(screen, profile, &totals.rows.items[i], totals.whole);
+        print_row(screen, profile, &totals.rows.items[i], totals.whole, layout);
     view_print_rest(screen, shown, totals.rows.count);
     return 0;
 }

@@ -30,8 +30,9 @@ static void print_stack(const struct page *page, const char *label, uint32_t nod
     if (!node)
         return;
     fprintf(page->screen->stream, "%*s  ", SCREEN_LABEL_COLUMNS - 2, label);
-    call_path_print(page->screen, &page->chronicle->tracks.tree, node,
-                    screen_room(&(struct screen){.columns = page->columns}, SCREEN_LABEL_COLUMNS));
+    call_path_print(page->screen, &page->chronicle->tracks.tree, node, page->columns,
+                    SCREEN_LABEL_COLUMNS);
+    fputc('\n', page->screen->stream);
 }
 
 static void print_zoom(const struct page *page, struct time_window window)

@@ -5,12 +5,11 @@
 
 #include "common/base/clock.h"
 #include "common/history/windows.h"
-#include "common/profile/moment.h"
 
 #define DEFAULT_WINDOW_NS (60 * NS_PER_S)
 #define MIN_WINDOW_NS (100 * NS_PER_MS)
 #define MAX_WINDOW_NS (3600 * NS_PER_S)
-#define DEFAULT_MAX_AGE_NS (NS_PER_S * 7 * 86400)
+#define DEFAULT_MAX_AGE_NS (7 * NS_PER_DAY)
 #define DEFAULT_MAX_BYTES (UINT64_C(1) << 30)
 #define MIN_MAX_BYTES (UINT64_C(64) << 10)
 #define MAX_DIRECTORY_BYTES (PATH_MAX - sizeof(struct window_path) - 1)
@@ -27,14 +26,14 @@ struct service_settings {
 static int parse_age(const char *text, void *field, struct error *error)
 {
     const char *unit = text + strspn(text, "0123456789. \t");
-    struct moment age;
+
     if (tolower((unsigned char)unit[0]) == 'm' && !isalpha((unsigned char)unit[1]))
         return error_set(error, -EINVAL,
                          "'%s' could be minutes or months; write it like 30min or 90d", text);
-    if (!*unit || moment_parse(text, &age, NULL) < 0 || age.kind != MOMENT_BEFORE_END || !age.ns)
+    if (!*unit || option_duration(text, field, NULL) < 0)
         return error_set(error, -EINVAL, "'%s' is not a time with its unit, such as 7d or 12h",
                          text);
-    *(uint64_t *)field = age.ns;
+
     return 0;
 }
 

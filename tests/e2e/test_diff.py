@@ -8,6 +8,7 @@ import pytest
 
 from harness import profiles
 from harness.profiles import PERIOD_NS, Builder, costs_of, flat, report, save_folded
+from harness.stories import Story, ns
 
 
 def pair(sandbox, before, after):
@@ -35,6 +36,48 @@ def test_merge_adds_stacks_and_ledgers(sandbox):
     ledger = report(sandbox, "all", "flat")["ledger"]
     assert (ledger["kernel_ns"], ledger["unsampled_ns"]) == (2040 * PERIOD_NS, 72 * PERIOD_NS)
     assert flat(sandbox, "all", "--pid", "7") == flat(sandbox, second)
+
+
+def recorded_at(sandbox, name, start_s):
+    """Ten seconds, of which the fifth is spent in `name`, by a thread that ends then."""
+    story = Story(start_unix_ns=(profiles.START_UNIX_S + start_s) * 10**9)
+    story.run([name], 4, 250)
+    story.mark(name, 4.5)
+    story.details = {100: {"exit_ns": ns(5)}}
+    return story.save(sandbox.directory / name)
+
+
+@pytest.mark.parametrize("later_s", [3, 11])
+def test_merge_keeps_the_clock_of_recordings_that_overlap_or_follow(sandbox, later_s):
+    sandbox.profctl("merge", recorded_at(sandbox, "late", later_s), recorded_at(sandbox, "early", 0),
+                    "-o", "all")
+    merged = sandbox.saved_snapshot("all")
+    assert merged["recording"]["duration_ns"] == ns(later_s + 10)
+    assert merged["markers"]["time_ns"] == [ns(later_s + 4.5), ns(4.5)]
+    assert merged["threads"]["exit_ns"] == [ns(later_s + 5), ns(5)]
+    assert flat(sandbox, "all", "--until", "+6s") == {"early": (250, 250)}
+    assert flat(sandbox, "all", "--since", f"@{profiles.START_UNIX_S + later_s + 4}") == \
+        {"late": (250, 250)}
+
+
+@pytest.mark.parametrize("reason", ["lie apart", "have none"])
+def test_merge_says_why_it_drops_timestamps(sandbox, reason):
+    other = recorded_at(sandbox, "late", 3600) if reason == "lie apart" else \
+        Builder().add(["late"], 250).save(sandbox.directory / "late")
+    sandbox.profctl("merge", recorded_at(sandbox, "early", 0), other, "-o", "all")
+    merged = sandbox.saved_snapshot("all")
+    assert merged["recording"]["duration_ns"] == ns(20) and reason in merged["notes"]["text"][0]
+    assert not merged["samples"]["node"] and not any(merged["threads"]["exit_ns"])
+    assert flat(sandbox, "all") == {"early": (250, 250), "late": (250, 250)}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_sum_of_rates_names_them_and_keeps_each_samples_weight(sandbox, order):
+    slow = Builder().add(["slow"], 1000, at_s=0).save(sandbox.directory / "slow")
+    fast = Builder(period_ns=PERIOD_NS * 2 // 3).save(sandbox.directory / "fast")
+    sandbox.profctl("merge", *[slow, fast][::order], "-o", "all")
+    assert "250 Hz achieved of 250 to 375 Hz" in sandbox.profctl("report", "all").stdout
+    assert flat(sandbox, "all", "--until", "+2s")["slow"][0] == pytest.approx(500, abs=1)
 
 
 def test_merge_of_folded_files_is_their_sum(sandbox):

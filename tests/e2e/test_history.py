@@ -70,6 +70,15 @@ def test_windows_touch_and_their_time_adds_up(request, engine):
     assert {file.stat().st_mode & 0o777 for file in history.files("app")} == {0o600}
 
 
+def test_a_range_over_two_rates_names_both(sandbox):
+    history, _ = keep(sandbox, "shares", lines="rate = 49")
+    history.wait_for_windows("app", 1)
+    history.config.write_text(history.config.read_text().replace("rate = 49", RATE))
+    history.reload()
+    history.wait_for_windows("app", 1)
+    assert "Hz achieved of 49 to 250 Hz" in sandbox.profctl("report", "--service", "app").stdout
+
+
 def test_closing_a_window_neither_stops_the_target_nor_arms_it_again(restricted):
     history, workload = keep(restricted, "shares", window="100ms")
     history.wait_for_windows("app", 3)

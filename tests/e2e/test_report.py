@@ -65,6 +65,22 @@ def test_the_summary_of_an_idle_parent_leads_to_its_children(sandbox):
     assert "Next      profd attach 100 --children" in text
 
 
+@pytest.mark.parametrize("cycle", [["fib"], ["eval", "apply"]])
+def test_the_depths_of_a_recursion_are_one_hottest_path(sandbox, cycle):
+    builder = Builder().add(["main", "parse"], 30).add(["main", cycle[0], "log"], 10)
+    for depth in range(1, 21):
+        builder.add(["main", *cycle * depth], 40 + depth)
+    builder.add(["main", *cycle * 3, cycle[0], "log"], 10)
+    path = builder.save(sandbox.directory / "p")
+    rows = [(row["stack"], row["self"] // profiles.PERIOD_NS, row["path_count"])
+            for row in profiles.report(sandbox, path, "summary")["hottest_paths"]]
+    assert rows[:2] == [(["main", *cycle * 20], 1010, 20), (["main", "parse"], 30, 1)]
+    assert rows[2][0][-1] == "log"
+    lines = sandbox.profctl("report", path).stdout.partition("Hottest paths\n")[2].splitlines()
+    assert re.fullmatch(r" 95.3% .*(fib \(x20\)|apply), and 19 like it", lines[0])
+    assert lines[1].endswith("main > parse")
+
+
 def test_the_summary_shows_the_code_that_calls_a_standard_library(sandbox):
     stack = ["main", "std::rt::lang_start", "app::main", "app::dedup",
              "core::slice::<impl [T]>::contains",

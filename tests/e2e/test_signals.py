@@ -30,6 +30,12 @@ def test_choice_of_signal(restricted, workload, options, chosen):
     workload.finish()
 
 
+def test_a_tree_names_every_signal_that_it_uses(tree_box):
+    shell = tree_box.converse("sh", "-c", '"$0"; exit', tree_box.program("shares"))
+    tree_box.attach(shell, "--children", "--engine", "signal")
+    assert tree_box.ledger(shell.pid)["engine"] == "signal (SIGPROF and SIGURG)"
+
+
 def count_signals_over(workload, cpu_s):
     workload.step("counted")
     workload.run_for(cpu_s)

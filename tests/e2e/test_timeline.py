@@ -148,6 +148,20 @@ def test_a_burst_is_not_named_for_what_starts_its_thread(sandbox, roots):
     assert burst["name"] == "optimise"
 
 
+@pytest.mark.parametrize("unknown_s", [0, 2])
+def test_a_threads_states_add_up(sandbox, unknown_s):
+    story = Story(mode="wall")
+    story.run(["main"], 0, 1000)
+    story.wait(["main"], 4, 1, state="runnable")
+    story.wait(["main"], 5, 5 - unknown_s)
+    story.wait(["main"], None, unknown_s, state="unknown")
+    text = sandbox.profctl("report", story.save(sandbox.directory / "p"), "--view", "threads")
+    titles, row = text.stdout.splitlines()[-2:]
+    cells = {title[0]: row[:title.end()].split()[-1] for title in re.finditer(r"\w+", titles)}
+    assert [cells.get(state) for state in ("Running", "Runnable", "Blocked", "Unknown")] == \
+        ["40.0%", "10.0%", *(("30.0%", "20.0%") if unknown_s else ("50.0%", None))]
+
+
 def test_work_in_main_itself_is_a_burst(sandbox):
     story = Story()
     story.run(["_start", "main"], 4, 50)

@@ -49,7 +49,8 @@ static void check_operations(const struct profile *profile, size_t choice)
         .focus = {{"*a*"}, choice >> 2 & 1},
         .exclude = {{"*s*"}, 1}};
     filter.keeps_metrics = true;
-    AUTO(merger_deinit) struct merger merger = {.consecutive = choice >> 3 & 1};
+    AUTO(merger_deinit)
+    struct merger merger = {.consecutive = choice >> 3 & 1, .keeps_times = !(choice >> 3 & 1)};
     AUTO(profile_deinit) struct profile sum = {0};
     if (filter_apply(&filter, &copy, NULL) == 0 && merger_add(&merger, &copy, NULL) == 0 &&
         merger_add(&merger, profile, NULL) == 0 && merger_finish(&merger, &sum, NULL) == 0)

@@ -35,6 +35,10 @@ static void test_quantities_have_units(void **state)
     assert_int_equal(quantity(option_duration, "1.5m"), 90 * NS_PER_S);
     assert_int_equal(quantity(option_duration, "500ms"), 500 * NS_PER_MS);
     assert_int_equal(quantity(option_duration, ".3"), 300 * NS_PER_MS);
+    assert_int_equal(quantity(option_duration, "1h30m"), 5400 * NS_PER_S);
+    assert_int_equal(quantity(option_duration, "2 Hours"), 7200 * NS_PER_S);
+    assert_int_equal(quantity(option_duration, "1.s"), NS_PER_S);
+    assert_int_equal(quantity(option_duration, "0.0000001"), 100);
     assert_int_equal(quantity(option_size, "1.5G"), UINT64_C(3) << 29);
     assert_int_equal(quantity(option_size, "64mb"), 64 << 20);
 }
@@ -42,9 +46,9 @@ static void test_quantities_have_units(void **state)
 static void test_what_is_no_quantity_is_refused(void **state)
 {
     (void)state;
-    static const char *const texts[] = {"",      "0",   "-1",  "+1",  " 1",
-                                        "s",     "nan", "inf", "0x1", "1e3",
-                                        "1.2.3", "1 s", "1x",  ".",   "99999999999999999999"};
+    static const char *const texts[] = {"",      "0",      "-1",  "+1",  "1h30",
+                                        "s",     "nan",    "inf", "0x1", "1e3",
+                                        "1.2.3", "1s ago", "1x",  ".",   "99999999999999999999"};
     for (size_t i = 0; i < LENGTH(texts); i++) {
         assert_int_equal(quantity(option_duration, texts[i]), 0);
         assert_int_equal(quantity(option_size, texts[i]), 0);

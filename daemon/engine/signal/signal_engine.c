@@ -11,17 +11,33 @@ struct signal_engine {
     struct engine engine;
     const struct engine_context *context;
     const struct process *target; /* NULL once it has gone */
+    uint64_t target_signal,
+        other_signals; /* as bits: its latest, and all that the others have had */
 };
+
+static void describe_signal(struct signal_engine *self, const struct session *session)
+{
+    struct engine *engine = &self->engine;
+    uint64_t signal = UINT64_C(1) << session->choice.signal;
+    if (session->process == self->target)
+        self->target_signal = signal;
+    else
+        self->other_signals |= signal;
+    bool mixed = (self->target_signal | self->other_signals) != signal;
+    snprintf(engine->name, sizeof engine->name, "signal (%s)",
+             mixed                               ? "SIGPROF and SIGURG"
+             : session->choice.signal == SIGPROF ? "SIGPROF"
+                                                 : "SIGURG");
+    if (session->process == self->target || !engine->reason[0])
+        snprintf(engine->reason, sizeof engine->reason, "%s", session->choice.reason);
+}
 
 static void describe(struct signal_engine *self, const struct session *session)
 {
     struct engine *engine = &self->engine;
     struct profile *profile = &self->context->intake->store->profile;
-    if (session->choice.signal && (session->process == self->target || !engine->reason[0])) {
-        snprintf(engine->name, sizeof engine->name, "signal (%s)",
-                 session->choice.signal == SIGPROF ? "SIGPROF" : "SIGURG");
-        snprintf(engine->reason, sizeof engine->reason, "%s", session->choice.reason);
-    }
+    if (session->choice.signal)
+        describe_signal(self, session);
     if (session->choice.contested)
         engine->misgiving = session->choice.reason;
     if (session->was_reset)
