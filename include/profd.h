@@ -60,6 +60,10 @@
 #define PROFD_ABI_STALL_NS 10000000UL
 #define PROFD_ABI_LEASE_NS 10000000000UL
 
+#define PROFD_ABI_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define PROFD_ABI_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+#define PROFD_ABI_PADDED(bytes) (((bytes) + 7UL) & ~7UL)
+
 enum profd_abi_kind {
     PROFD_ABI_THREAD,      /* a thread takes the ring; value: its id; data: `beats` so far */
     PROFD_ABI_THREAD_NAME, /* data: text, as below unless said otherwise */
@@ -149,7 +153,8 @@ struct profd_abi_thread {
     uint32_t interval_depth, label_depth, label_count; /* the innermost so many are kept */
     volatile uint8_t in_call;
     uint8_t labels_lost;
-    uint64_t begun; /* a bit for each open interval, innermost lowest: profd was told of it */
+    uint32_t untold; /* changes of labels that went to no ring; a program may leave it 0 */
+    uint64_t begun;  /* a bit for each open interval, innermost lowest: profd was told of it */
     uint64_t self, stack_low; /* the first: its pthread_t */
     struct profd_abi_ring *ring;
     struct profd_abi_text name, labels[PROFD_ABI_LABELS];
@@ -218,14 +223,12 @@ struct profd_abi_process *profd_abi_state_1;
 #define PROFD_ABI_INLINE static __inline__ __attribute__((always_inline, unused))
 #define PROFD_ABI_CALLED static __attribute__((noinline, unused))
 #define PROFD_ABI_RARE static __attribute__((noinline, unused, cold))
-#define PROFD_ABI_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
-#define PROFD_ABI_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 #define PROFD_ABI_ADD(place) __atomic_fetch_add(&(place), 1, __ATOMIC_ACQ_REL)
 #define PROFD_ABI_SWAP(place, old, value) __sync_bool_compare_and_swap(&(place), old, value)
-#define PROFD_ABI_PADDED(bytes) (((bytes) + 7) & ~7UL)
+#define PROFD_ABI_SYS(call, ...) profd_abi_syscall(SYS_##call, __VA_ARGS__)
+#define PROFD_ABI_AT(call, ...) profd_abi_syscall(SYS_##call, -100L /* AT_FDCWD */, __VA_ARGS__)
 
 /* The kernel's constants, which strict C hides too. */
-#define PROFD_ABI_AT_FDCWD (-100L)
 #define PROFD_ABI_CLOEXEC 0x80000L
 #define PROFD_ABI_RDWR_CLOEXEC 0x80002L
 #define PROFD_ABI_CLOEXEC_SEALABLE 3L
@@ -258,11 +261,11 @@ PROFD_ABI_INLINE uint64_t profd_abi_now(void)
 PROFD_ABI_RARE void *profd_abi_map(size_t bytes, long fd)
 {
     long flags = fd < 0 ? PROFD_ABI_MAP_ANONYMOUS : PROFD_ABI_MAP_SHARED;
-    long address = profd_abi_syscall(SYS_mmap, 0L, bytes, 3L, flags, fd, 0L);
+    long address = PROFD_ABI_SYS(mmap, 0L, bytes, 3L, flags, fd, 0L);
     if (address != -1 && fd >= 0) {
-        profd_abi_syscall(SYS_madvise, address, bytes, PROFD_ABI_DONTFORK);
-        profd_abi_syscall(SYS_madvise, address, bytes, PROFD_ABI_DONTDUMP);
-        profd_abi_syscall(SYS_munlock, address, bytes); /* or mlockall would fill the rings */
+        PROFD_ABI_SYS(madvise, address, bytes, PROFD_ABI_DONTFORK);
+        PROFD_ABI_SYS(madvise, address, bytes, PROFD_ABI_DONTDUMP);
+        PROFD_ABI_SYS(munlock, address, bytes); /* or mlockall would fill the rings */
     }
     return address == -1 ? NULL : (void *)address;
 }
@@ -272,7 +275,7 @@ PROFD_ABI_RARE int profd_abi_path_holds(const struct profd_abi_offer *offer, con
 {
     char link[sizeof offer->link] = "";
     errno = 0;
-    profd_abi_syscall(SYS_readlinkat, PROFD_ABI_AT_FDCWD, path, link, sizeof link - 1);
+    PROFD_ABI_AT(readlinkat, path, link, sizeof link - 1);
     return offer->link[0] &&
            strncmp(link, offer->link, profd_abi_strnlen(offer->link, sizeof link)) == 0;
 }
@@ -281,13 +284,12 @@ PROFD_ABI_RARE int profd_abi_path_holds(const struct profd_abi_offer *offer, con
 PROFD_ABI_RARE void *profd_abi_map_path(const struct profd_abi_offer *offer, const char *path)
 {
     void *page;
-    long fd = profd_abi_path_holds(offer, path)
-                  ? profd_abi_syscall(SYS_openat, PROFD_ABI_AT_FDCWD, path, PROFD_ABI_RDWR_CLOEXEC)
-                  : -1;
+    long fd =
+        profd_abi_path_holds(offer, path) ? PROFD_ABI_AT(openat, path, PROFD_ABI_RDWR_CLOEXEC) : -1;
     if (fd < 0)
         return NULL;
     page = profd_abi_map(PROFD_ABI_PAGE_BYTES, fd);
-    profd_abi_syscall(SYS_close, fd);
+    PROFD_ABI_SYS(close, fd);
     return page;
 }
 
@@ -297,11 +299,10 @@ PROFD_ABI_RARE void *profd_abi_take_seat(const struct profd_abi_offer *offer)
     char self[16] = "";
     struct profd_abi_lobby *lobby;
     void *seat = NULL;
-    int32_t pid = 0;
+    int32_t pid;
     uint32_t i;
-    profd_abi_syscall(SYS_readlinkat, PROFD_ABI_AT_FDCWD, "/proc/self", self, sizeof self - 1);
-    for (i = 0; self[i]; i++)
-        pid = pid * 10 + self[i] - '0';
+    PROFD_ABI_AT(readlinkat, "/proc/self", self, sizeof self - 1);
+    pid = (int32_t)strtoul(self, NULL, 10);
     if (!pid || (lobby = (struct profd_abi_lobby *)profd_abi_map_path(offer, offer->path)) == NULL)
         return NULL;
     for (i = 0; i < PROFD_ABI_LOAD(lobby->seat_count) && i < PROFD_ABI_SEATS; i++) {
@@ -311,15 +312,15 @@ PROFD_ABI_RARE void *profd_abi_take_seat(const struct profd_abi_offer *offer)
             break;
         }
     }
-    profd_abi_syscall(SYS_munmap, lobby, PROFD_ABI_PAGE_BYTES);
+    PROFD_ABI_SYS(munmap, lobby, PROFD_ABI_PAGE_BYTES);
     return seat;
 }
 
 PROFD_ABI_RARE void profd_abi_close_shown(struct profd_abi_process *process)
 {
     long fd = __atomic_exchange_n(&process->shown_fd_plus_1, 0, __ATOMIC_ACQ_REL) - 1L;
-    if (fd >= 0 && profd_abi_syscall(SYS_lseek, fd, 0L, 1L) == PROFD_ABI_SHOWN_POSITION)
-        profd_abi_syscall(SYS_close, fd);
+    if (fd >= 0 && PROFD_ABI_SYS(lseek, fd, 0L, 1L) == PROFD_ABI_SHOWN_POSITION)
+        PROFD_ABI_SYS(close, fd);
 }
 
 /* A child may give up privileges and never make a call, so it is not to keep its parent's seat. */
@@ -337,48 +338,43 @@ PROFD_ABI_RARE void *profd_abi_make_seat(struct profd_abi_process *process)
     uint64_t file_limit[2] = {0, 0}; /* going past it raises SIGXFSZ */
     void *seat = NULL;
     long fd;
-    profd_abi_syscall(SYS_prlimit64, 0L, 1L, 0L, file_limit);
+    PROFD_ABI_SYS(prlimit64, 0L, 1L, 0L, file_limit);
     errno = EFBIG;
     if (file_limit[0] < PROFD_ABI_SEAT_BYTES)
         return NULL;
-    fd = profd_abi_syscall(SYS_memfd_create, PROFD_ABI_MEMFD, PROFD_ABI_CLOEXEC_SEALABLE);
-    if (fd >= 0 && profd_abi_syscall(SYS_ftruncate, fd, PROFD_ABI_SEAT_BYTES) == 0 &&
-        profd_abi_syscall(SYS_lseek, fd, PROFD_ABI_SHOWN_POSITION, 0L) > 0)
+    fd = PROFD_ABI_SYS(memfd_create, PROFD_ABI_MEMFD, PROFD_ABI_CLOEXEC_SEALABLE);
+    if (fd >= 0 && PROFD_ABI_SYS(ftruncate, fd, PROFD_ABI_SEAT_BYTES) == 0 &&
+        PROFD_ABI_SYS(lseek, fd, PROFD_ABI_SHOWN_POSITION, 0L) > 0)
         seat = profd_abi_map(PROFD_ABI_PAGE_BYTES, fd);
     if (seat)
         PROFD_ABI_STORE(process->shown_fd_plus_1, (int32_t)fd + 1);
     else if (fd >= 0)
-        profd_abi_syscall(SYS_close, fd);
+        PROFD_ABI_SYS(close, fd);
     return seat;
 }
 
 PROFD_ABI_RARE void profd_abi_copy_maps(struct profd_abi_seat *seat)
 {
-    long fd = profd_abi_syscall(SYS_openat, PROFD_ABI_AT_FDCWD, "/proc/self/maps",
-                                PROFD_ABI_CLOEXEC),
-         count;
+    long fd = PROFD_ABI_AT(openat, "/proc/self/maps", PROFD_ABI_CLOEXEC), count;
     size_t used = 0;
     if (fd < 0)
         return;
-    while ((count = profd_abi_syscall(SYS_read, fd, seat->maps + used, sizeof seat->maps - used)) >
-           0)
+    while ((count = PROFD_ABI_SYS(read, fd, seat->maps + used, sizeof seat->maps - used)) > 0)
         used += (size_t)count;
-    profd_abi_syscall(SYS_close, fd);
+    PROFD_ABI_SYS(close, fd);
 }
 
 /* This thread's seccomp filters, or -1 if procfs does not say. */
 PROFD_ABI_RARE int profd_abi_count_filters(void)
 {
     static const char field[] = "\nSeccomp_filters:\t";
-    long fd = profd_abi_syscall(SYS_openat, PROFD_ABI_AT_FDCWD, "/proc/thread-self/status",
-                                PROFD_ABI_CLOEXEC),
-         length, i;
+    long fd = PROFD_ABI_AT(openat, "/proc/thread-self/status", PROFD_ABI_CLOEXEC), length, i;
     char text[256] = "";
     size_t matched = 0;
     int count = -1;
     if (fd < 0)
         return -1;
-    while ((length = profd_abi_syscall(SYS_read, fd, text, sizeof text)) > 0) {
+    while ((length = PROFD_ABI_SYS(read, fd, text, sizeof text)) > 0) {
         for (i = 0; i < length; i++) {
             if (!field[matched] && text[i] != '\n')
                 count = (count < 0 ? 0 : 10 * count) + text[i] - '0';
@@ -386,7 +382,7 @@ PROFD_ABI_RARE int profd_abi_count_filters(void)
                 matched = text[i] == field[matched] ? matched + 1 : text[i] == '\n';
         }
     }
-    profd_abi_syscall(SYS_close, fd);
+    PROFD_ABI_SYS(close, fd);
     return count;
 }
 
@@ -398,7 +394,7 @@ PROFD_ABI_RARE int profd_abi_filters_hold(const struct profd_abi_offer *offer, i
     int count = loading ? profd_abi_count_filters() : -1;
     if (count >= 0)
         return count <= offer->filters;
-    count = (int)profd_abi_syscall(SYS_prctl, PROFD_ABI_GET_SECCOMP, 0L, 0L, 0L, 0L);
+    count = (int)PROFD_ABI_SYS(prctl, PROFD_ABI_GET_SECCOMP, 0L, 0L, 0L, 0L);
     return count == 0 || (count < 0 && errno == EINVAL) ||
            (offer->filters && profd_abi_count_filters() <= offer->filters);
 }
@@ -415,23 +411,29 @@ PROFD_ABI_RARE int profd_abi_sit_down(struct profd_abi_process *process)
     seat->lease_ns = profd_abi_now() + PROFD_ABI_LEASE_NS;
     seat->process = (uintptr_t)process;
     seat->inner_pid = live->pid;
-    profd_abi_syscall(SYS_prctl, PROFD_ABI_GET_NAME, seat->name, 0L, 0L, 0L);
+    PROFD_ABI_SYS(prctl, PROFD_ABI_GET_NAME, seat->name, 0L, 0L, 0L);
     PROFD_ABI_STORE(seat->joined_ns, seat->lease_ns - PROFD_ABI_LEASE_NS);
     if (live->seat)
-        return profd_abi_syscall(SYS_mremap, seat, PROFD_ABI_PAGE_BYTES, PROFD_ABI_PAGE_BYTES, 3L,
-                                 live->seat) != -1;
+        return PROFD_ABI_SYS(mremap, seat, PROFD_ABI_PAGE_BYTES, PROFD_ABI_PAGE_BYTES, 3L,
+                             live->seat) != -1;
     PROFD_ABI_STORE(live->seat, seat);
     return 1;
+}
+
+/* Unless another offer has opened it since. Returns 0, as a failure to connect. */
+PROFD_ABI_INLINE int profd_abi_shut(struct profd_abi_process *process, uint8_t gate)
+{
+    (void)PROFD_ABI_SWAP(process->gate, gate, 0);
+    return 0;
 }
 
 /* Accepts an offer, or shuts the gate. The caller has seen to the filters. */
 PROFD_ABI_RARE int profd_abi_join(struct profd_abi_process *process, uint8_t gate)
 {
     struct profd_abi_live *live = process->live;
-    if (profd_abi_syscall(SYS_madvise, live, PROFD_ABI_PAGE_BYTES, PROFD_ABI_WIPEONFORK) != 0) {
+    if (PROFD_ABI_SYS(madvise, live, PROFD_ABI_PAGE_BYTES, PROFD_ABI_WIPEONFORK) != 0) {
         process->failure = errno;
-        PROFD_ABI_SWAP(process->gate, gate, 0);
-        return 0;
+        return profd_abi_shut(process, gate);
     }
     if (!PROFD_ABI_SWAP(live->joining, 0, 1))
         return 0;
@@ -449,7 +451,7 @@ PROFD_ABI_RARE int profd_abi_join(struct profd_abi_process *process, uint8_t gat
         if (seated)
             PROFD_ABI_STORE(live->gate, gate);
         else
-            PROFD_ABI_SWAP(process->gate, gate, 0);
+            profd_abi_shut(process, gate);
     }
     PROFD_ABI_STORE(live->joining, 0);
     return live->gate == gate;
@@ -482,7 +484,7 @@ PROFD_ABI_RARE struct profd_abi_thread *profd_abi_claim(struct profd_abi_process
             if (!chunk)
                 return NULL;
             if (!PROFD_ABI_SWAP(process->chunks[i / PROFD_ABI_CHUNK_THREADS], NULL, chunk))
-                profd_abi_syscall(SYS_munmap, chunk, PROFD_ABI_CHUNK_BYTES);
+                PROFD_ABI_SYS(munmap, chunk, PROFD_ABI_CHUNK_BYTES);
         }
         thread = &process->chunks[i / PROFD_ABI_CHUNK_THREADS][i % PROFD_ABI_CHUNK_THREADS];
         thread->index = i; /* a zeroed semaphore is a taken one, in glibc and musl */
@@ -518,31 +520,6 @@ PROFD_ABI_RARE struct profd_abi_thread *profd_abi_enrol(struct profd_abi_process
     return thread;
 }
 
-/* Begins a call. NULL if the call is to do nothing; otherwise profd_abi_leave ends it. */
-PROFD_ABI_INLINE struct profd_abi_thread *profd_abi_enter(void)
-{
-    struct profd_abi_process *process = profd_abi_state_1;
-    struct profd_abi_thread *thread;
-    if (!process)
-        return NULL;
-    thread = (struct profd_abi_thread *)pthread_getspecific(process->key);
-    if (__builtin_expect(!thread, 0) && (thread = profd_abi_enrol(process)) == NULL)
-        return NULL;
-    if (__builtin_expect(thread->in_call, 0)) {
-        profd_abi_complain(process, PROFD_ABI_NESTED);
-        return NULL;
-    }
-    thread->in_call = 1;
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    return thread;
-}
-
-PROFD_ABI_INLINE void profd_abi_leave(struct profd_abi_thread *thread)
-{
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    thread->in_call = 0;
-}
-
 /* Room for an event, with `spare` bytes to be left after it; or NULL. */
 PROFD_ABI_INLINE struct profd_abi_event *profd_abi_reserve(struct profd_abi_ring *ring,
                                                            size_t bytes, size_t spare)
@@ -565,31 +542,45 @@ PROFD_ABI_INLINE struct profd_abi_event *profd_abi_reserve(struct profd_abi_ring
     return (struct profd_abi_event *)(void *)(ring->data + offset);
 }
 
-PROFD_ABI_INLINE int profd_abi_put(struct profd_abi_ring *ring, uint64_t now_ns, int kind,
-                                   uint32_t value, const void *data, size_t length, size_t spare)
+/* Writes an event but for its last `rest` bytes, and returns where those go; or NULL. */
+PROFD_ABI_INLINE char *profd_abi_draft(struct profd_abi_ring *ring, uint64_t now_ns, int kind,
+                                       uint32_t value, const void *data, size_t length, size_t rest,
+                                       size_t spare)
 {
-    size_t bytes = sizeof(struct profd_abi_event) + PROFD_ABI_PADDED(length);
+    size_t bytes = sizeof(struct profd_abi_event) + PROFD_ABI_PADDED(length) + rest;
     struct profd_abi_event *event = profd_abi_reserve(ring, bytes, spare);
-    if (!event)
-        return 0;
+    if (!event) {
+        ring->troubles[PROFD_ABI_FULL] += spare != 0;
+        return NULL;
+    }
     event->time_ns = now_ns;
     event->kind = (uint16_t)kind;
     event->length = (uint16_t)length;
     event->value = value;
     if (length)
         memcpy(event + 1, data, length);
-    PROFD_ABI_STORE(ring->head, ring->head + bytes);
-    return 1;
+    return (char *)(event + 1) + PROFD_ABI_PADDED(length);
+}
+
+PROFD_ABI_INLINE int profd_abi_commit(struct profd_abi_ring *ring, const char *end)
+{
+    if (end)
+        PROFD_ABI_STORE(ring->head, (ring->head & -PROFD_ABI_RING_BYTES) + (end - ring->data));
+    return end != NULL;
+}
+
+PROFD_ABI_INLINE int profd_abi_put(struct profd_abi_ring *ring, uint64_t now_ns, int kind,
+                                   uint32_t value, const void *data, size_t length, size_t spare)
+{
+    char *end = profd_abi_draft(ring, now_ns, kind, value, data, length, 0, spare);
+    return profd_abi_commit(ring, end);
 }
 
 /* For events of which few can be due at a time. They may use half of the spare room. */
 PROFD_ABI_CALLED int profd_abi_tell(struct profd_abi_ring *ring, uint64_t now_ns, int kind,
                                     uint32_t value, const void *data, size_t length)
 {
-    if (profd_abi_put(ring, now_ns, kind, value, data, length, PROFD_ABI_SPARE_BYTES / 2))
-        return 1;
-    ring->troubles[PROFD_ABI_FULL]++;
-    return 0;
+    return profd_abi_put(ring, now_ns, kind, value, data, length, PROFD_ABI_SPARE_BYTES / 2);
 }
 
 /* Tells of the innermost `count` labels. If a change cannot be told, they all are, later. */
@@ -622,11 +613,11 @@ PROFD_ABI_RARE struct profd_abi_ring *profd_abi_map_ring(struct profd_abi_seat *
                                                          uint32_t index)
 {
     size_t offset = PROFD_ABI_PAGE_BYTES + index * PROFD_ABI_RING_STRIDE;
-    long file = profd_abi_syscall(SYS_mremap, seat, 0L, offset + PROFD_ABI_RING_STRIDE, 1L);
+    long file = PROFD_ABI_SYS(mremap, seat, 0L, offset + PROFD_ABI_RING_STRIDE, 1L);
     uint32_t count;
     if (file == -1)
         return NULL;
-    profd_abi_syscall(SYS_munmap, file, offset);
+    PROFD_ABI_SYS(munmap, file, offset);
     while ((count = PROFD_ABI_LOAD(seat->ring_count)) <= index)
         PROFD_ABI_SWAP(seat->ring_count, count, index + 1);
     return (struct profd_abi_ring *)((uintptr_t)file + offset);
@@ -645,10 +636,8 @@ PROFD_ABI_RARE int profd_abi_reconnect(struct profd_abi_thread *thread, uint8_t 
     if (PROFD_ABI_LOAD(live->gate) != gate) {
         if (hushed)
             return 0;
-        if (!profd_abi_filters_hold(&process->offer, 0)) {
-            PROFD_ABI_SWAP(process->gate, gate, 0); /* until profd has checked them */
-            return 0;
-        }
+        if (!profd_abi_filters_hold(&process->offer, 0))
+            return profd_abi_shut(process, gate); /* until profd has checked them */
         if (!profd_abi_join(process, gate))
             return 0;
     }
@@ -656,10 +645,8 @@ PROFD_ABI_RARE int profd_abi_reconnect(struct profd_abi_thread *thread, uint8_t 
     if (!hushed &&
         (PROFD_ABI_LOAD(live->seat->taken) || now_ns > PROFD_ABI_LOAD(live->seat->lease_ns)))
         profd_abi_close_shown(process);
-    if (now_ns > PROFD_ABI_LOAD(live->seat->lease_ns)) {
-        PROFD_ABI_SWAP(process->gate, gate, 0);
-        return 0;
-    }
+    if (now_ns > PROFD_ABI_LOAD(live->seat->lease_ns))
+        return profd_abi_shut(process, gate);
     session = PROFD_ABI_LOAD(process->session);
     if (thread->session != session) {
         if (hushed) {
@@ -667,7 +654,7 @@ PROFD_ABI_RARE int profd_abi_reconnect(struct profd_abi_thread *thread, uint8_t 
             return 0;
         }
         if (thread->ring && thread->generation == live->generation)
-            profd_abi_syscall(SYS_munmap, thread->ring, PROFD_ABI_RING_STRIDE);
+            PROFD_ABI_SYS(munmap, thread->ring, PROFD_ABI_RING_STRIDE);
         thread->generation = live->generation;
         thread->ring = ring = profd_abi_map_ring(live->seat, thread->index);
         if (ring && !profd_abi_tell(ring, now_ns, PROFD_ABI_THREAD, (uint32_t)thread->tid,
@@ -720,6 +707,32 @@ PROFD_ABI_INLINE uint64_t profd_abi_connect(struct profd_abi_thread *thread)
     return connected ? profd_abi_now() : 0;
 }
 
+/* Begins a call, which is to do nothing if this is NULL. `now_ns` is as from profd_abi_connect. */
+PROFD_ABI_INLINE struct profd_abi_thread *profd_abi_enter(uint64_t *now_ns)
+{
+    struct profd_abi_process *process = profd_abi_state_1;
+    struct profd_abi_thread *thread =
+        process ? (struct profd_abi_thread *)pthread_getspecific(process->key) : NULL;
+    *now_ns = 0;
+    if (__builtin_expect(!thread, 0) && (!process || (thread = profd_abi_enrol(process)) == NULL))
+        return NULL;
+    if (__builtin_expect(thread->in_call, 0)) {
+        profd_abi_complain(process, PROFD_ABI_NESTED);
+        return NULL;
+    }
+    thread->in_call = 1;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    *now_ns = profd_abi_connect(thread);
+    return thread;
+}
+
+PROFD_ABI_INLINE void profd_abi_leave(struct profd_abi_thread *thread)
+{
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    if (thread)
+        thread->in_call = 0;
+}
+
 /* One mapping holds the page that forks wipe, the process and the first threads. That is the only
  * system call of a program which has few threads and is never profiled. */
 PROFD_ABI_RARE struct profd_abi_process *profd_abi_create(uint64_t *spare_word)
@@ -757,8 +770,7 @@ PROFD_ABI_RARE void profd_abi_inherit(struct profd_abi_process *process)
         return;
     /* The variable outlives profd. Had it been there, it would be seen in its own namespace. */
     if (!profd_abi_path_holds(offer, offer->path) && errno != EACCES &&
-        profd_abi_syscall(SYS_readlinkat, PROFD_ABI_AT_FDCWD, "/proc/self/ns/pid", space,
-                          sizeof space - 1) > 0 &&
+        PROFD_ABI_AT(readlinkat, "/proc/self/ns/pid", space, sizeof space - 1) > 0 &&
         strtoul(space + 5, NULL, 10) == strtoul(rest + 1, NULL, 10))
         return;
     process->gate = offer->serial = offer->children = 1;
@@ -775,7 +787,7 @@ PROFD_ABI_RARE int profd_abi_is_program(const uint64_t *module, size_t bytes, vo
 PROFD_ABI_RARE void profd_abi_start(uint64_t *spare_word)
 {
     struct profd_abi_process *process;
-    struct profd_abi_thread *thread;
+    uint64_t now_ns;
     int inherited;
     /* After dlmopen, or dlopen in a static program, this module has a libc of its own, which does
      * not list the program. Its pthread keys would be the program's over again. */
@@ -786,10 +798,8 @@ PROFD_ABI_RARE void profd_abi_start(uint64_t *spare_word)
     inherited = process->gate;
     PROFD_ABI_STORE(*spare_word, (uintptr_t)process | PROFD_ABI_TAG); /* a seat is judged by it */
     /* This thread gets its ring now, before the program can install a seccomp filter. */
-    if (inherited && profd_abi_join(process, 1) && (thread = profd_abi_enter()) != NULL) {
-        profd_abi_connect(thread);
-        profd_abi_leave(thread);
-    }
+    if (inherited && profd_abi_join(process, 1))
+        profd_abi_leave(profd_abi_enter(&now_ns));
 }
 
 /* The auxiliary vector ends in two zero words, just below the random bytes or a word of padding. */
@@ -826,27 +836,24 @@ PROFD_ABI_INLINE size_t profd_abi_measure(const char *text, size_t limit)
 
 PROFD_ABI_CALLED void profd_abi_mark(int kind, const char *name, uint32_t key)
 {
-    struct profd_abi_thread *thread = profd_abi_enter();
-    uint64_t now_ns = thread ? profd_abi_connect(thread) : 0;
+    uint64_t now_ns;
+    struct profd_abi_thread *thread = profd_abi_enter(&now_ns);
     if (now_ns) {
         int told = profd_abi_put(
             thread->ring, now_ns, kind, kind == PROFD_ABI_BEGIN ? thread->interval_depth : key,
             name, profd_abi_measure(name, PROFD_ABI_TEXT_BYTES), PROFD_ABI_MARKER_SPARE_BYTES);
-        if (!told)
-            thread->ring->troubles[PROFD_ABI_FULL]++;
         if (kind == PROFD_ABI_BEGIN) {
             thread->interval_depth++;
             thread->begun = thread->begun << 1 | (uint64_t)told;
         }
     }
-    if (thread)
-        profd_abi_leave(thread);
+    profd_abi_leave(thread);
 }
 
 PROFD_ABI_CALLED void profd_abi_end(void)
 {
-    struct profd_abi_thread *thread = profd_abi_enter();
-    uint64_t now_ns = thread ? profd_abi_connect(thread) : 0;
+    uint64_t now_ns;
+    struct profd_abi_thread *thread = profd_abi_enter(&now_ns);
     if (now_ns && !thread->interval_depth) {
         thread->ring->troubles[PROFD_ABI_STRAY_END]++;
     } else if (now_ns) {
@@ -855,8 +862,7 @@ PROFD_ABI_CALLED void profd_abi_end(void)
             profd_abi_put(thread->ring, now_ns, PROFD_ABI_END, thread->interval_depth, NULL, 0, 0);
         thread->begun >>= 1;
     }
-    if (thread)
-        profd_abi_leave(thread);
+    profd_abi_leave(thread);
 }
 
 /* Where the readable stack above `sp` ends. glibc and musl keep a thread's own data on top of its
@@ -878,7 +884,7 @@ PROFD_ABI_CALLED uint64_t profd_abi_stack_top(struct profd_abi_thread *thread, u
             break;
         }
         if (PROFD_ABI_LOAD(profd_abi_state_1->offer.hushed) ||
-            profd_abi_syscall(SYS_rt_sigprocmask, -1L, page, 0L, 8L) != -1 || errno != EINVAL)
+            PROFD_ABI_SYS(rt_sigprocmask, -1L, page, 0L, 8L) != -1 || errno != EINVAL)
             break;
     }
     errno = saved_errno;
@@ -889,52 +895,26 @@ PROFD_ABI_CALLED uint64_t profd_abi_stack_top(struct profd_abi_thread *thread, u
 PROFD_ABI_CALLED __attribute__((no_sanitize("address", "thread"))) void
 profd_abi_mark_stack(const char *name, struct profd_abi_frame *frame)
 {
-    struct profd_abi_thread *thread = profd_abi_enter();
-    uint64_t now_ns = thread ? profd_abi_connect(thread) : 0;
+    uint64_t now_ns;
+    struct profd_abi_thread *thread = profd_abi_enter(&now_ns);
     if (now_ns) {
-        size_t length = profd_abi_measure(name, PROFD_ABI_TEXT_BYTES), bytes, i;
-        size_t stack_bytes = (profd_abi_stack_top(thread, frame->sp) - frame->sp) & ~7UL;
-        struct profd_abi_event *event;
-        frame->capped = stack_bytes > PROFD_ABI_STACK_BYTES;
-        stack_bytes = frame->capped ? PROFD_ABI_STACK_BYTES : stack_bytes;
-        bytes = sizeof *event + PROFD_ABI_PADDED(length) + sizeof *frame + stack_bytes;
-        event = profd_abi_reserve(thread->ring, bytes, PROFD_ABI_MARKER_SPARE_BYTES);
-        if (event) {
-            char *next = (char *)(event + 1) + PROFD_ABI_PADDED(length);
+        struct profd_abi_ring *ring = thread->ring;
+        size_t length = profd_abi_measure(name, PROFD_ABI_TEXT_BYTES), i;
+        size_t bytes = (profd_abi_stack_top(thread, frame->sp) - frame->sp) & ~7UL;
+        char *next;
+        frame->capped = bytes > PROFD_ABI_STACK_BYTES;
+        bytes = frame->capped ? PROFD_ABI_STACK_BYTES : bytes;
+        next = profd_abi_draft(ring, now_ns, PROFD_ABI_STACK, (uint32_t)bytes, name, length,
+                               sizeof *frame + bytes, PROFD_ABI_MARKER_SPARE_BYTES);
+        if (next) {
             uint64_t *words = (uint64_t *)(void *)(next + sizeof *frame);
-            event->time_ns = now_ns;
-            event->kind = PROFD_ABI_STACK;
-            event->length = (uint16_t)length;
-            event->value = (uint32_t)stack_bytes;
-            memcpy(event + 1, length ? name : "", length);
             memcpy(next, frame, sizeof *frame);
-            for (i = 0; i < stack_bytes / 8; i++) /* a sanitizer's memcpy would object */
+            for (i = 0; i < bytes / 8; i++) /* a sanitizer's memcpy would object */
                 words[i] = ((const volatile uint64_t *)frame->sp)[i];
-            PROFD_ABI_STORE(thread->ring->head, thread->ring->head + bytes);
-        } else {
-            thread->ring->troubles[PROFD_ABI_FULL]++;
+            profd_abi_commit(ring, (char *)(words + i));
         }
     }
-    if (thread)
-        profd_abi_leave(thread);
-}
-
-PROFD_ABI_INLINE void profd_mark(const char *name)
-{
-    if (profd_attached())
-        profd_abi_mark(PROFD_ABI_MARK, name, 0);
-}
-
-PROFD_ABI_INLINE void profd_begin(const char *name)
-{
-    if (profd_attached())
-        profd_abi_mark(PROFD_ABI_BEGIN, name, 0);
-}
-
-PROFD_ABI_INLINE void profd_end(void)
-{
-    if (profd_attached())
-        profd_abi_end();
+    profd_abi_leave(thread);
 }
 
 /* The pc, sp and frame pointer at this place. Naming x30 makes the function save it before. */
@@ -964,9 +944,9 @@ PROFD_ABI_INLINE void profd_end(void)
 /* Labels, names and the state of a loop are also kept while profd is away, for when it comes. */
 PROFD_ABI_CALLED void profd_label_push(const char *key, const char *value)
 {
-    struct profd_abi_thread *thread = profd_abi_enter();
+    uint64_t now_ns;
+    struct profd_abi_thread *thread = profd_abi_enter(&now_ns);
     if (thread) {
-        uint64_t now_ns = profd_abi_connect(thread);
         struct profd_abi_text *label = &thread->labels[thread->label_depth++ % PROFD_ABI_LABELS];
         size_t key_length = profd_abi_measure(key, PROFD_ABI_KEY_BYTES);
         size_t length = profd_abi_measure(value, PROFD_ABI_TEXT_BYTES - 1 - key_length);
@@ -978,6 +958,7 @@ PROFD_ABI_CALLED void profd_label_push(const char *key, const char *value)
             thread->label_count++;
         else if (now_ns)
             thread->ring->troubles[PROFD_ABI_DEEP_LABEL]++;
+        thread->untold += !now_ns;
         if (now_ns)
             profd_abi_tell_labels(thread, now_ns, 1);
         profd_abi_leave(thread);
@@ -986,13 +967,14 @@ PROFD_ABI_CALLED void profd_label_push(const char *key, const char *value)
 
 PROFD_ABI_CALLED void profd_label_pop(void)
 {
-    struct profd_abi_thread *thread = profd_abi_enter();
+    uint64_t now_ns;
+    struct profd_abi_thread *thread = profd_abi_enter(&now_ns);
     if (thread) {
-        uint64_t now_ns = profd_abi_connect(thread);
         if (now_ns && !thread->label_depth)
             thread->ring->troubles[PROFD_ABI_STRAY_POP]++;
         thread->label_depth -= thread->label_depth > 0;
         thread->label_count -= thread->label_count > 0;
+        thread->untold += !now_ns;
         if (now_ns)
             profd_abi_tell_labels(thread, now_ns, 0);
         profd_abi_leave(thread);
@@ -1001,9 +983,9 @@ PROFD_ABI_CALLED void profd_label_pop(void)
 
 PROFD_ABI_CALLED void profd_abi_turn(uint32_t next)
 {
-    struct profd_abi_thread *thread = profd_abi_enter();
+    uint64_t now_ns;
+    struct profd_abi_thread *thread = profd_abi_enter(&now_ns);
     if (thread) {
-        uint64_t now_ns = profd_abi_connect(thread);
         struct profd_abi_ring *ring = thread->ring;
         uint32_t was_busy = thread->loop & PROFD_ABI_BUSY;
         thread->loop = (thread->loop & PROFD_ABI_TELLS_IDLE) | next;
@@ -1019,21 +1001,11 @@ PROFD_ABI_CALLED void profd_abi_turn(uint32_t next)
     }
 }
 
-PROFD_ABI_INLINE void profd_heartbeat(void)
-{
-    profd_abi_turn(PROFD_ABI_BUSY);
-}
-
-PROFD_ABI_INLINE void profd_idle(void)
-{
-    profd_abi_turn(PROFD_ABI_TELLS_IDLE);
-}
-
 PROFD_ABI_RARE void profd_abi_rename(int kind, const char *name)
 {
-    struct profd_abi_thread *thread = profd_abi_enter();
+    uint64_t now_ns;
+    struct profd_abi_thread *thread = profd_abi_enter(&now_ns);
     if (thread) {
-        uint64_t now_ns = profd_abi_connect(thread);
         size_t length = profd_abi_measure(name, PROFD_ABI_TEXT_BYTES);
         struct profd_abi_text *text =
             kind == PROFD_ABI_THREAD_NAME ? &thread->name : &profd_abi_state_1->name;
@@ -1045,15 +1017,20 @@ PROFD_ABI_RARE void profd_abi_rename(int kind, const char *name)
     }
 }
 
+/* The calls that remain. The first three cost one test while profd is away. */
+/* clang-format off */
+PROFD_ABI_INLINE void profd_mark(const char *name)
+    { if (profd_attached()) profd_abi_mark(PROFD_ABI_MARK, name, 0); }
+PROFD_ABI_INLINE void profd_begin(const char *name)
+    { if (profd_attached()) profd_abi_mark(PROFD_ABI_BEGIN, name, 0); }
+PROFD_ABI_INLINE void profd_end(void) { if (profd_attached()) profd_abi_end(); }
+PROFD_ABI_INLINE void profd_heartbeat(void) { profd_abi_turn(PROFD_ABI_BUSY); }
+PROFD_ABI_INLINE void profd_idle(void) { profd_abi_turn(PROFD_ABI_TELLS_IDLE); }
 PROFD_ABI_INLINE void profd_name_thread(const char *name)
-{
-    profd_abi_rename(PROFD_ABI_THREAD_NAME, name);
-}
-
+    { profd_abi_rename(PROFD_ABI_THREAD_NAME, name); }
 PROFD_ABI_INLINE void profd_name_process(const char *name)
-{
-    profd_abi_rename(PROFD_ABI_PROCESS_NAME, name);
-}
+    { profd_abi_rename(PROFD_ABI_PROCESS_NAME, name); }
+/* clang-format on */
 
 #ifdef __cplusplus
 }

@@ -19,7 +19,7 @@ int channel_open(struct channel *channel, int fd)
         return -errno;
     madvise(seat, mapped_bytes(0), MADV_DONTDUMP);
     *channel = (struct channel){seat};
-    __atomic_store_n(&channel->seat->taken, 1, __ATOMIC_RELEASE);
+    PROFD_ABI_STORE(channel->seat->taken, 1);
     return 0;
 }
 
@@ -33,7 +33,7 @@ void channel_close(struct channel *channel)
 {
     if (!channel->seat)
         return;
-    __atomic_store_n(&channel->seat->lease_ns, 0, __ATOMIC_RELEASE);
+    PROFD_ABI_STORE(channel->seat->lease_ns, 0);
     madvise((char *)channel->seat + mapped_bytes(0), channel->ring_count * PROFD_ABI_RING_STRIDE,
             MADV_REMOVE);
     munmap(channel->seat, mapped_bytes(channel->ring_count));
@@ -42,8 +42,7 @@ void channel_close(struct channel *channel)
 
 void channel_grow(struct channel *channel)
 {
-    uint32_t count =
-        channel->seat ? __atomic_load_n(&channel->seat->ring_count, __ATOMIC_ACQUIRE) : 0;
+    uint32_t count = channel->seat ? PROFD_ABI_LOAD(channel->seat->ring_count) : 0;
     count = MIN(count, PROFD_ABI_THREADS);
     void *seat = count > channel->ring_count
                      ? mremap(channel->seat, mapped_bytes(channel->ring_count), mapped_bytes(count),

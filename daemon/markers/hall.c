@@ -43,7 +43,7 @@ static bool set_seat(struct hall *hall, uint32_t index)
 {
     int fd = make_file(hall, PROFD_ABI_SEAT_BYTES, hall->lobby->paths[index]);
     hall->seats[index] = MAX(fd, -1);
-    __atomic_store_n(&hall->lobby->pids[index], fd < 0 ? -1 : 0, __ATOMIC_RELEASE);
+    PROFD_ABI_STORE(hall->lobby->pids[index], fd < 0 ? -1 : 0);
     return fd >= 0;
 }
 
@@ -53,7 +53,7 @@ static void add_seats(struct hall *hall, uint32_t count)
     while (hall->seat_count < count &&
            (!hall->seat_count || (rlim_t)hall->seats[hall->seat_count - 1] < last_fd) &&
            set_seat(hall, hall->seat_count))
-        __atomic_store_n(&hall->lobby->seat_count, ++hall->seat_count, __ATOMIC_RELEASE);
+        PROFD_ABI_STORE(hall->lobby->seat_count, ++hall->seat_count);
 }
 
 static int furnish(struct hall *hall)
@@ -129,15 +129,14 @@ static uint64_t read_joined_ns(int seat)
 
 bool hall_admit(struct hall *hall, struct arrival *arrival)
 {
-    uint32_t arrivals = __atomic_load_n(&hall->lobby->arrivals, __ATOMIC_ACQUIRE);
+    uint32_t arrivals = PROFD_ABI_LOAD(hall->lobby->arrivals);
     if (arrivals == hall->arrivals)
         return false;
     add_seats(hall, hall->most_seats);
     int found = -1;
     bool settling = false;
     for (uint32_t i = 0; i < hall->seat_count; i++) {
-        struct arrival each = {0, __atomic_load_n(&hall->lobby->pids[i], __ATOMIC_ACQUIRE),
-                               hall->seats[i]};
+        struct arrival each = {0, PROFD_ABI_LOAD(hall->lobby->pids[i]), hall->seats[i]};
         if (each.pid <= 0)
             continue;
         each.joined_ns = read_joined_ns(each.fd);

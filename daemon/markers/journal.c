@@ -176,17 +176,19 @@ void journal_mark(struct journal *journal, struct profile_marker marker)
         store_keep(journal->intake->store, TIMED_MARKER, &marker);
 }
 
+int journal_copy_marker(const struct journal *journal, struct profile *copy,
+                        struct profile_marker marker)
+{
+    return journal_place(journal, &marker) ? ARRAY_PUSH(&copy->markers, marker) : 0;
+}
+
 struct thread_facts *journal_thread(struct journal *journal, uint32_t account)
 {
-    uint32_t index = map_get(&journal->thread_index, account);
-    if (index == MAP_ABSENT) {
-        index = journal->threads.count;
-        if (account == PROFILE_NONE || ARRAY_RESERVE(&journal->threads, (size_t)index + 1) < 0 ||
-            map_put(&journal->thread_index, account, index) < 0)
-            return NULL;
-        journal->threads.items[journal->threads.count++] = (struct thread_facts){account};
-    }
-    return &journal->threads.items[index];
+    uint32_t row = account == PROFILE_NONE
+                       ? MAP_ABSENT
+                       : MAP_ROW(&journal->thread_index, account, &journal->threads,
+                                 (struct thread_facts){account});
+    return row == MAP_ABSENT ? NULL : &journal->threads.items[row];
 }
 
 void journal_stall(struct journal *journal, struct profile_marker stall)

@@ -60,6 +60,9 @@ uint32_t journal_labels(struct journal *journal, const struct profd_abi_text *la
 /* Its times are CLOCK_MONOTONIC here. False if it was over before the recording began. */
 bool journal_place(const struct journal *journal, struct profile_marker *marker);
 void journal_mark(struct journal *journal, struct profile_marker marker);
+/* The same into a copy, for one that is still going on. 0 or -ENOMEM. */
+int journal_copy_marker(const struct journal *journal, struct profile *copy,
+                        struct profile_marker marker);
 void journal_stall(struct journal *journal, struct profile_marker stall);
 
 void journal_name_process(struct journal *journal, uint32_t record,

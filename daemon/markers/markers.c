@@ -29,7 +29,6 @@ struct candidate {
 
 struct markers {
     struct speaker_context context;
-    struct roster *roster;
     ARRAY(struct candidate) candidates;
     size_t known_records;
     ARRAY(struct speaker *) speakers;
@@ -128,11 +127,8 @@ static void add_candidates(struct markers *markers, const struct books *books, u
 static void search_candidates(struct markers *markers, uint64_t now_ns)
 {
     add_candidates(markers, intake_of(markers)->books, now_ns);
-    size_t count = 0;
-    ARRAY_EACH (candidate, &markers->candidates)
-        if (now_ns < candidate->due_ns || search(markers, candidate, now_ns))
-            markers->candidates.items[count++] = *candidate;
-    markers->candidates.count = count;
+    ARRAY_KEEP(candidate, &markers->candidates,
+               now_ns < candidate->due_ns || search(markers, candidate, now_ns));
 }
 
 /* What was set before the recording has to be known by its first sample. */
@@ -182,7 +178,7 @@ static void sweep(struct markers *markers, bool all)
 /* A process's events must not come before the roster knows it, or it would be entered twice. */
 static void enrol_arrivals(struct markers *markers)
 {
-    struct roster *roster = markers->roster;
+    struct roster *roster = markers->context.roster;
     bool unknown = false;
     ARRAY_EACH (speaker, &markers->speakers) {
         unknown |= !(*speaker)->enrolled && !roster_find(roster, (*speaker)->owner.pid);
@@ -261,11 +257,11 @@ int markers_create(struct intake *intake, struct roster *roster, struct tracer *
     *markers = (struct markers){{{intake},
                                  {intake},
                                  &roster->context,
+                                 .roster = roster,
                                  .tracer = tracer,
                                  .hall = hall,
                                  .wide = wide,
-                                 .yields = wide || request->kept},
-                                roster};
+                                 .yields = wide || request->kept}};
     *result = TAKE(markers);
     return 0;
 }

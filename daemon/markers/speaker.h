@@ -7,6 +7,7 @@
 #include "daemon/markers/hall.h"
 #include "daemon/markers/track.h"
 #include "daemon/recording/live_stack.h"
+#include "daemon/recording/roster.h"
 
 /* What the speakers of a recording share. */
 struct speaker_context {
@@ -14,6 +15,7 @@ struct speaker_context {
     struct live_walker walker;
     const struct process_context *processes;
     struct process_context viewing; /* the same, but closed: the speakers' views charge nothing */
+    struct roster *roster;
     struct tracer *tracer;
     struct hall *hall; /* NULL until it is needed, or if it cannot be made */
     bool wide;         /* the recording is of a cgroup or the machine */
@@ -72,6 +74,12 @@ static inline struct track *speaker_find_track(const struct speaker *speaker, pi
     struct track *track = index == MAP_ABSENT ? NULL : speaker->tracks.items[index];
     return track && track->tid == tid ? track : NULL;
 }
+
+/* speaker_threads.c */
+pid_t speaker_welcome(struct track_owner *owner, struct track *track, pid_t inner_tid);
+void speaker_read_records(struct speaker *speaker, const struct profd_abi_process *state);
+void speaker_notice_ends(struct speaker *speaker, uint64_t now_ns);
+size_t speaker_read_tracks(struct speaker *speaker, uint64_t until_ns);
 
 /* offer.c */
 /* Opens the gate, unless that would be unsafe or another profd has. Returns whether it is ours. */

@@ -54,11 +54,7 @@ void stalls_see(struct stalls *stalls, struct stall_sighting sighting)
 
 void stalls_forget(struct stalls *stalls, uint64_t before_ns)
 {
-    size_t count = 0;
-    ARRAY_EACH (sighting, &stalls->sightings)
-        if (sighting->time_ns >= before_ns)
-            stalls->sightings.items[count++] = *sighting;
-    stalls->sightings.count = count;
+    ARRAY_KEEP(sighting, &stalls->sightings, sighting->time_ns >= before_ns);
 }
 
 struct run {

@@ -5,6 +5,8 @@
  * are exactly that sample's, and no history of them is needed. Collector thread only. */
 #pragma once
 
+#include <string.h>
+
 #include "daemon/markers/journal.h"
 #include "daemon/markers/stalls.h"
 #include "daemon/recording/cut.h"
@@ -51,7 +53,9 @@ struct track {
     uint32_t label_set_plus_1;
     uint64_t labelled_ns; /* since when they hold */
     bool labels_lost;
-    uint32_t loop; /* as in the ring */
+    uint32_t untold;       /* as in its record, when that was adopted */
+    uint64_t confirmed_ns; /* when it was last seen to be the same */
+    uint32_t loop;         /* as in the ring */
     uint64_t turn_ns, glimpsed_ns;
     uint64_t stall_free_ns; /* no gap that is yet to be read begins before this */
     struct stalls stalls;
@@ -59,8 +63,8 @@ struct track {
 
 void track_deinit(struct track *track);
 
-/* Takes in the events up to that time. Returns whether those were all. */
-bool track_read(struct track *track, struct profd_abi_ring *ring, uint64_t until_ns);
+/* Takes in the events up to that time. */
+void track_read(struct track *track, struct profd_abi_ring *ring, uint64_t until_ns);
 /* Takes in a thread's private record, as it is now. */
 void track_adopt(struct track *track, const struct profd_abi_thread *thread, uint64_t now_ns);
 
@@ -81,3 +85,22 @@ void track_cut(struct track *track, struct cut *cut);
 
 /* Adds to the journal what a seat's or a ring's counters have grown by. */
 void track_count_troubles(struct journal *journal, uint64_t *seen, const uint64_t *counters);
+
+/* Among the track's own files. An event has been checked, and `data` is what follows it. */
+static inline void track_set_text(struct profd_abi_text *text, const char *data, size_t length)
+{
+    text->length = length < sizeof text->bytes ? length : sizeof text->bytes;
+    memcpy(text->bytes, data, text->length);
+}
+
+/* track.c */
+/* Ends the present thread, unless it is that one. */
+void track_welcome(struct track *track, pid_t inner_tid);
+void track_take_label(struct track *track, const struct profd_abi_event *event, const char *data);
+void track_add_gap(struct track *track, uint64_t start_ns, uint64_t end_ns, uint32_t loop);
+
+/* track_markers.c */
+void track_take_marker(struct track *track, const struct profd_abi_event *event, const char *data);
+void track_end_nested(struct track *track, uint32_t depth, uint64_t time_ns);
+void track_abandon_intervals(struct track *track);
+int track_publish_intervals(const struct track *track, struct profile *copy);

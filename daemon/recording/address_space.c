@@ -41,6 +41,18 @@ struct mapping *address_space_find(const struct address_space *space, uint64_t a
     return NULL;
 }
 
+/* A file keeps its names when it is deleted or replaced under a running program. */
+const struct mapping *address_space_find_file(const struct address_space *space,
+                                              const struct maps_entry *entry)
+{
+    const struct mapping *old = address_space_find(space, entry->start);
+    return old && old->image && old->image->identity.inode == entry->inode && entry->inode &&
+                   old->start - old->offset == entry->start - entry->offset &&
+                   !strncmp(old->image->path, entry->path, strlen(old->image->path))
+               ? old
+               : NULL;
+}
+
 /* Anonymous memory, or the shared kind that a runtime maps twice: to write, and to run. */
 static bool holds_generated_code(const struct maps_entry *entry)
 {
@@ -85,10 +97,7 @@ int address_space_add(struct address_space *space, int dir, const struct maps_en
         return add_agent(space, dir, entry);
     struct mapping mapping = {.start = entry->start, .end = entry->end, .offset = entry->offset};
     const struct mapping *old = address_space_find(previous, entry->start);
-    /* A file keeps its names when it is deleted or replaced under a running program. */
-    if (old && old->image && old->image->identity.inode == entry->inode && entry->inode &&
-        old->start - old->offset == entry->start - entry->offset &&
-        !strncmp(old->image->path, entry->path, strlen(old->image->path))) {
+    if (address_space_find_file(previous, entry)) {
         mapping.image = image_hold(old->image);
         mapping.used = old->used;
     } else if (entry->inode || !strcmp(entry->path, "[vdso]")) {

@@ -58,6 +58,9 @@ static inline struct address_space *address_space_hold(struct address_space *spa
 
 bool address_space_equal(const struct address_space *a, const struct address_space *b);
 struct mapping *address_space_find(const struct address_space *space, uint64_t address);
+/* The mapping that has the entry's file at the entry's place, or NULL. */
+const struct mapping *address_space_find_file(const struct address_space *space,
+                                              const struct maps_entry *entry);
 
 /* Asks for a mapping's rows. */
 void address_space_use(struct address_space *space, struct mapping *mapping);

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "common/base/cleanup.h"
 
@@ -29,6 +30,26 @@ static bool may_differ_in_device(enum way way, int dir, const uid_t *owner, cons
                  : fstat(dir, &process) == 0 && file->st_uid == process.st_uid;
 }
 
+static bool is_open_to_all(int fd, mode_t kind, mode_t rights, struct stat *status)
+{
+    return fstat(fd, status) == 0 && (status->st_mode & (S_IFMT | rights)) == (kind | rights);
+}
+
+bool mapped_file_is_public(const struct maps_entry *entry)
+{
+    AUTO_FREE char *path = entry->path[0] == '/' ? strdup(entry->path) : NULL;
+    AUTO_CLOSE int fd = path ? open("/", O_PATH | O_CLOEXEC) : -1;
+    struct stat status;
+    for (char *rest = path ? path + 1 : NULL; rest;) {
+        AUTO_CLOSE int folder = take_fd(&fd);
+        if (!is_open_to_all(folder, S_IFDIR, 0111, &status))
+            return false;
+        fd = openat(folder, strsep(&rest, "/"), O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    }
+    return is_open_to_all(fd, S_IFREG, 0444, &status) && status.st_ino == entry->inode &&
+           status.st_dev == entry->device;
+}
+
 int mapped_file_locate(int dir, const struct maps_entry *entry, const uid_t *owner,
                        struct stat *status)
 {
@@ -36,7 +57,7 @@ int mapped_file_locate(int dir, const struct maps_entry *entry, const uid_t *own
     snprintf(mapped, sizeof mapped, "map_files/%" PRIx64 "-%" PRIx64, entry->start, entry->end);
     snprintf(rooted, sizeof rooted, "root%s", entry->path);
     const char *names[WAY_COUNT] = {mapped, rooted, "exe", entry->path};
-    for (enum way way = 0; way < WAY_COUNT; way++) {
+    for (enum way way = 0; way < WAY_COUNT && entry->inode != MAPPED_FILE_NO_INODE; way++) {
         AUTO_CLOSE int fd = openat(dir, names[way], O_PATH | O_CLOEXEC);
         if (fd >= 0 && fstat(fd, status) == 0 && S_ISREG(status->st_mode) &&
             status->st_ino == entry->inode &&

@@ -99,6 +99,37 @@ def test_a_worker_reaches_only_its_own_markers(sandbox):
     assert run_workers(sandbox, "pry") == ["worker", "secret"]
 
 
+@pytest.mark.parametrize("hidden", ["nothing", "file", "folder"])
+def test_a_worker_cannot_have_names_taken_from_a_secret_file(machine, hidden):
+    box = machine.sandbox
+    (box.directory / "folder").mkdir()
+    claimed = box.directory / "folder/file"
+    claimed.write_bytes(
+        box.program("annotated_workers").read_bytes().replace(b"\0forge\0", b"\0hush!\0"))
+    claimed.chmod(0o700 if hidden == "file" else 0o755)
+    claimed.parent.chmod(0o700 if hidden == "folder" else 0o755)
+    for _ in range(20):  # profd is rarely quick enough to see the worker's own mappings
+        box.profd("run", "--engine", "signal", "-o", "run.msgpack", "--",
+                  box.program("annotated_workers"), "forge", claimed)
+        found = Annotations(box.saved_snapshot("run.msgpack"))
+        if str(claimed) in found.snapshot["modules"]["path"]:
+            break
+    else:
+        pytest.fail("the worker's own list was never used")
+    (marker,) = found.markers(name="forged")
+    assert marker.stack[0].startswith("hush!" if hidden == "nothing" else "file+")
+
+
+def test_brief_children_have_the_names_of_their_parents_secret_file(privileged):
+    program = shutil.copy(privileged.program("annotated"), privileged.directory)
+    os.chmod(program, 0o700)
+    workload = privileged.converse(program, "family")
+    privileged.profd("attach", workload.pid, "--children", "--engine", "signal")
+    workload.step("done")
+    children = Annotations(privileged.snapshot()).markers(name="child")
+    assert len(children) == 3 and all("main" in child.stack for child in children)
+
+
 def test_a_worker_does_not_inherit_the_memfd_of_its_parent(machine):
     box = machine.sandbox
     machine.require(*as_user(ALICE))

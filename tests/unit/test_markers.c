@@ -18,7 +18,7 @@ static struct speaker_context context;
 static struct speaker *speaker;
 static struct profile *const profile = &store.profile;
 
-static int attach(void **state)
+static int prepare(void **state)
 {
     (void)state;
     processes = (struct process_context){access_self(), NULL, &books, &profile->strings};
@@ -29,13 +29,24 @@ static int attach(void **state)
     books_add_process(&books, getpid(), 0);
     speaker = speaker_create(&context, getpid(), speaker_detect(&context, getpid()));
     assert_false(profd_attached());
-    speaker_look(speaker, clock_now_ns());
-    assert_true(profd_attached());
-    profd_idle();
+    return 0;
+}
+
+static void admit(void)
+{
     struct arrival arrival;
     assert_true(hall_admit(context.hall, &arrival));
     speaker_seat(speaker, &arrival);
     close(arrival.fd);
+}
+
+static int attach(void **state)
+{
+    prepare(state);
+    speaker_look(speaker, clock_now_ns());
+    assert_true(profd_attached());
+    profd_idle();
+    admit();
     return 0;
 }
 
@@ -174,6 +185,47 @@ static void labels_are_those_of_each_instant(void **state)
         profd_label_pop();
 }
 
+static unsigned present_digits(void)
+{
+    return digits_of(speaker_labels(speaker, gettid(), clock_now_ns()));
+}
+
+static void labels_that_cannot_be_told_are_never_wrong(void **state)
+{
+    (void)state;
+    profd_label_push("a", "1");
+    profd_abi_state_1->live->joining = 1; /* as by another thread, which then loses its CPU */
+    speaker_look(speaker, clock_now_ns());
+    uint64_t sampled_ns = clock_now_ns();
+    speaker->wants_records = true;
+    speaker_look(speaker, clock_now_ns());
+    assert_int_equal(digits_of(speaker_labels(speaker, gettid(), sampled_ns)), 1);
+
+    profd_label_push("a", "2");
+    assert_int_equal(present_digits(), 0);
+    assert_int_equal(count_of(TROUBLE_UNLABELLED), 1);
+    speaker_look(speaker, clock_now_ns());
+    assert_int_equal(present_digits(), 2);
+
+    profd_abi_state_1->live->joining = 0;
+    profd_label_pop();
+    admit();
+    assert_int_equal(present_digits(), 1);
+    profd_label_pop();
+}
+
+/* Programs that are built already depend on it. */
+static void the_layout_is_that_of_its_version(void **state)
+{
+    (void)state;
+    assert_int_equal(PROFD_ABI_VERSION, 1);
+    assert_int_equal(offsetof(struct profd_abi_thread, begun), 72);
+    assert_int_equal(sizeof(struct profd_abi_thread), 2408);
+    assert_int_equal(sizeof(struct profd_abi_process), 1480);
+    assert_int_equal(offsetof(struct profd_abi_seat, maps), 112);
+    assert_int_equal(offsetof(struct profd_abi_ring, data), 192);
+}
+
 static void calls_turn_off_when_the_lease_is_over(void **state)
 {
     (void)state;
@@ -240,6 +292,9 @@ int main(void)
         cmocka_unit_test_setup_teardown(every_marker_is_kept_or_counted, attach, detach),
         cmocka_unit_test_setup_teardown(an_interval_ends_in_a_full_ring, attach, detach),
         cmocka_unit_test_setup_teardown(labels_are_those_of_each_instant, attach, detach),
+        cmocka_unit_test_setup_teardown(labels_that_cannot_be_told_are_never_wrong, prepare,
+                                        detach),
+        cmocka_unit_test(the_layout_is_that_of_its_version),
         cmocka_unit_test_setup_teardown(calls_turn_off_when_the_lease_is_over, attach, detach),
         cmocka_unit_test_setup_teardown(the_longest_stalls_outlast_the_ring, attach, detach),
         cmocka_unit_test(a_wait_is_no_stall_unless_the_loop_says_so),

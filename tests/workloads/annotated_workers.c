@@ -1,6 +1,8 @@
 /* A server with profd.h that forks workers. The first argument says what they do. */
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
@@ -52,6 +54,24 @@ static void pry(void)
     await_child();
 }
 
+/* A worker gives up root, and claims to have its code from another file. It then ends at once. */
+FRAME static void forge(const char *path)
+{
+    struct stat file;
+    CHECK(stat(path, &file) == 0);
+    if (fork() == 0) {
+        profd_mark("seated");
+        CHECK(setuid(NOBODY) == 0);
+        char *maps = profd_abi_state_1->live->seat->maps, *line = strstr(maps, " r-xp ");
+        size_t offset = strtoul(line + strlen(" r-xp "), NULL, 16);
+        sprintf(line, " r-xp %zx %x:%x %ju %s\n", offset, major(file.st_dev), minor(file.st_dev),
+                (uintmax_t)file.st_ino, path);
+        profd_mark_with_stack("forged");
+        _exit(0);
+    }
+    await_child();
+}
+
 /* The server has a memfd of its own open, and a worker that makes no call must not. */
 static void inherit(void)
 {
@@ -84,6 +104,8 @@ int main(int argc, char **argv)
 {
     if (in_mode(argv, "pry"))
         pry();
+    else if (in_mode(argv, "forge"))
+        forge(argv[2]);
     else if (in_mode(argv, "inherit"))
         inherit();
     else

@@ -129,7 +129,7 @@ void census_change_code(struct census *census, struct member *member,
     if (mapping && ((dir < 0 && is_newer(mapping, change->time_ns)) ||
                     may_be_planted(census, view, mapping, &entry))) {
         address_space_release(space);
-        entry.inode = UINT64_MAX; /* no file has it, so the path is all that is kept */
+        entry.inode = MAPPED_FILE_NO_INODE;
         space = address_space_with(member->space, modules, -1, &entry);
     }
     if (space && dir >= 0)
