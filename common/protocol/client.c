@@ -107,8 +107,11 @@ int client_connect(const char *socket, struct client **client, struct error *err
     if (fd < 0) {
         result = explain_connect(endpoint_path(&endpoint), failure, error);
         if (fd == -EACCES && failure != fd)
-            error_set(error, result, "%s. After `sudo profd attach`, use sudo here too",
-                      error->message);
+            error_set(
+                error, result,
+                "root's daemon at %s is closed to you: use sudo or, if it is shared, "
+                "join its group and log in again. `profd attach PID` starts a daemon of your own",
+                endpoint_path(&system));
         return result;
     }
     result = check_daemon(fd, endpoint_path(&endpoint), error);

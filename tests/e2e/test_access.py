@@ -3,7 +3,6 @@
 import os
 import shutil
 import stat
-import subprocess
 
 import pytest
 
@@ -12,7 +11,6 @@ from harness.refusal import assert_refused
 from harness.users import ALICE, BOB, TEAM, as_user
 
 AS_ALICE = f"os.setgid({ALICE}); os.setuid({ALICE})"
-PRIVATE_MOUNTS = ("unshare", "--mount", "sh", "-ec")
 
 
 def test_the_socket_is_private_whatever_its_mode(machine):
@@ -137,18 +135,8 @@ def test_root_without_the_capability_is_told_so(machine):
     assert_refused(result, "--cap-add SYS_PTRACE")
 
 
-def with_empty_run_and_tmp(machine, script):
-    """Runs a script where the default sockets are its own."""
-    machine.require("unshare", "--mount")
-    return machine.sandbox.run(*PRIVATE_MOUNTS, f"""
-        mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /tmp; unset PROFD_SOCKET
-        alice() {{ {" ".join(as_user(ALICE))} "$@"; }}
-        await() {{ until "$@" >/dev/null 2>&1; do sleep 0.01; done; }}
-        {script}""", stderr=subprocess.STDOUT).stdout
-
-
 def test_the_default_sockets(machine):
-    output = with_empty_run_and_tmp(machine, f"""
+    output = machine.with_empty_run_and_tmp(f"""
         show() {{ alice ./profd serve & await alice ./profctl status; stat -c '%n %a' "$1" "$1"/*k
                   alice ./profctl shutdown; wait; }}
         show /tmp/profd-{ALICE}
@@ -164,14 +152,14 @@ def test_the_default_sockets(machine):
 
 
 def test_a_directory_that_someone_else_prepared_is_refused(machine):
-    output = with_empty_run_and_tmp(machine, f"""
+    output = machine.with_empty_run_and_tmp(f"""
         install -d -m 777 -o {BOB} /tmp/profd-{ALICE}
         alice ./profd serve || echo "status $?" """)
     assert "not a directory that only you can write to" in output and "status 1" in output
 
 
 def test_a_user_is_told_that_roots_daemon_takes_sudo(machine):
-    output = with_empty_run_and_tmp(machine, """
+    output = machine.with_empty_run_and_tmp("""
         alice ./profctl status || true
         ./profd serve 2>/dev/null & await ./profctl status
         alice ./profctl status || true

@@ -49,8 +49,8 @@ def recorded_at(sandbox, name, start_s):
 
 @pytest.mark.parametrize("later_s", [3, 11])
 def test_merge_keeps_the_clock_of_recordings_that_overlap_or_follow(sandbox, later_s):
-    sandbox.profctl("merge", recorded_at(sandbox, "late", later_s), recorded_at(sandbox, "early", 0),
-                    "-o", "all")
+    paths = recorded_at(sandbox, "late", later_s), recorded_at(sandbox, "early", 0)
+    sandbox.profctl("merge", *paths, "-o", "all")
     merged = sandbox.saved_snapshot("all")
     assert merged["recording"]["duration_ns"] == ns(later_s + 10)
     assert merged["markers"]["time_ns"] == [ns(later_s + 4.5), ns(4.5)]

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -45,6 +46,15 @@ for line in sys.stdin: exec(line)""")
     def pids(self, uid):
         targets = json.loads(self.run(uid, "profctl", "status", "--json").stdout)["targets"]
         return {target["pid"] for target in targets}
+
+    def with_empty_run_and_tmp(self, script):
+        """Runs a script where the default sockets are its own."""
+        self.require("unshare", "--mount")
+        return self.sandbox.run("unshare", "--mount", "sh", "-ec", f"""
+            mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /tmp; unset PROFD_SOCKET
+            alice() {{ {" ".join(as_user(ALICE))} "$@"; }}
+            await() {{ until "$@" >/dev/null 2>&1; do sleep 0.01; done; }}
+            {script}""", stderr=subprocess.STDOUT).stdout
 
     def require(self, *command):
         if self.sandbox.run(*command, "true", check=False).returncode:
