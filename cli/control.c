@@ -1,6 +1,6 @@
 #include "cli/control.h"
 
-#include "common/base/cleanup.h"
+#include "common/base/json_build.h"
 
 static const struct option_spec all_options[] = {
     {"all", 'a', NULL, option_flag, offsetof(struct control_settings, all), "every target"},
@@ -31,8 +31,7 @@ int control_request(json_t *request, const struct control_settings *settings,
         json_decref(request);
         return error_set(error, COMMAND_MISUSE, "give --pid or --all, not both");
     }
-    if (json_object_set(request, "all", json_boolean(settings->all)) < 0)
-        json_decref(TAKE(request));
+    request = json_join(request, json_pack("{sb}", "all", settings->all));
     json_auto_t *reply = NULL;
     int result = client_call(settings->selection.socket, request, &reply, error);
     const json_t *targets = json_object_get(reply, "targets");

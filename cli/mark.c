@@ -1,6 +1,7 @@
 #include "common/protocol/mark.h"
 #include "cli/control.h"
-#include "common/base/cleanup.h"
+
+#include "common/base/json_build.h"
 
 static int run(void *settings, const struct operands *operands, struct error *error)
 {
@@ -8,9 +9,8 @@ static int run(void *settings, const struct operands *operands, struct error *er
     const char *name;
     if (mark_parse_name(operands->items[0], &name, error) < 0)
         return COMMAND_MISUSE;
-    json_t *request = client_new_request("mark", &control->selection);
-    if (json_object_set_new(request, "name", json_string(name)) < 0)
-        json_decref(TAKE(request));
+    json_t *request =
+        json_join(client_new_request("mark", &control->selection), json_pack("{ss}", "name", name));
     return control_request(request, control, NULL, "nothing is being sampled", error);
 }
 

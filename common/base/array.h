@@ -54,6 +54,18 @@
         copied_;                                                                                   \
     })
 
+/* Appends `added` items, which is not 0. 0 or -ENOMEM. */
+#define ARRAY_APPEND(array, source, added)                                                         \
+    ({                                                                                             \
+        int appended_ = ARRAY_RESERVE(array, (array)->count + (added));                            \
+        if (appended_ == 0) {                                                                      \
+            __builtin_memcpy((array)->items + (array)->count, source,                              \
+                             (added) * sizeof *(array)->items);                                    \
+            (array)->count += (added);                                                             \
+        }                                                                                          \
+        appended_;                                                                                 \
+    })
+
 #define ARRAY_SORT(array, compare)                                                                 \
     ((array)->count ? qsort((array)->items, (array)->count, sizeof *(array)->items, compare)       \
                     : (void)0)

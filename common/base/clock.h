@@ -28,6 +28,14 @@ static inline struct timespec clock_timespec(uint64_t ns)
     return (struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
 }
 
+/* What the local clock read then. */
+static inline struct tm clock_local(uint64_t unix_ns)
+{
+    struct tm local = {0};
+    localtime_r(&(time_t){(time_t)(unix_ns / NS_PER_S)}, &local);
+    return local;
+}
+
 static inline struct timeval clock_timeval(uint64_t ns)
 {
     return (struct timeval){(time_t)(ns / NS_PER_S), (suseconds_t)(ns % NS_PER_S / NS_PER_US)};

@@ -68,6 +68,15 @@ uint32_t string_pool_intern(struct string_pool *pool, const char *text)
     return text ? string_pool_intern_bytes(pool, text, strlen(text)) : 0;
 }
 
+uint32_t string_pool_carry(struct string_pool *pool, const struct string_pool *from, uint32_t *ids,
+                           uint32_t id)
+{
+    if (id && !ids[id])
+        ids[id] = string_pool_intern_bytes(pool, string_pool_text(from, id),
+                                           string_pool_length(from, id));
+    return ids[id];
+}
+
 int string_pool_copy(struct string_pool *copy, const struct string_pool *pool)
 {
     *copy = (struct string_pool){.failure = pool->failure};

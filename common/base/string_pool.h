@@ -37,5 +37,10 @@ static inline size_t string_pool_count(const struct string_pool *pool)
     return pool->offsets.count ? pool->offsets.count : 1;
 }
 
+/* The id in `pool` of a string of `from`. `ids` remembers them: it has one for each, zeroed to
+ * begin with. */
+uint32_t string_pool_carry(struct string_pool *pool, const struct string_pool *from, uint32_t *ids,
+                           uint32_t id);
+
 int string_pool_copy(struct string_pool *copy, const struct string_pool *pool);
 void string_pool_deinit(struct string_pool *pool);

@@ -120,8 +120,7 @@ static void write_memory(struct buffer *out, const struct memory_curve *memory)
 /* Where the page was written, as in its heading. */
 static json_int_t local_time_of_day_us(uint64_t unix_ns)
 {
-    struct tm local = {0};
-    localtime_r(&(time_t){(time_t)(unix_ns / NS_PER_S)}, &local);
+    struct tm local = clock_local(unix_ns);
     return (local.tm_hour * 3600LL + local.tm_min * 60LL + local.tm_sec) * 1000000 +
            (json_int_t)(unix_ns % NS_PER_S / NS_PER_US);
 }

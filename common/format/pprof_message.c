@@ -43,10 +43,8 @@ int pprof_message_init(struct pprof_message *message, const void *bytes, size_t 
         if (next_field(&cursor, &content) == SAMPLE_TAG || cursor.failed)
             continue;
         size_t size = (size_t)(cursor.next - start);
-        if (ARRAY_RESERVE(&message->arena, message->arena.count + size) < 0)
+        if (ARRAY_APPEND(&message->arena, start, size) < 0)
             return -ENOMEM;
-        memcpy(message->arena.items + message->arena.count, start, size);
-        message->arena.count += size;
     }
     if (!cursor.failed && message->arena.count)
         message->header =

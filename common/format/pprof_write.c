@@ -221,7 +221,7 @@ static void pack_weights(struct packer *packer)
         return;
     }
     ARRAY_EACH (portion, &profile->portions) {
-        if (!portion->labels || (portion->state != STATE_RUNNING && !profile->recording.reweighed))
+        if (!portion->labels || !profile_weighs_state(profile, portion->state))
             continue;
         uint64_t weight = MIN(portion->time_ns, profile->nodes.items[portion->node].self_ns -
                                                     labelled[portion->node]);

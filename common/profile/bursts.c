@@ -245,9 +245,7 @@ static struct burst establish(struct finder *finder, const struct candidate *can
 static int compare_bursts(const void *left, const void *right)
 {
     const struct burst *a = left, *b = right;
-    if (a->weight != b->weight)
-        return a->weight > b->weight ? -1 : 1;
-    return (a->window.since_ns > b->window.since_ns) - (a->window.since_ns < b->window.since_ns);
+    return ORDER(b->weight, a->weight) ?: ORDER(a->window.since_ns, b->window.since_ns);
 }
 
 int bursts_init(struct bursts *bursts, const struct tracks *tracks)

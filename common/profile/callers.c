@@ -56,11 +56,8 @@ static int add_level(struct climb *climb)
 
 static void drop_finished(struct climb *climb, uint64_t min_weight)
 {
-    size_t kept = 0;
-    ARRAY_EACH (climber, &climb->climbers)
-        if (climber->call && climb->callers->nodes.items[climber->caller].total >= min_weight)
-            climb->climbers.items[kept++] = *climber;
-    climb->climbers.count = kept;
+    ARRAY_KEEP(climber, &climb->climbers,
+               climber->call && climb->callers->nodes.items[climber->caller].total >= min_weight);
 }
 
 int callers_init(struct call_tree *callers, const struct call_tree *tree,

@@ -8,7 +8,6 @@
 #include "common/profile/ledger.h"
 #include "common/profile/merge.h"
 
-#define Z_95 1.96
 #define FALSE_ALARM_RATE 0.05
 #define MIN_GATE_SAMPLES 10 /* below that, the normal approximation says little */
 #define MIN_FACTOR 1000
@@ -26,7 +25,7 @@ static double value_of(const struct diff_side *side, double weight)
 /* A selection leaves out time without a stack, and may miss a function in a stack that was cut. */
 static double part_seen(const struct profile *profile)
 {
-    double all = (double)(profile_weight(profile) + profile->recording.hidden_ns), lost = 0;
+    double all = (double)profile_weight_before_selection(profile), lost = 0;
     ARRAY_EACH (loss, &profile->losses)
         lost += (double)loss->time_ns;
     return profile->recording.hidden_ns && profile->recording.unit != UNIT_BYTES
@@ -105,7 +104,7 @@ static struct diff_side side_of(const struct profile *profile, double per)
                    : recording->unit == UNIT_BYTES ? heap_grain(profile)
                                                    : 0;
     side.grain = value_of(&side, fmax((double)profile_grain(profile), taken));
-    side.all = value_of(&side, (double)(profile_weight(profile) + recording->hidden_ns));
+    side.all = value_of(&side, (double)profile_weight_before_selection(profile));
     side.seen = part_seen(profile);
     return side;
 }
@@ -138,9 +137,8 @@ static int add_side(struct diff *diff, int index, struct string_pool *names, str
         const char *name = profile_function_name(side->profile, total->function);
         uint64_t key = map_key(string_pool_intern(names, name),
                                side->profile->functions.items[total->function].kind);
-        uint32_t row = map_get(rows, key);
-        if (row == MAP_ABSENT && (map_put(rows, key, row = (uint32_t)diff->rows.count) < 0 ||
-                                  ARRAY_PUSH(&diff->rows, (struct diff_row){name}) < 0))
+        uint32_t row = MAP_ROW(rows, key, &diff->rows, (struct diff_row){name});
+        if (row == MAP_ABSENT)
             return -ENOMEM;
         diff->rows.items[row].side = index;
         diff->rows.items[row].source = *total;
@@ -181,7 +179,7 @@ static int compare_rows(const void *left, const void *right, void *by_total)
     const struct diff_row *a = left, *b = right;
     double size_a = fabs(diff_change(*(bool *)by_total ? &a->total : &a->self));
     double size_b = fabs(diff_change(*(bool *)by_total ? &b->total : &b->self));
-    return (size_a < size_b) - (size_a > size_b) ?: strcmp(a->name, b->name);
+    return ORDER(size_b, size_a) ?: strcmp(a->name, b->name);
 }
 
 void diff_sort(struct diff *diff, bool by_total)

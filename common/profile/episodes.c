@@ -90,7 +90,7 @@ static int scan_lane(struct episode_search *search, const uint32_t *hits, uint32
 static int compare_episodes(const void *left, const void *right)
 {
     const struct episode *a = left, *b = right;
-    return (a->score < b->score) - (a->score > b->score);
+    return ORDER(b->score, a->score);
 }
 
 /* With an exponential tail, rank r of m peaks lies near ln(m/r) times the tail's scale. The

@@ -174,7 +174,7 @@ int filter_show_labels(struct profile *profile)
     ARRAY_EACH (portion, &profile->portions) {
         uint32_t old = portion->node;
         result = result ?: graft(&grafter, portion->labels, &portion->node);
-        if (result < 0 || (portion->state != STATE_RUNNING && !profile->recording.reweighed))
+        if (result < 0 || !profile_weighs_state(profile, portion->state))
             continue;
         uint64_t moved = MIN(portion->time_ns, profile->nodes.items[old].self_ns);
         profile->nodes.items[old].self_ns -= moved;

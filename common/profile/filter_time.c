@@ -13,10 +13,8 @@ static int refuse_range(const struct profile_recording *recording, struct time_w
     char clocks[2][32] = {""};
     uint64_t ends_ns[2] = {roundup(held.since_ns, NS_PER_MS), held.until_ns};
     for (int i = 0; i < 2; i++) {
-        struct tm local;
-        if (localtime_r(&(time_t){(time_t)((recording->start_unix_ns + ends_ns[i]) / NS_PER_S)},
-                        &local))
-            strftime(clocks[i], sizeof clocks[i], "%FT%T", &local);
+        struct tm local = clock_local(recording->start_unix_ns + ends_ns[i]);
+        strftime(clocks[i], sizeof clocks[i], "%FT%T", &local);
     }
     return error_set(error, -ERANGE,
                      "that range of time is empty or not held; the samples run from +%.3fs to "

@@ -17,7 +17,7 @@ int label_totals_init(struct label_totals *totals, const struct profile *profile
     if (!by_set)
         return -ENOMEM;
     ARRAY_EACH (portion, &profile->portions)
-        if (portion->state == STATE_RUNNING || profile->recording.reweighed)
+        if (profile_weighs_state(profile, portion->state))
             by_set[portion->labels] += portion->time_ns;
     AUTO(map_deinit) struct map index = {0};
     for (size_t set = profile->labels.count; set > 0; set--) {

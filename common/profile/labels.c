@@ -9,10 +9,10 @@ static uint32_t link_label(struct profile *profile, struct map *index, struct pr
 {
     if (label.rest == PROFILE_NONE)
         return PROFILE_NONE;
-    uint64_t key = hash_bytes(&label, sizeof label);
-    for (uint32_t row; (row = map_get(index, key)) != MAP_ABSENT; key++)
-        if (memcmp(&profile->labels.items[row], &label, sizeof label) == 0)
-            return row + 1;
+    uint64_t key;
+    uint32_t row = hash_find_row(index, profile->labels.items, &label, sizeof label, &key);
+    if (row != MAP_ABSENT)
+        return row + 1;
     if (ARRAY_RESERVE(&profile->labels, profile->labels.count + 1) < 0 ||
         map_put(index, key, (uint32_t)profile->labels.count) < 0)
         return PROFILE_NONE;

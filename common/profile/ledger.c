@@ -18,18 +18,14 @@ uint64_t ledger_sampled_ns(const struct profile *profile)
 {
     const struct profile_recording *recording = &profile->recording;
     uint64_t time_ns =
-        recording->reweighed ? recording->cpu_ns : profile_weight(profile) + recording->hidden_ns;
+        recording->reweighed ? recording->cpu_ns : profile_weight_before_selection(profile);
     return time_ns - MIN(time_ns, ledger_unsampled_ns(profile));
 }
 
 static int compare_entries(const void *left, const void *right)
 {
     const struct ledger_entry *a = left, *b = right;
-    if (a->kind != b->kind)
-        return a->kind < b->kind ? -1 : 1;
-    if (a->time_ns != b->time_ns)
-        return a->time_ns > b->time_ns ? -1 : 1;
-    return strcmp(a->reason, b->reason);
+    return ORDER(a->kind, b->kind) ?: ORDER(b->time_ns, a->time_ns) ?: strcmp(a->reason, b->reason);
 }
 
 int ledger_init(struct ledger *ledger, const struct profile *profile, uint64_t sampled_ns)
@@ -42,24 +38,19 @@ int ledger_init(struct ledger *ledger, const struct profile *profile, uint64_t s
     ARRAY_EACH (loss, &profile->losses) {
         if (!loss->count && !loss->time_ns)
             continue;
-        uint64_t key = map_key(loss->kind, loss->reason);
-        uint32_t row = map_get(&index, key);
+        uint32_t row =
+            MAP_ROW(&index, map_key(loss->kind, loss->reason), &ledger->entries,
+                    (struct ledger_entry){loss->kind, profile_text(profile, loss->reason)});
         if (row == MAP_ABSENT) {
-            row = (uint32_t)ledger->entries.count;
-            struct ledger_entry entry = {loss->kind, profile_text(profile, loss->reason)};
-            if (map_put(&index, key, row) < 0 || ARRAY_PUSH(&ledger->entries, entry) < 0) {
-                ledger_deinit(ledger);
-                return -ENOMEM;
-            }
+            ledger_deinit(ledger);
+            return -ENOMEM;
         }
         ledger->entries.items[row].count += loss->count;
         ledger->entries.items[row].time_ns += loss->time_ns;
         *(loss->kind == LOSS_UNSAMPLED ? &ledger->unsampled_ns : &ledger->truncated_ns) +=
             loss->time_ns;
     }
-    if (ledger->entries.count)
-        qsort(ledger->entries.items, ledger->entries.count, sizeof *ledger->entries.items,
-              compare_entries);
+    ARRAY_SORT(&ledger->entries, compare_entries);
     return 0;
 }
 

@@ -38,12 +38,8 @@ int merge_check(const struct profile *a, const struct profile *b, struct error *
 
 static uint32_t carry_string(struct addition *addition, uint32_t string)
 {
-    const struct string_pool *from = &addition->from->strings;
-    if (string && !addition->strings[string])
-        addition->strings[string] = string_pool_intern_bytes(&addition->merger->profile.strings,
-                                                             string_pool_text(from, string),
-                                                             string_pool_length(from, string));
-    return addition->strings[string];
+    return string_pool_carry(&addition->merger->profile.strings, &addition->from->strings,
+                             addition->strings, string);
 }
 
 static uint64_t rescale(uint64_t value, uint64_t to, uint64_t from)

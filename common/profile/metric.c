@@ -158,7 +158,7 @@ int metric_apply(struct profile *profile)
     enum profile_weighing weighing = metric_chosen(profile);
     if (recording->reweighed || weighing == WEIGH_CPU)
         return 0;
-    recording->cpu_ns = profile_weight(profile) + recording->hidden_ns;
+    recording->cpu_ns = profile_weight_before_selection(profile);
     recording->reweighed = true;
     recording->metric = string_pool_intern(&profile->strings, names[weighing - WEIGH_CPU]);
     int result = weighing == WEIGH_WALL ? weigh_by_wall(profile) : weigh_by_heap(profile);

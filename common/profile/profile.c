@@ -49,18 +49,6 @@ int profile_copy(struct profile *copy, const struct profile *profile)
          ? PROFILE_NONE                                                                            \
          : ((table)->items[(table)->count] = (row), (uint32_t)(table)->count++))
 
-/* Finds a row that has the same bytes, or else sets `key` to a free key for it. */
-static uint32_t find_row(const struct map *index, const void *rows, const void *row,
-                         size_t row_bytes, uint64_t *key)
-{
-    for (*key = hash_bytes(row, row_bytes);; ++*key) {
-        uint32_t found = map_get(index, *key);
-        if (found == MAP_ABSENT ||
-            memcmp((const char *)rows + found * row_bytes, row, row_bytes) == 0)
-            return found;
-    }
-}
-
 _Static_assert(sizeof(struct profile_function) == 20 && sizeof(struct profile_frame) == 24,
                "rows that are compared by their bytes must have no padding");
 
@@ -69,7 +57,7 @@ uint32_t profile_intern_function(struct profile *profile, const struct profile_f
     struct profile_function row = *function;
     uint64_t key;
     uint32_t found =
-        find_row(&profile->function_index, profile->functions.items, &row, sizeof row, &key);
+        hash_find_row(&profile->function_index, profile->functions.items, &row, sizeof row, &key);
     return found != MAP_ABSENT ? found
                                : ADD_ROW(&profile->functions, &profile->function_index, key, row);
 }
@@ -78,7 +66,8 @@ uint32_t profile_intern_named_frame(struct profile *profile, const struct profil
 {
     struct profile_frame row = *frame;
     uint64_t key;
-    uint32_t found = find_row(&profile->frame_index, profile->frames.items, &row, sizeof row, &key);
+    uint32_t found =
+        hash_find_row(&profile->frame_index, profile->frames.items, &row, sizeof row, &key);
     return found != MAP_ABSENT ? found : ADD_ROW(&profile->frames, &profile->frame_index, key, row);
 }
 

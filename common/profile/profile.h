@@ -277,6 +277,18 @@ void profile_sum_totals(struct profile *profile);
 /* The sum of every node's self time. */
 uint64_t profile_weight(const struct profile *profile);
 
+/* The same, with what a selection has taken out. */
+static inline uint64_t profile_weight_before_selection(const struct profile *profile)
+{
+    return profile_weight(profile) + profile->recording.hidden_ns;
+}
+
+/* Whether portions and waits in that state are a part of their nodes' self time. */
+static inline bool profile_weighs_state(const struct profile *profile, enum profile_state state)
+{
+    return state == STATE_RUNNING || profile->recording.reweighed;
+}
+
 /* The weight that one sample stands for: a period, or the heap's interval. */
 static inline uint64_t profile_grain(const struct profile *profile)
 {
@@ -286,6 +298,8 @@ static inline uint64_t profile_grain(const struct profile *profile)
 }
 
 uint64_t profile_sample_weight(const struct profile *profile, const struct profile_sample *sample);
+
+#define Z_95 1.96 /* standard errors in a margin of 95% */
 
 /* What it adds to the variance of a sum of weights, having had the chance size / weight. */
 double profile_allocation_variance(const struct profile_allocation *allocation);

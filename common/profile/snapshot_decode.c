@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/msgpack_cursor.h"
 #include "common/profile/limits.h"
-#include "common/profile/msgpack_cursor.h"
 #include "common/profile/snapshot.h"
 #include "common/profile/snapshot_schema.h"
 

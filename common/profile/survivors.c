@@ -44,8 +44,7 @@ static int compare_times(const void *left, const void *right)
 static int compare_stacks(const void *left, const void *right)
 {
     const struct survivor *a = left, *b = right;
-    return (a->live_bytes < b->live_bytes) - (a->live_bytes > b->live_bytes)
-               ?: (a->node > b->node) - (a->node < b->node);
+    return ORDER(b->live_bytes, a->live_bytes) ?: ORDER(a->node, b->node);
 }
 
 static int add_ages(struct survivors *survivors, const struct map *rows)
@@ -56,8 +55,7 @@ static int add_ages(struct survivors *survivors, const struct map *rows)
     if (ARRAY_COPY(&live, &profile->allocations) < 0)
         return -ENOMEM;
     ARRAY_KEEP(allocation, &live, !allocation->freed_ns);
-    if (live.count)
-        qsort(live.items, live.count, sizeof *live.items, compare_times);
+    ARRAY_SORT(&live, compare_times);
     ARRAY_EACH (allocation, &live) {
         uint64_t age_ns = end_ns - MIN(end_ns, allocation->time_ns) + allocation->age_ns;
         uint32_t row = map_get(rows, survivors->tree.node_map[allocation->node]);
@@ -87,10 +85,9 @@ int survivors_init(struct survivors *survivors, const struct profile *profile)
     if (call_tree_init(&survivors->tree, profile, (struct call_tree_options){.keep_map = true}) < 0)
         return -ENOMEM;
     ARRAY_EACH (site, &profile->heap_sites) {
-        uint32_t node = survivors->tree.node_map[site->node], row = map_get(&rows, node);
-        if (row == MAP_ABSENT &&
-            (map_put(&rows, node, row = (uint32_t)survivors->stacks.count) < 0 ||
-             ARRAY_PUSH(&survivors->stacks, (struct survivor){node}) < 0))
+        uint32_t node = survivors->tree.node_map[site->node];
+        uint32_t row = MAP_ROW(&rows, node, &survivors->stacks, (struct survivor){node});
+        if (row == MAP_ABSENT)
             return -ENOMEM;
         add_site(&survivors->stacks.items[row], site);
         add_site(&survivors->all, site);
@@ -98,9 +95,7 @@ int survivors_init(struct survivors *survivors, const struct profile *profile)
     if (add_ages(survivors, &rows) < 0)
         return -ENOMEM;
     ARRAY_KEEP(stack, &survivors->stacks, stack->live_bytes);
-    if (survivors->stacks.count)
-        qsort(survivors->stacks.items, survivors->stacks.count, sizeof *survivors->stacks.items,
-              compare_stacks);
+    ARRAY_SORT(&survivors->stacks, compare_stacks);
     return add_rss(survivors, profile);
 }
 

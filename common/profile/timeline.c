@@ -9,11 +9,7 @@
 static int compare_events(const void *left, const void *right)
 {
     const struct timeline_event *a = left, *b = right;
-    if (a->time_ns != b->time_ns)
-        return a->time_ns < b->time_ns ? -1 : 1;
-    if (a->state != b->state)
-        return a->state < b->state ? -1 : 1;
-    return (a->node > b->node) - (a->node < b->node);
+    return ORDER(a->time_ns, b->time_ns) ?: ORDER(a->state, b->state) ?: ORDER(a->node, b->node);
 }
 
 struct listing {
@@ -30,15 +26,14 @@ static int gather_portions(struct listing *listing)
 {
     const struct profile *profile = listing->profile;
     ARRAY_EACH (portion, &profile->portions) {
-        if (portion->state != STATE_RUNNING && !profile->recording.reweighed)
+        if (!profile_weighs_state(profile, portion->state))
             continue;
-        uint64_t key = map_key(portion->node, portion->labels);
-        uint32_t row = map_get(&listing->rest_index, key);
-        if (row != MAP_ABSENT)
-            listing->rests.items[row].time_ns += portion->time_ns;
-        else if (map_put(&listing->rest_index, key, (uint32_t)listing->rests.count) < 0 ||
-                 ARRAY_PUSH(&listing->rests, *portion) < 0)
+        uint32_t row =
+            MAP_ROW(&listing->rest_index, map_key(portion->node, portion->labels), &listing->rests,
+                    (struct profile_portion){portion->node, portion->labels, portion->state});
+        if (row == MAP_ABSENT)
             return -ENOMEM;
+        listing->rests.items[row].time_ns += portion->time_ns;
     }
     return 0;
 }

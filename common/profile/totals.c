@@ -43,13 +43,9 @@ static int assign_rows(struct counter *counter, enum totals_key key)
             if (place == MAP_ABSENT && map_put(&places, map_key(row.file, row.line), place = i + 1))
                 return -ENOMEM;
         }
-        uint32_t *found = &counter->frame_rows[i];
-        *found = map_get(&index, map_key(row.function, place));
-        if (*found != MAP_ABSENT)
-            continue;
-        *found = (uint32_t)counter->totals->rows.count;
-        if (map_put(&index, map_key(row.function, place), *found) < 0 ||
-            ARRAY_PUSH(&counter->totals->rows, row) < 0)
+        counter->frame_rows[i] =
+            MAP_ROW(&index, map_key(row.function, place), &counter->totals->rows, row);
+        if (counter->frame_rows[i] == MAP_ABSENT)
             return -ENOMEM;
         counter->has_unnamed |= function->kind == FUNCTION_UNNAMED;
     }
@@ -133,11 +129,7 @@ int totals_init(struct totals *totals, const struct profile *profile, enum total
         totals_deinit(totals);
         return result;
     }
-    size_t kept = 0;
-    ARRAY_EACH (row, &totals->rows)
-        if (row->total)
-            totals->rows.items[kept++] = *row;
-    totals->rows.count = kept;
+    ARRAY_KEEP(row, &totals->rows, row->total);
     totals_sort(totals, CALLS_BY_SELF);
     return 0;
 }
@@ -152,22 +144,17 @@ struct sorting {
     enum call_order order;
 };
 
-static int descending(uint64_t a, uint64_t b)
-{
-    return (a < b) - (a > b);
-}
-
 static int compare_rows(const void *left, const void *right, void *context)
 {
     const struct total *a = left, *b = right;
     const struct sorting *sorting = context;
-    int self = descending(a->self, b->self), total = descending(a->total, b->total);
+    int self = ORDER(b->self, a->self), total = ORDER(b->total, a->total);
     int weights = sorting->order == CALLS_BY_SELF ? self ?: total : total ?: self;
     if (weights && sorting->order != CALLS_BY_NAME)
         return weights;
     return strcmp(profile_function_name(sorting->profile, a->function),
                   profile_function_name(sorting->profile, b->function))
-               ?: descending(map_key(b->function, b->line), map_key(a->function, a->line));
+               ?: ORDER(a->function, b->function) ?: ORDER(a->line, b->line);
 }
 
 void totals_sort(struct totals *totals, enum call_order order)

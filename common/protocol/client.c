@@ -6,6 +6,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/command.h"
+#include "common/base/json_build.h"
 #include "common/protocol/endpoint.h"
 #include "common/protocol/wire.h"
 
@@ -203,10 +204,8 @@ static int receive_reply(struct client *client, struct client_snapshot *snapshot
     while ((result = receive_message(client, &message, error)) == 0 && !message.map) {
         if (!snapshot || !message.chunk_bytes)
             return error_set(error, -EPROTO, "the daemon sent an unexpected chunk");
-        if (ARRAY_RESERVE(&snapshot->bytes, snapshot->bytes.count + message.chunk_bytes) < 0)
+        if (ARRAY_APPEND(&snapshot->bytes, message.chunk, message.chunk_bytes) < 0)
             return error_system(error, -ENOMEM, "cannot hold the snapshot");
-        memcpy(snapshot->bytes.items + snapshot->bytes.count, message.chunk, message.chunk_bytes);
-        snapshot->bytes.count += message.chunk_bytes;
     }
     json_auto_t *map = message.map;
     if (result == 0)
@@ -220,15 +219,6 @@ int client_request(struct client *client, json_t *request, json_t **reply, struc
 {
     int result = send_request(client, request, error);
     return result < 0 ? result : receive_reply(client, NULL, reply, error);
-}
-
-/* Adds `fields` to `request`, and takes both. NULL if either is. */
-static json_t *extend_request(json_t *request, json_t *fields)
-{
-    if (json_object_update_new(request, fields) == 0)
-        return request;
-    json_decref(request);
-    return NULL;
 }
 
 static json_t *optional_number(json_int_t number)
@@ -250,16 +240,16 @@ json_t *client_new_request(const char *command, const struct selection *selectio
 json_t *client_add_sampling(json_t *request, const struct sampling_choices *choices)
 {
     if (choices->heap_interval_bytes || choices->no_heap)
-        request = extend_request(
+        request = json_join(
             request, json_pack("{sI}", "heap",
                                (json_int_t)(choices->no_heap ? 0 : choices->heap_interval_bytes)));
     json_t *children = choices->children ? json_true() : NULL;
-    return extend_request(
-        request,
-        json_pack("{ss* ss* ss* so* so* so* so*}", "engine", choices->engine, "mode", choices->mode,
-                  "signal", choices->signal, "rate", optional_number(choices->rate_hz), "children",
-                  choices->no_children ? json_false() : children, "kernel",
-                  choices->kernel ? json_true() : NULL, "title", optional_text(choices->title)));
+    return json_join(request, json_pack("{ss* ss* ss* so* so* so* so*}", "engine", choices->engine,
+                                        "mode", choices->mode, "signal", choices->signal, "rate",
+                                        optional_number(choices->rate_hz), "children",
+                                        choices->no_children ? json_false() : children, "kernel",
+                                        choices->kernel ? json_true() : NULL, "title",
+                                        optional_text(choices->title)));
 }
 
 int client_call(const char *socket, json_t *request, json_t **reply, struct error *error)
@@ -314,8 +304,8 @@ int client_dump(const struct selection *selection, struct client_snapshot *snaps
 int client_subscribe(struct client *client, const struct selection *selection, uint32_t interval_ms,
                      struct error *error)
 {
-    json_t *request = extend_request(client_new_request("subscribe", selection),
-                                     json_pack("{sI}", "interval_ms", (json_int_t)interval_ms));
+    json_t *request = json_join(client_new_request("subscribe", selection),
+                                json_pack("{sI}", "interval_ms", (json_int_t)interval_ms));
     return send_request(client, request, error);
 }
 

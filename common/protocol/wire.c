@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/msgpack_cursor.h"
 #include "common/base/text.h"
 
 #define CHUNK_KEY "chunk"
@@ -11,39 +12,6 @@
 enum {
     MAX_ERRNO = 4095
 };
-
-/* What follows a type byte: a big-endian length of `length_bytes`, then `fixed_bytes`, then that
- * length in bytes or, for a container, in entries of `entry_values` values each. */
-struct layout {
-    uint8_t length_bytes, fixed_bytes, entry_values;
-    uint32_t length; /* if the type byte holds it */
-};
-
-static struct layout layout_of(uint8_t type)
-{
-    switch (type) {
-    case 0x80 ... 0x8f: /* fixmap */
-        return (struct layout){.entry_values = 2, .length = type & 15};
-    case 0x90 ... 0x9f: /* fixarray */
-        return (struct layout){.entry_values = 1, .length = type & 15};
-    case 0xa0 ... 0xbf: /* fixstr */
-        return (struct layout){.length = type & 31};
-    case 0xc4 ... 0xc6: /* bin */
-        return (struct layout){.length_bytes = 1 << (type - 0xc4)};
-    case 0xc7 ... 0xc9: /* ext */
-        return (struct layout){.length_bytes = 1 << (type - 0xc7), .fixed_bytes = 1};
-    case 0xca ... 0xd3: /* float, uint, int */
-        return (struct layout){.fixed_bytes = 1 << (type & 3)};
-    case 0xd4 ... 0xd8: /* fixext */
-        return (struct layout){.fixed_bytes = 1 + (1 << (type - 0xd4))};
-    case 0xd9 ... 0xdb: /* str */
-        return (struct layout){.length_bytes = 1 << (type - 0xd9)};
-    case 0xdc ... 0xdf: /* array, map */
-        return (struct layout){.length_bytes = 2 << (type & 1), .entry_values = 1 + (type >= 0xde)};
-    default:
-        return (struct layout){0};
-    }
-}
 
 /* Counts a whole value, and the containers that it completes. True if it ends the message. */
 static bool finish_value(struct wire_scanner *scanner)
@@ -56,19 +24,22 @@ static bool finish_value(struct wire_scanner *scanner)
 int wire_scan(struct wire_scanner *scanner, const uint8_t *bytes, size_t count, size_t max_bytes,
               struct error *error)
 {
+    if (!count)
+        return 0;
     for (;;) {
-        size_t at = scanner->offset;
-        struct layout layout = at < count ? layout_of(bytes[at]) : (struct layout){0};
-        if (at == 0 && count && layout.entry_values != 2)
+        struct msgpack_cursor cursor = {bytes + scanner->offset, bytes + count};
+        struct token token;
+        uint64_t content_bytes;
+        bool known = msgpack_cursor_head(&cursor, &token, &content_bytes);
+        if (!scanner->offset && token.type != TOKEN_MAP)
             return error_set(error, -EBADMSG, "the message is not a msgpack map");
-        if (layout.entry_values && scanner->depth == WIRE_MAX_DEPTH)
+        if ((token.type == TOKEN_MAP || token.type == TOKEN_ARRAY) &&
+            scanner->depth == WIRE_MAX_DEPTH)
             return error_set(error, -EBADMSG, "the message is nested more than %d deep",
                              WIRE_MAX_DEPTH);
-        uint64_t length = layout.length, end = at + 1 + layout.length_bytes;
-        for (size_t i = at + 1; i < end && end <= count; i++)
-            length = length << 8 | bytes[i];
-        uint64_t values = length * layout.entry_values;
-        end += layout.fixed_bytes + (layout.entry_values ? 0 : length);
+
+        uint64_t end = known ? (size_t)(cursor.next - bytes) + content_bytes : count + 1;
+        uint64_t values = token_value_count(token);
         if (end + values > max_bytes)
             return error_set(error, -EMSGSIZE, "the message is longer than %zu bytes", max_bytes);
 

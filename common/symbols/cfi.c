@@ -138,7 +138,7 @@ static int add_function(struct cfi *cfi, uint32_t common, const Dwarf_FDE *entry
     if (shared->has_augmentation_data)
         cursor_take(&cursor, cursor_uleb(&cursor));
     uint64_t start = address - cfi->file->code_start;
-    uint64_t limit = MIN(cfi->file->code_end - cfi->file->code_start, CFI_MAX_CODE_BYTES);
+    uint64_t limit = cfi_code_bytes(cfi->file);
     /* The linker leaves the entries of discarded functions at address 0. */
     if (cursor.failed || !address || !bytes || start >= limit || bytes > limit - start ||
         cursor.left > MAX_PROGRAM_BYTES)

@@ -4,6 +4,8 @@
  * function at a time after that. The file must outlive this. Const use is thread-safe. */
 #pragma once
 
+#include <sys/param.h>
+
 #include "common/symbols/cfi_machine.h"
 #include "common/symbols/elf_file.h"
 
@@ -28,6 +30,12 @@ struct cfi {
     ARRAY(struct cfi_shared) commons;
     ARRAY(struct cfi_function) functions; /* sorted; they do not overlap */
 };
+
+/* How much of the file's code, from its code_start, can have unwind data. */
+static inline uint64_t cfi_code_bytes(const struct elf_file *file)
+{
+    return MIN(file->code_end - file->code_start, CFI_MAX_CODE_BYTES);
+}
 
 /* Damaged entries are left out. 0 or -ENOMEM; call cfi_deinit in both cases. */
 int cfi_init(struct cfi *cfi, const struct elf_file *file, bool with_debug_frame);

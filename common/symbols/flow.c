@@ -45,9 +45,7 @@ static enum outcome outcome_of(struct flow *flow, uint64_t address);
 static bool is_traceable(const struct flow *flow, uint64_t address)
 {
     const struct elf_file *file = flow->code.file;
-    return address - file->code_start <
-               MIN(file->code_end - file->code_start, CFI_MAX_CODE_BYTES) &&
-           !cfi_find(flow->cfi, address);
+    return address - file->code_start < cfi_code_bytes(file) && !cfi_find(flow->cfi, address);
 }
 
 static bool is_function(const struct flow *flow, uint64_t address)
@@ -232,17 +230,17 @@ static void trace_cases(struct trace *trace)
 static int compare_nodes(const void *left, const void *right)
 {
     const struct node *a = left, *b = right;
-    return (a->address > b->address) - (a->address < b->address);
+    return ORDER(a->address, b->address);
 }
 
 static void commit(struct trace *trace)
 {
     struct flow *flow = trace->flow;
     const struct elf_file *file = flow->code.file;
-    uint64_t code_bytes = MIN(file->code_end - file->code_start, CFI_MAX_CODE_BYTES);
+    uint64_t code_bytes = cfi_code_bytes(file);
     if (!flow->traced && !(flow->traced = calloc(code_bytes / 8 + 4, 1)))
         return;
-    qsort(trace->nodes.items, trace->nodes.count, sizeof *trace->nodes.items, compare_nodes);
+    ARRAY_SORT(&trace->nodes, compare_nodes);
     struct span run = {0};
     uint64_t own_end = trace->entry;
     ARRAY_EACH (node, &trace->nodes) {

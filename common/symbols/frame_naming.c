@@ -17,10 +17,9 @@ struct transfer {
 
 static uint32_t carry_string(struct transfer *transfer, uint32_t id)
 {
-    if (id && !transfer->strings[id])
-        transfer->strings[id] = string_pool_intern(&transfer->profile->strings,
-                                                   string_pool_text(&transfer->names->strings, id));
-    return id ? transfer->strings[id] : 0;
+    return id ? string_pool_carry(&transfer->profile->strings, &transfer->names->strings,
+                                  transfer->strings, id)
+              : 0;
 }
 
 static uint32_t unnamed_label(struct profile *profile, uint32_t module, uint64_t start)
@@ -89,7 +88,7 @@ int frame_naming_apply(struct profile *profile, const frame_list *frames,
                        const struct name_cache *names)
 {
     AUTO_FREE uint32_t *strings =
-        calloc((names ? names->strings.offsets.count : 0) + 1, sizeof *strings);
+        calloc(names ? string_pool_count(&names->strings) : 1, sizeof *strings);
     struct transfer transfer = {profile, names, strings};
     int result = strings ? 0 : -ENOMEM;
     for (size_t i = 0; i < frames->count && result == 0; i++)

@@ -33,7 +33,7 @@ static bool next_gap(struct gap_walk *gap)
     const struct elf_file *file = cfi->file;
     if (gap->next > cfi->functions.count)
         return false;
-    uint64_t start = 0, end = MIN(file->code_end - file->code_start, CFI_MAX_CODE_BYTES);
+    uint64_t start = 0, end = cfi_code_bytes(file);
     if (gap->next)
         start =
             cfi->functions.items[gap->next - 1].start + cfi->functions.items[gap->next - 1].bytes;

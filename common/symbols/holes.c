@@ -13,7 +13,7 @@
  */
 static void find_code(const struct elf_file *file, span_list *code)
 {
-    uint64_t end = file->code_start + MIN(file->code_end - file->code_start, CFI_MAX_CODE_BYTES);
+    uint64_t end = file->code_start + cfi_code_bytes(file);
     if (!file->sections.count)
         span_add(code, file->code_start, end, (struct unwind_row){0});
     ARRAY_EACH (section, &file->sections)

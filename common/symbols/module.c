@@ -192,6 +192,6 @@ size_t module_bytes(const struct module *module)
 {
     const struct elf_file *file = &module->file;
     return sizeof *module + (file->image ? file->bytes : 0) + file->section_names.bytes +
-           file->sections.capacity * sizeof *file->sections.items + module->names_bytes +
+           file->sections.capacity * sizeof *file->sections.items +
            (module->rows ? unwind_data_bytes(&module->unwind) : 0);
 }

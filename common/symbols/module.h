@@ -58,5 +58,5 @@ void module_load_rows(struct module *module);
 /* NULL until module_load_rows has returned; then valid until the module is destroyed. */
 const struct unwind_table *module_rows(const struct module *module);
 
-/* Heap memory held, for the daemon's cap. */
+/* Heap memory held, but for names. */
 size_t module_bytes(const struct module *module);

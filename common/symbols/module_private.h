@@ -30,5 +30,4 @@ struct module {
     pthread_mutex_t names_lock;
     ARRAY(struct module_names) names;
     struct download *download; /* of its debug file, once asked for */
-    atomic_size_t names_bytes;
 };

@@ -78,7 +78,7 @@ char *name_cache_pack(const struct name_cache *cache, size_t *bytes)
     FILE *stream = open_memstream(&packed, bytes);
     if (!stream)
         return NULL;
-    uint32_t counts[] = {cache->strings.offsets.count ?: 1, cache->notes.count};
+    uint32_t counts[] = {string_pool_count(&cache->strings), cache->notes.count};
     bool whole = fwrite(counts, sizeof counts, 1, stream) == 1;
     for (uint32_t id = 0; id < counts[0]; id++) {
         const char *text = string_pool_text(&cache->strings, id);
@@ -117,14 +117,6 @@ int name_cache_merge(struct name_cache *cache, struct cursor packed)
             push_entry(cache, entry);
     }
     return cache->failure ?: packed.failed ? -EBADMSG : 0;
-}
-
-size_t name_cache_bytes(const struct name_cache *cache)
-{
-    size_t slots =
-        cache->strings.index.capacity + cache->by_address.capacity + cache->short_names.capacity;
-    return cache->strings.text.capacity + cache->strings.offsets.capacity * sizeof(uint32_t) +
-           cache->entries.capacity * sizeof(struct name_entry) + slots * sizeof(struct map_slot);
 }
 
 void name_cache_deinit(struct name_cache *cache)

@@ -46,5 +46,4 @@ char *name_cache_pack(const struct name_cache *cache, size_t *bytes);
 /* Adds what a packed cache knows and this one does not. 0, -ENOMEM or -EBADMSG. */
 int name_cache_merge(struct name_cache *cache, struct cursor packed);
 
-size_t name_cache_bytes(const struct name_cache *cache);
 void name_cache_deinit(struct name_cache *cache);

@@ -162,10 +162,6 @@ static int finish(struct naming *naming, const struct share *share)
         result = frame_naming_apply(naming->profile, &share->frames, cache);
     else
         name_cache_deinit(cache);
-    size_t bytes = 0;
-    ARRAY_EACH (names, &module->names)
-        bytes += name_cache_bytes(&names->cache);
-    module->names_bytes = bytes;
     pthread_mutex_unlock(&module->names_lock);
     return result < 0 ? -ENOMEM : 0;
 }

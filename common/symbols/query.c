@@ -3,14 +3,14 @@
 static int compare_queries(const void *left, const void *right)
 {
     const struct query *a = left, *b = right;
-    return (a->address > b->address) - (a->address < b->address);
+    return ORDER(a->address, b->address);
 }
 
 void query_list_sort(query_list *queries)
 {
     if (!queries->count)
         return;
-    qsort(queries->items, queries->count, sizeof *queries->items, compare_queries);
+    ARRAY_SORT(queries, compare_queries);
     struct query *last = queries->items;
     ARRAY_EACH (query, queries)
         if (query->address != last->address)

@@ -85,11 +85,7 @@ static void search_go(struct resolution *resolution)
     AUTO(go_table_deinit) struct go_table table;
     if (!go_table_init(&table, resolution->file))
         return;
-    size_t count = 0;
-    ARRAY_EACH (query, queries)
-        if (!answer_from_go(&resolution->names, &table, query->address))
-            queries->items[count++] = *query;
-    queries->count = count;
+    ARRAY_KEEP(query, queries, !answer_from_go(&resolution->names, &table, query->address));
 }
 
 static void search_symbols(struct resolution *resolution)

@@ -9,13 +9,12 @@ void span_add(span_list *spans, uint64_t start, uint64_t end, struct unwind_row 
 static int compare_spans(const void *left, const void *right)
 {
     const struct span *a = left, *b = right;
-    return (a->start > b->start) - (a->start < b->start);
+    return ORDER(a->start, b->start);
 }
 
 void span_sort(span_list *spans)
 {
-    if (spans->count)
-        qsort(spans->items, spans->count, sizeof *spans->items, compare_spans);
+    ARRAY_SORT(spans, compare_spans);
 }
 
 const struct span *span_find(const span_list *spans, uint64_t address)

@@ -86,9 +86,7 @@ static bool is_better(struct candidate *a, struct candidate *b)
 static int compare_candidates(const void *left, const void *right)
 {
     const struct candidate *a = left, *b = right;
-    if (a->start != b->start)
-        return a->start < b->start ? -1 : 1;
-    return (a->end < b->end) - (a->end > b->end);
+    return ORDER(a->start, b->start) ?: ORDER(b->end, a->end);
 }
 
 /* A symbol without a size reaches as far as its unwind entry. Lacking both, it reaches the next
@@ -149,8 +147,7 @@ int symbol_search(const struct elf_symbols *tables, size_t table_count, query_li
     for (size_t i = 0; i < table_count && result == 0; i++)
         result = collect(&search, &tables[i]);
     if (result == 0 && search.candidates.count) {
-        qsort(search.candidates.items, search.candidates.count, sizeof *search.candidates.items,
-              compare_candidates);
+        ARRAY_SORT(&search.candidates, compare_candidates);
         result = answer(&search);
     }
     ARRAY_EACH (candidate, &search.candidates)

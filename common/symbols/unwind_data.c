@@ -25,7 +25,7 @@ static struct unwind_table *write_table(const struct cfi *cfi, const span_list *
 {
     const struct elf_file *file = cfi->file;
     struct row_writer writer;
-    uint64_t end = file->code_start + MIN(file->code_end - file->code_start, CFI_MAX_CODE_BYTES);
+    uint64_t end = file->code_start + cfi_code_bytes(file);
     row_writer_init(&writer, file->code_start, end);
     size_t next_gap = 0;
     for (size_t i = 0; i <= cfi->functions.count; i++) {

@@ -89,17 +89,15 @@ struct amount amount_share(double part, double whole)
 struct amount amount_date(uint64_t unix_ns)
 {
     struct amount amount = {""};
-    struct tm local;
-    if (localtime_r(&(time_t){(time_t)(unix_ns / NS_PER_S)}, &local))
-        strftime(amount.text, sizeof amount.text, "%F %T", &local);
+    struct tm local = clock_local(unix_ns);
+    strftime(amount.text, sizeof amount.text, "%F %T", &local);
     return amount;
 }
 
 struct amount amount_clock(const struct profile *profile, uint64_t time_ns, enum clock_form form)
 {
     uint64_t unix_ns = profile->recording.start_unix_ns + time_ns;
-    struct tm local = {0};
-    localtime_r(&(time_t){(time_t)(unix_ns / NS_PER_S)}, &local);
+    struct tm local = clock_local(unix_ns);
     char clock[32], zone[8];
     strftime(clock, sizeof clock, form == CLOCK_FORM_TIME ? "%T" : "%FT%T", &local);
     strftime(zone, sizeof zone, "%z", &local);

@@ -71,22 +71,14 @@ static json_t *burst_json(const struct chronicle *chronicle, const struct burst 
 {
     const struct profile *profile = chronicle->profile;
     json_t *row = json_report_function(profile, burst->function);
-    row = json_report_join(row, window_json(profile, burst->window));
-    row = json_report_join(row, thread_json(profile, burst->thread));
-    return json_report_join(
+    row = json_join(row, window_json(profile, burst->window));
+    row = json_join(row, thread_json(profile, burst->thread));
+    return json_join(
         row, json_pack("{sI sI sI sf sf sf so}", "thread_count", (json_int_t)burst->thread_count,
                        "total_ns", (json_int_t)burst->weight, "blocked_ns",
                        (json_int_t)burst->blocked_weight, "percent", 100 * burst->share,
                        "overall_percent", 100 * burst->overall_share, "score", burst->score,
                        "stack", call_path_json(&chronicle->tracks.tree, burst->node)));
-}
-
-/* Returns `array`, or NULL having freed it. */
-static json_t *append(json_t *array, json_t *row)
-{
-    if (json_array_append_new(array, row) < 0)
-        json_decref(TAKE(array));
-    return array;
 }
 
 static json_t *stalls_json(const struct chronicle *chronicle, const struct stall_total *total,
@@ -99,15 +91,14 @@ static json_t *stalls_json(const struct chronicle *chronicle, const struct stall
         const struct profile_marker *stall = &chronicle->markers.stalls.items[total->first + i];
         json_t *stack = json_pack("{ss so}", "name", profile_text(profile, stall->name), "stack",
                                   call_path_json(tree, marker_stack(tree, stall)));
-        stalls = append(
-            stalls, json_report_join(window_json(profile, chronicle_marker_window(stall)), stack));
+        stalls = json_push(stalls,
+                           json_join(window_json(profile, chronicle_marker_window(stall)), stack));
     }
-    return json_report_join(
-        thread_json(profile, total->thread),
-        json_pack("{sI sI sI so}", "heartbeat_count",
-                  (json_int_t)profile->threads.items[total->thread].heartbeat_count, "stall_count",
-                  (json_int_t)total->count, "stalled_ns", (json_int_t)total->total_ns, "stalls",
-                  stalls));
+    return json_join(thread_json(profile, total->thread),
+                     json_pack("{sI sI sI so}", "heartbeat_count",
+                               (json_int_t)profile->threads.items[total->thread].heartbeat_count,
+                               "stall_count", (json_int_t)total->count, "stalled_ns",
+                               (json_int_t)total->total_ns, "stalls", stalls));
 }
 
 static json_t *marker_json(const struct chronicle *chronicle, const struct marker_total *total,
@@ -119,15 +110,15 @@ static json_t *marker_json(const struct chronicle *chronicle, const struct marke
         const struct marker_backtrace *row =
             &chronicle->markers.backtraces.items[total->first_backtrace + i];
         backtraces =
-            append(backtraces, json_pack("{sI so}", "count", (json_int_t)row->count, "stack",
-                                         call_path_json(&chronicle->tracks.tree, row->node)));
+            json_push(backtraces, json_pack("{sI so}", "count", (json_int_t)row->count, "stack",
+                                            call_path_json(&chronicle->tracks.tree, row->node)));
     }
     return json_pack("{ss sI sI sI so so}", "name", profile_text(profile, total->longest->name),
                      "count", (json_int_t)total->count, "unfinished_count",
                      (json_int_t)total->unfinished_count, "total_ns", (json_int_t)total->total_ns,
                      "longest",
-                     json_report_join(window_json(profile, chronicle_marker_window(total->longest)),
-                                      thread_json(profile, total->longest->thread)),
+                     json_join(window_json(profile, chronicle_marker_window(total->longest)),
+                               thread_json(profile, total->longest->thread)),
                      "backtraces", backtraces);
 }
 

@@ -59,7 +59,7 @@ static bool stayed_busy(const struct profile *profile)
     const struct profile_recording *recording = &profile->recording;
     return !recording->imported && !recording->reweighed && profile->threads.count &&
            !profile->threads.items[0].exit_ns &&
-           (double)(profile_weight(profile) + recording->hidden_ns) >
+           (double)profile_weight_before_selection(profile) >
                BUSY_CORES * (double)recording->duration_ns;
 }
 
@@ -204,7 +204,7 @@ static json_t *figure_json(const struct diff_figure *figure)
 
 static json_t *side_json(const struct diff_side *side)
 {
-    return json_report_join(heading_json(side->profile), json_pack("{sf}", "per", side->per));
+    return json_join(heading_json(side->profile), json_pack("{sf}", "per", side->per));
 }
 
 static json_t *gate_json(const struct diff_gate *gate)

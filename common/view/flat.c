@@ -63,9 +63,8 @@ static int flat_json(struct json_report *report, const struct profile *profile,
         json_t *json =
             json_report_costs(profile, row->function, row->self, row->total, totals.whole);
         if (row->named_caller != PROFILE_NONE)
-            json = json_report_join(
-                json,
-                json_pack("{ss}", "under", profile_function_name(profile, row->named_caller)));
+            json = json_join(json, json_pack("{ss}", "under",
+                                             profile_function_name(profile, row->named_caller)));
         json_report_row(report, json);
     }
     return 0;

@@ -102,8 +102,7 @@ void heading_print_origin(const struct screen *screen, const struct profile *pro
         screen_field(
             screen, "Source", "%s%s%s; %s in all", engine, recording->metric ? ", " : "",
             profile_text(profile, recording->metric),
-            amount_with_unit(profile, (double)(profile_weight(profile) + recording->hidden_ns))
-                .text);
+            amount_with_unit(profile, (double)profile_weight_before_selection(profile)).text);
     else
         screen_field(screen, "Engine", "%s, %.0f Hz achieved of %s Hz; %ju samples", engine,
                      achieved_hz(profile), rates_asked_for(recording).text,
@@ -129,9 +128,8 @@ int heading_print_accounts(const struct screen *screen, const struct profile *pr
         ledger_lines_print(screen->stream, &ledger, "");
     }
     if (recording->reweighed)
-        screen_field(
-            screen, "Metric", "%s: %s in all", profile_metric(profile),
-            amount_weight(profile, (double)(profile_weight(profile) + recording->hidden_ns)).text);
+        screen_field(screen, "Metric", "%s: %s in all", profile_metric(profile),
+                     amount_weight(profile, (double)profile_weight_before_selection(profile)).text);
     if (recording->heap_doubtful_bytes)
         screen_field(screen, "Warning", "%s", heading_doubt(profile).text);
     if (recording->selection) {
@@ -188,8 +186,7 @@ json_t *heading_json(const struct profile *profile)
         return NULL;
     json_t *notes = json_array();
     ARRAY_EACH (note, &profile->notes)
-        if (json_array_append_new(notes, json_string(profile_text(profile, *note))) < 0)
-            json_decref(TAKE(notes));
+        notes = json_push(notes, json_string(profile_text(profile, *note)));
     return json_pack("{ss so so ss ss ss so so so}", "target", heading_target(profile).text,
                      "recording", recording_json(profile), "ledger",
                      recording->imported ? json_null() : ledger_lines_json(&ledger), "selection",

@@ -13,7 +13,6 @@
 
 #define SUMMARY_STACKS 5
 #define USUAL_PERCENT 0.5
-#define Z_95 1.96
 
 static const char *const age_names[SURVIVOR_AGES] = {"under 1 s", "1-10 s",    "10-60 s",
                                                      "1-10 min",  "10-60 min", "over 1 h"};
@@ -126,11 +125,9 @@ static json_t *survivor_json(const struct survivor *survivor)
 {
     json_t *ages = json_array();
     for (size_t i = 0; i < SURVIVOR_AGES; i++)
-        if (json_array_append_new(ages,
-                                  json_pack("{sI sI}", "from_ns",
-                                            (json_int_t)(i ? survivor_age_limits_ns[i - 1] : 0),
-                                            "bytes", (json_int_t)survivor->by_age[i])) < 0)
-            json_decref(TAKE(ages));
+        ages = json_push(ages, json_pack("{sI sI}", "from_ns",
+                                         (json_int_t)(i ? survivor_age_limits_ns[i - 1] : 0),
+                                         "bytes", (json_int_t)survivor->by_age[i]));
     return json_pack(
         "{sI sI sI sI sI sI sI so}", "live_bytes", (json_int_t)survivor->live_bytes, "margin_bytes",
         (json_int_t)MIN(margin_of(survivor), 1e18), "live_count", (json_int_t)survivor->live_count,
@@ -150,15 +147,14 @@ static int heap_json(struct json_report *report, const struct profile *profile,
         json_pack("{sI sI so}", "interval_bytes", (json_int_t)recording->heap_interval_bytes,
                   "doubtful_bytes", (json_int_t)recording->heap_doubtful_bytes, "rss_growth_bytes",
                   survivors.has_rss ? json_integer(survivors.rss_growth_bytes) : json_null());
-    json_report_members(
-        report, json_pack("{so}", "heap", json_report_join(survivor_json(&survivors.all), more)));
+    json_report_members(report,
+                        json_pack("{so}", "heap", json_join(survivor_json(&survivors.all), more)));
     json_report_list(report, "survivors");
     for (size_t i = 0, shown = stacks_shown(&survivors, options, NULL); i < shown; i++) {
         const struct survivor *stack = &survivors.stacks.items[i];
-        json_report_row(report,
-                        json_report_join(json_pack("{so}", "stack",
-                                                   call_path_json(&survivors.tree, stack->node)),
-                                         survivor_json(stack)));
+        json_report_row(report, json_join(json_pack("{so}", "stack",
+                                                    call_path_json(&survivors.tree, stack->node)),
+                                          survivor_json(stack)));
     }
     return 0;
 }

@@ -65,20 +65,11 @@ json_t *json_report_weight(const struct profile *profile, uint64_t weight)
                          : json_integer((json_int_t)(weight / unit));
 }
 
-json_t *json_report_join(json_t *object, json_t *more)
-{
-    if (json_object_update_new(object, more) == 0)
-        return object;
-    json_decref(object);
-    return NULL;
-}
-
 json_t *json_report_add_share(json_t *object, const char *key, const struct profile *profile,
                               uint64_t weight, uint64_t whole)
 {
-    return json_report_join(object,
-                            json_pack("{so s+f}", key, json_report_weight(profile, weight), key,
-                                      "_percent", amount_percent((double)weight, (double)whole)));
+    return json_join(object, json_pack("{so s+f}", key, json_report_weight(profile, weight), key,
+                                       "_percent", amount_percent((double)weight, (double)whole)));
 }
 
 json_t *json_report_function(const struct profile *profile, uint32_t function)

@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
+#include "common/base/json_build.h"
 #include "common/profile/profile.h"
 
 struct json_report {
@@ -34,6 +35,3 @@ json_t *json_report_function(const struct profile *profile, uint32_t function);
 /* {name, module, self, self_percent, total, total_percent} */
 json_t *json_report_costs(const struct profile *profile, uint32_t function, uint64_t self,
                           uint64_t total, uint64_t whole);
-
-/* Adds the members of `more` and frees it. Returns `object`, or NULL having freed it too. */
-json_t *json_report_join(json_t *object, json_t *more);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "common/base/json_build.h"
 #include "common/view/amount.h"
 #include "common/view/screen.h"
 
@@ -40,10 +41,7 @@ json_t *ledger_lines_json(const struct ledger *ledger)
         json_t *loss = json_pack("{ss ss sI sI}", "kind", ledger_kind_name(entry->kind), "reason",
                                  entry->reason, "count", (json_int_t)entry->count, "time_ns",
                                  (json_int_t)entry->time_ns);
-        if (json_array_append_new(losses, loss) < 0) {
-            json_decref(losses);
-            return NULL;
-        }
+        losses = json_push(losses, loss);
     }
     return json_pack("{sI sI sI sI so}", "kernel_ns", (json_int_t)ledger->kernel_ns, "sampled_ns",
                      (json_int_t)ledger->sampled_ns, "unsampled_ns",

@@ -43,7 +43,7 @@ static void print_line(const struct screen *screen, const struct totals *totals,
 static json_t *line_json(const struct totals *totals, const struct total *row, const char *source)
 {
     const struct profile *profile = totals->profile;
-    return json_report_join(
+    return json_join(
         json_report_costs(profile, row->function, row->self, row->total, totals->whole),
         json_pack("{ss sI ss?}", "file", profile_text(profile, row->file), "line",
                   (json_int_t)row->line, "source", source));

@@ -94,8 +94,8 @@ static void write_counts(const struct screen *screen, struct json_report *json,
         if (order == CALLS_BY_SELF && count < MIN_TOP_SAMPLES)
             break;
         if (!screen) {
-            json_report_row(json, json_report_join(json_report_function(profile, row->function),
-                                                   json_pack("{sI}", "count", (json_int_t)count)));
+            json_report_row(json, json_join(json_report_function(profile, row->function),
+                                            json_pack("{sI}", "count", (json_int_t)count)));
             continue;
         }
         int used = fprintf(screen->stream, "%10ju  ", count);

@@ -177,27 +177,24 @@ static void print(FILE *stream, const struct stacks *stacks)
 
 static json_t *group_json(const struct profile *profile, const struct group *group)
 {
-    json_auto_t *threads = json_array(), *frames = json_array();
-    int failed = 0;
+    json_t *threads = json_array(), *frames = json_array();
     for (size_t i = 0; i < group->count; i++) {
         const struct profile_thread *thread =
             &profile->threads.items[group->members[i].marker->thread];
-        failed |= json_array_append_new(
+        threads = json_push(
             threads, json_pack("{ss si si sb}", "name", profile_text(profile, thread->name), "tid",
                                thread->tid, "pid", profile->processes.items[thread->process].pid,
                                "main", thread->main));
     }
     for (struct frame_cursor at = {group->members->marker->node}; next_frame(profile, &at);) {
         uint32_t file = profile->functions.items[at.frame->function].file;
-        failed |= json_array_append_new(
-            frames, json_report_join(json_report_function(profile, at.frame->function),
-                                     json_pack("{ss sI}", "file", profile_text(profile, file),
-                                               "line", (json_int_t)at.frame->line)));
+        frames =
+            json_push(frames, json_join(json_report_function(profile, at.frame->function),
+                                        json_pack("{ss sI}", "file", profile_text(profile, file),
+                                                  "line", (json_int_t)at.frame->line)));
     }
-    return failed ? NULL
-                  : json_pack("{ss sO sO}", "state",
-                              profile_text(profile, group->members->marker->name), "threads",
-                              threads, "frames", frames);
+    return json_pack("{ss so so}", "state", profile_text(profile, group->members->marker->name),
+                     "threads", threads, "frames", frames);
 }
 
 int stacks_write(FILE *stream, const struct profile *profile, bool json)

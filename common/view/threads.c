@@ -75,17 +75,17 @@ void thread_totals_write_json(struct json_report *report, const struct profile *
             "{ss si ss si sI sI}", "name", profile_text(profile, thread->name), "tid", thread->tid,
             "process", profile_text(profile, process->name), "pid", process->pid, "kernel_ns",
             (json_int_t)thread->kernel_ns, "unsampled_ns", (json_int_t)row->unsampled_ns);
-        json = json_report_join(json, json_pack("{sb ss sI sI}", "main", thread->main, "role",
-                                                profile_text(profile, process->role), "start_ns",
-                                                (json_int_t)thread->start_ns, "exit_ns",
-                                                (json_int_t)thread->exit_ns));
+        json = json_join(json, json_pack("{sb ss sI sI}", "main", thread->main, "role",
+                                         profile_text(profile, process->role), "start_ns",
+                                         (json_int_t)thread->start_ns, "exit_ns",
+                                         (json_int_t)thread->exit_ns));
         if (thread_totals_have_states(profile))
-            json = json_report_join(
-                json,
-                json_pack("{sI sI sI sI}", "running_ns", (json_int_t)row->state_ns[STATE_RUNNING],
-                          "runnable_ns", (json_int_t)row->state_ns[STATE_RUNNABLE], "blocked_ns",
-                          (json_int_t)row->state_ns[STATE_BLOCKED], "unknown_ns",
-                          (json_int_t)row->state_ns[STATE_UNKNOWN]));
+            json =
+                json_join(json, json_pack("{sI sI sI sI}", "running_ns",
+                                          (json_int_t)row->state_ns[STATE_RUNNING], "runnable_ns",
+                                          (json_int_t)row->state_ns[STATE_RUNNABLE], "blocked_ns",
+                                          (json_int_t)row->state_ns[STATE_BLOCKED], "unknown_ns",
+                                          (json_int_t)row->state_ns[STATE_UNKNOWN]));
         json_report_row(report,
                         json_report_add_share(json, "total", profile, row->weight, totals->whole));
     }

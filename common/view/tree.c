@@ -41,8 +41,8 @@ void tree_write_json(struct json_report *report, struct call_tree *tree, struct 
                       json_pack("{ss}", "thread", heading_thread(profile, node->function).text),
                       "total", profile, node->total, whole)
                 : json_report_costs(profile, node->function, node->self, node->total, whole);
-        json_report_row(
-            report, json_report_join(json_pack("{sI}", "depth", (json_int_t)walk.depth - 1), row));
+        json_report_row(report,
+                        json_join(json_pack("{sI}", "depth", (json_int_t)walk.depth - 1), row));
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
+#include "common/base/json_build.h"
 #include "common/protocol/reply.h"
 #include "common/view/amount.h"
 #include "daemon/command/background.h"
@@ -104,8 +105,7 @@ static int attach_one(struct client *client, const struct settings *settings, pi
     json_t *fields =
         json_pack("{sb ss* ss* so*}", "paused", settings->paused, "cgroup", scope->cgroup, "unit",
                   scope->unit, "all", scope->all ? json_true() : NULL);
-    if (json_object_update_new(request, fields) < 0)
-        json_decref(TAKE(request));
+    request = json_join(request, fields);
     json_auto_t *reply = NULL;
     int result = client_request(client, request, &reply, error);
     if (result < 0)

@@ -16,7 +16,7 @@ const struct option_spec oneshot_options[] = {
     {"output", 'o', "FILE", option_text, offsetof(struct oneshot_settings, output),
      "where to save the profile (a new file here)"},
     {"format", 'f', "NAME", option_text, offsetof(struct oneshot_settings, format),
-     "msgpack, folded, pprof, gecko, speedscope, html or\nsvg (by FILE's extension, else msgpack)"},
+     FORMAT_NAMES "\n(by FILE's extension, else msgpack)"},
     {"metric", 0, "M", option_text, offsetof(struct oneshot_settings, metric),
      METRIC_NAMES ", where the\nformat holds only one (heap-live with --heap)"},
     {0},

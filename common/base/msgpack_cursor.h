@@ -30,6 +30,17 @@ struct msgpack_cursor {
     const uint8_t *next, *end;
 };
 
+/* What a container holds; a map has two values to a pair. */
+static inline uint64_t token_value_count(struct token token)
+{
+    return token.type == TOKEN_MAP ? 2 * token.value : token.type == TOKEN_ARRAY ? token.value : 0;
+}
+
+/* For input that is still arriving: reads a token up to its content, and says how long that is.
+ * False if even so much is cut off; the type is then known if its first byte was there. */
+bool msgpack_cursor_head(struct msgpack_cursor *cursor, struct token *token,
+                         uint64_t *content_bytes);
+
 struct token msgpack_cursor_next_general(struct msgpack_cursor *cursor);
 
 /* A container is reported as cut off if the input is too short for its items. */

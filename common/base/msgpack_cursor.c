@@ -1,4 +1,4 @@
-#include "common/profile/msgpack_cursor.h"
+#include "common/base/msgpack_cursor.h"
 
 #define FIRST_TAG 0xc0
 
@@ -49,37 +49,44 @@ static bool has(const struct msgpack_cursor *cursor, uint64_t bytes)
     return bytes <= (uint64_t)(cursor->end - cursor->next);
 }
 
-static uint64_t item_count(struct token token)
+bool msgpack_cursor_head(struct msgpack_cursor *cursor, struct token *token,
+                         uint64_t *content_bytes)
 {
-    return token.type == TOKEN_MAP ? 2 * token.value : token.type == TOKEN_ARRAY ? token.value : 0;
-}
-
-struct token msgpack_cursor_next_general(struct msgpack_cursor *cursor)
-{
-    const struct token cut_off = {TOKEN_CUT_OFF};
+    *token = (struct token){TOKEN_CUT_OFF};
+    *content_bytes = 0;
     if (!has(cursor, 1))
-        return cut_off;
+        return false;
     uint8_t tag = *cursor->next++;
-    if (tag < 0x80 || tag >= 0xe0)
-        return (struct token){tag < 0x80 ? TOKEN_UNSIGNED : TOKEN_NEGATIVE, (uint64_t)(int8_t)tag};
+    if (tag < 0x80 || tag >= 0xe0) {
+        *token =
+            (struct token){tag < 0x80 ? TOKEN_UNSIGNED : TOKEN_NEGATIVE, (uint64_t)(int8_t)tag};
+        return true;
+    }
 
     struct shape shape = tag >= FIRST_TAG ? shapes[tag - FIRST_TAG]
                          : tag >= 0xa0    ? (struct shape){TOKEN_TEXT, .sized = true}
                                           : (struct shape){tag >= 0x90 ? TOKEN_ARRAY : TOKEN_MAP};
-    struct token token = {shape.type,
-                          tag >= FIRST_TAG ? tag == 0xc3 : tag & (tag >= 0xa0 ? 0x1f : 0x0f)};
+    *token = (struct token){shape.type,
+                            tag >= FIRST_TAG ? tag == 0xc3 : tag & (tag >= 0xa0 ? 0x1f : 0x0f)};
     if (!has(cursor, shape.number_bytes))
-        return cut_off;
-    if (token.type == TOKEN_NEGATIVE && *cursor->next < 0x80)
-        token.type = TOKEN_UNSIGNED;
-    else if (token.type == TOKEN_NEGATIVE)
-        token.value = UINT64_MAX;
+        return false;
+    if (token->type == TOKEN_NEGATIVE && *cursor->next < 0x80)
+        token->type = TOKEN_UNSIGNED;
+    else if (token->type == TOKEN_NEGATIVE)
+        token->value = UINT64_MAX;
     for (int i = 0; i < shape.number_bytes; i++)
-        token.value = token.value << 8 | *cursor->next++;
+        token->value = token->value << 8 | *cursor->next++;
+    *content_bytes = (shape.sized ? token->value : 0) + shape.fixed_bytes;
+    return true;
+}
 
-    uint64_t content_bytes = (shape.sized ? token.value : 0) + shape.fixed_bytes;
-    if (!has(cursor, content_bytes + item_count(token)))
-        return cut_off;
+__attribute__((flatten)) struct token msgpack_cursor_next_general(struct msgpack_cursor *cursor)
+{
+    struct token token;
+    uint64_t content_bytes;
+    if (!msgpack_cursor_head(cursor, &token, &content_bytes) ||
+        !has(cursor, content_bytes + token_value_count(token)))
+        return (struct token){TOKEN_CUT_OFF};
     cursor->next += content_bytes;
     return token;
 }
@@ -90,7 +97,7 @@ enum token_type msgpack_cursor_skip(struct msgpack_cursor *cursor)
         struct token token = msgpack_cursor_next(cursor);
         if (token.type >= TOKEN_INVALID)
             return token.type;
-        pending += item_count(token);
+        pending += token_value_count(token);
     }
     return TOKEN_OTHER;
 }
