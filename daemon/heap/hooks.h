@@ -7,6 +7,8 @@
 #include "daemon/heap/strays.h"
 #include "daemon/heap/tally.h"
 
+#define HOOKS_QUICK_TRIES 40
+
 /* What the hooks of a recording share. */
 struct hooks_context {
     struct tracer *tracer;
@@ -79,6 +81,22 @@ void hooks_take_stray(struct hooks *hooks);
 void hooks_settle(struct hooks *hooks);
 /* Takes the last events. hooks_attend then takes the hooks out, until HOOKS_ENDED. */
 void hooks_stop(struct hooks *hooks);
+
+/* hooks.c, for the steps below */
+void hooks_request(struct hooks *hooks, struct agent_call call);
+void hooks_try_later(struct hooks *hooks);
+/* Takes a failure of the agent or of ptrace. */
+void hooks_fail(struct hooks *hooks, int failure);
+void hooks_end(struct hooks *hooks);
+
+/* opening.c: the step of HOOKS_WAITING, and the end of its call */
+void opening_begin(struct hooks *hooks);
+void opening_over(struct hooks *hooks, const struct link_call *call);
+
+/* patching.c: the steps of the next three phases */
+void patching_go_in(struct hooks *hooks, uint64_t now_ns);
+void patching_survey(struct hooks *hooks, uint64_t now_ns);
+void patching_come_out(struct hooks *hooks);
 
 /* events.c */
 void events_drain(struct hooks *hooks);

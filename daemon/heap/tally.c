@@ -42,14 +42,8 @@ static void remove_block(struct tally *tally, struct tally_block *block)
 /* NULL when memory is short. */
 static struct tally_site *site_of(struct tally *tally, uint32_t node)
 {
-    uint32_t index = map_get(&tally->site_index, node);
-    if (index != MAP_ABSENT)
-        return &tally->sites.items[index];
-    if (ARRAY_RESERVE(&tally->sites, tally->sites.count + 1) < 0 ||
-        map_put(&tally->site_index, node, tally->sites.count) < 0)
-        return NULL;
-    tally->sites.items[tally->sites.count] = (struct tally_site){node};
-    return &tally->sites.items[tally->sites.count++];
+    uint32_t row = MAP_ROW(&tally->site_index, node, &tally->sites, (struct tally_site){node});
+    return row == MAP_ABSENT ? NULL : &tally->sites.items[row];
 }
 
 bool tally_add(struct tally *tally, uint64_t key, uint32_t place, uint64_t time_ns,

@@ -66,16 +66,12 @@ static void write_process(struct page *page, const struct loop_figures *figures)
 
 static void write_targets(struct page *page, const struct profiler_listing *listing)
 {
-    static const char *const states[] = {[TARGET_SAMPLING] = "sampling",
-                                         [TARGET_STOPPED] = "stopped",
-                                         [TARGET_DETACHED] = "detached",
-                                         [TARGET_EXITED] = "exited"};
     family(page, "profd_targets", "Targets that the daemon knows");
-    for (enum target_state state = 0; state < LENGTH(states); state++) {
+    for (enum target_state state = 0; state <= TARGET_EXITED; state++) {
         size_t count = 0;
         ARRAY_EACH (target, &listing->targets)
             count += target->state == state;
-        labelled(page, "state", states[state], (double)count);
+        labelled(page, "state", target_state_name(state), (double)count);
     }
 }
 
@@ -143,7 +139,7 @@ static void write_push(struct page *page, const struct push_health *push)
 int metrics_write(FILE *out, const struct consumer_host *host, struct tallies *tallies,
                   const struct loop_figures *figures, struct error *error)
 {
-    struct keeper_status status = {0};
+    AUTO(keeper_status_deinit) struct keeper_status status = {0};
     AUTO(profiler_listing_deinit) struct profiler_listing listing = {0};
     int result =
         keeper_status(host->keeper, &status) ?: profiler_list(host->profiler, &listing, error);
@@ -154,6 +150,5 @@ int metrics_write(FILE *out, const struct consumer_host *host, struct tallies *t
     write_ledgers(&page, &status, tallies);
     if (figures->pushing)
         write_push(&page, &figures->push);
-    ARRAY_FREE(&status.services);
     return result;
 }

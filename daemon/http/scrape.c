@@ -12,11 +12,6 @@
 #include "common/profile/metric.h"
 #include "daemon/service/keeper.h"
 
-static void free_status(struct keeper_status *status)
-{
-    ARRAY_FREE(&status->services);
-}
-
 static bool is_meant(const struct scrape *scrape, const char *service)
 {
     return !*scrape->question.service || strcmp(scrape->question.service, service) == 0;
@@ -118,7 +113,7 @@ int scrape_begin(struct scrape *scrape, struct error *error)
     const struct question *question = &scrape->question;
     if (question->pid && *question->service)
         return error_set(error, -EINVAL, "give pid or service, not both");
-    AUTO(free_status) struct keeper_status status = {0};
+    AUTO(keeper_status_deinit) struct keeper_status status = {0};
     AUTO(profiler_listing_deinit) struct profiler_listing listing = {0};
     int result = keeper_status(scrape->host->keeper, &status)
                      ?: profiler_list(scrape->host->profiler, &listing, error);
@@ -194,7 +189,7 @@ static int add_heap(const struct scrape *scrape, const char *service, struct mer
 
 static int add_heaps(const struct scrape *scrape, struct merger *merger, struct error *error)
 {
-    AUTO(free_status) struct keeper_status status = {0};
+    AUTO(keeper_status_deinit) struct keeper_status status = {0};
     int result = keeper_status(scrape->host->keeper, &status);
     ARRAY_EACH (service, &status.services)
         if (result == 0 && is_meant(scrape, service->name))

@@ -33,6 +33,15 @@ enum target_state {
     TARGET_EXITED
 };
 
+static inline const char *target_state_name(enum target_state state)
+{
+    static const char *const names[] = {[TARGET_SAMPLING] = "sampling",
+                                        [TARGET_STOPPED] = "stopped",
+                                        [TARGET_DETACHED] = "detached",
+                                        [TARGET_EXITED] = "exited"};
+    return names[state];
+}
+
 struct target_info {
     uint32_t id;
     pid_t pid;

@@ -10,6 +10,7 @@
 #include "common/base/command.h"
 #include "daemon/push/courier.h"
 #include "daemon/push/spool.h"
+#include "daemon/service/supervisor.h"
 
 #define FIRST_PAUSE_NS (250 * NS_PER_MS)
 #define LONGEST_PAUSE_NS (30 * NS_PER_S)
@@ -50,7 +51,7 @@ static void count_loss(struct sender *sender, enum sender_loss loss, size_t coun
 {
     sender->health.lost[loss] += count;
     if (count && is_news(sender, loss))
-        command_say("push: dropped %zu profile%s: %s", count, count == 1 ? "" : "s", why);
+        supervisor_warn("push: dropped %zu profile%s: %s", count, count == 1 ? "" : "s", why);
 }
 
 static void keep_within_limits(struct sender *sender)
@@ -107,7 +108,8 @@ static void settle(struct sender *sender, struct spool_entry *entry,
     entry->held = delivery->outcome == DELIVERY_BARRED;
     back_off(sender, delivery->retry_after_ns);
     if (is_news(sender, TOPIC_SERVER + (int)delivery->outcome))
-        command_say("push: profiles wait in %s: %s", sender->spool.path, delivery->trouble.message);
+        supervisor_warn("push: profiles wait in %s: %s", sender->spool.path,
+                        delivery->trouble.message);
 }
 
 /* Lets go of the lock meanwhile. */
@@ -223,7 +225,7 @@ void sender_add(void *opaque, char *bytes, size_t length, uint64_t time_unix_ns)
     int result = entry ? spool_write(&sender->spool, entry, &error) : 0;
     pthread_mutex_lock(&sender->lock);
     if (result < 0 && is_news(sender, TOPIC_DISK))
-        command_say("push: %s; profiles wait in memory", error.message);
+        supervisor_warn("push: %s; profiles wait in memory", error.message);
     if (entry)
         spool_insert(&sender->spool, entry);
     else

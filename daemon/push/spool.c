@@ -12,7 +12,6 @@
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "common/base/hash.h"
-#include "common/base/write_all.h"
 #include "daemon/service/own_directory.h"
 
 #define BLOCK_BYTES 4096
@@ -111,18 +110,13 @@ struct spool_entry *spool_entry_create(char *bytes, size_t length, uint64_t time
 
 int spool_write(const struct spool *spool, struct spool_entry *entry, struct error *error)
 {
-    int directory = spool->directory;
-    AUTO_CLOSE int fd =
-        openat(directory, UNFINISHED, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-    int result = fd < 0 ? -errno : write_all(fd, entry->bytes, entry->length);
-    if (result == 0 &&
-        (fsync(fd) < 0 || renameat(directory, UNFINISHED, directory, name_of(entry).text) < 0))
-        result = -errno;
-    if (result < 0) {
-        unlinkat(directory, UNFINISHED, 0);
-        return error_system(error, result, "cannot write to the spool %s", spool->path);
-    }
-    fsync(directory);
+    int64_t result = own_directory_renew(spool->directory, spool->path, "spool", error);
+    if (result < 0)
+        return (int)result;
+    result = own_directory_write(spool->directory, UNFINISHED, spool->directory,
+                                 name_of(entry).text, entry->bytes, entry->length);
+    if (result < 0)
+        return error_system(error, (int)result, "cannot write to the spool %s", spool->path);
     free(TAKE(entry->bytes));
     return 0;
 }

@@ -94,14 +94,10 @@ void books_claim(struct books *books, uint32_t account, enum loss loss, uint64_t
 {
     if (loss == LOSS_NONE || (!count && !time_ns))
         return;
-    uint32_t index = map_get(&books->claim_index, map_key(account, loss));
-    if (index == MAP_ABSENT) {
-        index = books->claims.count;
-        if (ARRAY_RESERVE(&books->claims, (size_t)index + 1) < 0 ||
-            map_put(&books->claim_index, map_key(account, loss), index) < 0)
-            return; /* the time is still reported, under a more general reason */
-        books->claims.items[books->claims.count++] = (struct books_claim){account, loss};
-    }
+    uint32_t index = MAP_ROW(&books->claim_index, map_key(account, loss), &books->claims,
+                             (struct books_claim){account, loss});
+    if (index == MAP_ABSENT)
+        return; /* the time is still reported, under a more general reason */
     books->claims.items[index].count += count;
     books->claims.items[index].time_ns += time_ns;
 }

@@ -61,8 +61,7 @@ static uint64_t end_ns(enum timed_kind kind, const void *row)
 
 static int compare_times(const void *a, const void *b)
 {
-    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-    return (first > second) - (first < second);
+    return ORDER(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 /* A time that about the oldest share of a table's rows, and at least one, lie before. */

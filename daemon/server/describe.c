@@ -9,13 +9,6 @@
 #include "common/view/ledger_lines.h"
 #include "daemon/target/procfs.h"
 
-static const char *const state_names[] = {
-    [TARGET_SAMPLING] = "sampling",
-    [TARGET_STOPPED] = "stopped",
-    [TARGET_DETACHED] = "detached",
-    [TARGET_EXITED] = "exited",
-};
-
 static json_t *describe_notes(const struct profile *profile)
 {
     json_auto_t *notes = json_array();
@@ -67,7 +60,7 @@ json_t *describe_target(const struct catalog *catalog, const struct target_info 
 {
     const struct recording_info *newest = catalog_newest(catalog, target->id);
     return json_pack("{si so ss sI so}", "pid", target->pid, "name", wire_text(target_name(target)),
-                     "state", state_names[target->state], "owner", (json_int_t)target->owner,
+                     "state", target_state_name(target->state), "owner", (json_int_t)target->owner,
                      "recording", newest ? describe_recording(target, newest) : json_null());
 }
 

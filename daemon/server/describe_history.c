@@ -37,12 +37,11 @@ static json_t *describe_service(const struct service_status *service,
 
 json_t *describe_history(struct keeper *keeper, const struct profiler_listing *listing)
 {
-    struct keeper_status status;
+    AUTO(keeper_status_deinit) struct keeper_status status;
     json_t *services = keeper_status(keeper, &status) < 0 ? NULL : json_array();
     ARRAY_EACH (service, &status.services)
         if (json_array_append_new(services, describe_service(service, listing)) < 0)
             json_decref(TAKE(services));
-    ARRAY_FREE(&status.services);
     return json_pack("{so sI so so}", "directory", wire_text(status.directory), "bytes",
                      (json_int_t)status.history_bytes, "refusal", wire_text(status.refusal.message),
                      "services", services);

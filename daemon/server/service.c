@@ -157,7 +157,7 @@ static int status(struct context *context)
     ARRAY_EACH (target, &context->listing.targets)
         if (result == 0 && is_selected(context, target))
             result = reply_append(context, "targets", describe_target(&context->catalog, target));
-    return result;
+    return result < 0 || context->request->pid ? result : reply_history(context, &context->listing);
 }
 
 static int list(struct context *context)
@@ -169,6 +169,15 @@ static int list(struct context *context)
             result = reply_append(context, "recordings", describe_recording(target, recording));
     }
     return result;
+}
+
+/* `profile` may be NULL, for a reply without chunks. */
+static int reply_profile(struct context *context, const struct profile *profile)
+{
+    msgpack_sbuffer *snapshot = &context->call->snapshot;
+    if (profile && snapshot_encode(profile, msgpack_sbuffer_write, snapshot) < 0)
+        return out_of_memory(context);
+    return reply_set(context, "bytes", json_integer((json_int_t)snapshot->size));
 }
 
 static int snapshot(struct context *context)
@@ -193,12 +202,10 @@ static int snapshot(struct context *context)
                                &profile, &context->error);
     if (result < 0)
         return result;
-    if (snapshot_encode(&profile, msgpack_sbuffer_write, &call->snapshot) < 0)
-        return out_of_memory(context);
     call->running = profile.recording.running;
-    json_t *fields = json_pack("{ss sb sI}", "recording", recording->uid, "running", call->running,
-                               "bytes", (json_int_t)call->snapshot.size);
-    return json_object_update_new(context->reply, fields) < 0 ? out_of_memory(context) : 0;
+    result = reply_set(context, "recording", json_string(recording->uid));
+    result = result ?: reply_set(context, "running", json_boolean(call->running));
+    return result ?: reply_profile(context, &profile);
 }
 
 /* A service that has no open window gets no chunks. */
@@ -207,26 +214,19 @@ static int open_window(struct context *context)
     if (!shows_history(context))
         return error_set(&context->error, -ENOENT, "this daemon keeps no history for you");
     AUTO(open_windows_deinit) open_windows open = {0};
-    msgpack_sbuffer *snapshot = &context->call->snapshot;
     int result = keeper_open_windows(context->service->keeper, context->request->service, &open,
                                      &context->error);
-    if (result == 0 && open.count &&
-        snapshot_encode(open.items, msgpack_sbuffer_write, snapshot) < 0)
-        return out_of_memory(context);
-    return result ?: reply_set(context, "bytes", json_integer((json_int_t)snapshot->size));
+    return result ?: reply_profile(context, open.count ? open.items : NULL);
 }
 
 static int stacks(struct context *context)
 {
     const struct target_info *target;
     AUTO(profile_deinit) struct profile profile = {0};
-    msgpack_sbuffer *snapshot = &context->call->snapshot;
     int result =
         catalog_choose_target(&context->catalog, context->request, &target, &context->error)
             ?: profiler_stacks(context->service->profiler, target->id, &profile, &context->error);
-    if (result == 0 && snapshot_encode(&profile, msgpack_sbuffer_write, snapshot) < 0)
-        return out_of_memory(context);
-    return result ?: reply_set(context, "bytes", json_integer((json_int_t)snapshot->size));
+    return result ?: reply_profile(context, &profile);
 }
 
 static int dispatch(struct context *context)
@@ -235,7 +235,7 @@ static int dispatch(struct context *context)
     case REQUEST_ATTACH:
         return attach(context);
     case REQUEST_STATUS:
-        return refresh(context) ?: status(context) ?: context->request->pid ? 0 : reply_history(context, &context->listing);
+        return refresh(context) ?: status(context);
     case REQUEST_HISTORY:
         return reply_history(context, NULL);
     case REQUEST_STACKS:
@@ -244,7 +244,9 @@ static int dispatch(struct context *context)
         return refresh(context) ?: list(context);
     case REQUEST_DUMP:
     case REQUEST_SUBSCRIBE:
-        return context->request->service ? open_window(context) : refresh(context) ?: snapshot(context);
+        if (context->request->service)
+            return open_window(context);
+        return refresh(context) ?: snapshot(context);
     default:
         return refresh(context) ?: control(context);
     }

@@ -16,9 +16,8 @@ static void on_answer(void *context, int result)
     struct watchdog *watchdog = context;
     if (result == 0)
         supervisor_tell(watchdog->supervisor, "WATCHDOG=1");
-    struct timespec pause = clock_timespec(watchdog->supervisor->watchdog_ns / ANSWERS_PER_TIMEOUT);
-    evtimer_add(watchdog->timer,
-                &((struct timeval){pause.tv_sec, pause.tv_nsec / (long)NS_PER_US}));
+    struct timeval pause = clock_timeval(watchdog->supervisor->watchdog_ns / ANSWERS_PER_TIMEOUT);
+    evtimer_add(watchdog->timer, &pause);
 }
 
 static void on_timer(evutil_socket_t fd, short events, void *context)

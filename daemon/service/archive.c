@@ -9,7 +9,6 @@
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
 #include "common/base/same_file.h"
-#include "common/base/write_all.h"
 #include "common/format/gzip.h"
 #include "common/profile/snapshot.h"
 #include "daemon/service/own_directory.h"
@@ -31,16 +30,6 @@ struct archive {
     uint64_t bytes, sequence;
     uint64_t checked_sequence; /* when it last made sure that its files exist */
 };
-
-static int claim_directory(struct archive *archive, struct error *error)
-{
-    int fd = own_directory_claim(archive->path, "history", error);
-    if (fd < 0)
-        return fd;
-    cleanup_close(&archive->directory);
-    archive->directory = fd;
-    return 0;
-}
 
 static int compare_sequences(const void *left, const void *right)
 {
@@ -76,9 +65,9 @@ int archive_open(const char *directory, struct archive **result, struct error *e
     struct archive *archive = calloc(1, sizeof *archive);
     if (!archive)
         return error_system(error, -ENOMEM, "cannot open the history");
-    archive->directory = -1;
     snprintf(archive->path, sizeof archive->path, "%s", directory);
-    int failure = claim_directory(archive, error) ?: take_stock(archive, error);
+    archive->directory = own_directory_claim(archive->path, "history", error);
+    int failure = archive->directory < 0 ? archive->directory : take_stock(archive, error);
     if (failure < 0)
         archive_close(archive);
     else
@@ -104,15 +93,6 @@ bool archive_is_at(const struct archive *archive, const char *directory)
             is_same_file(&ours, &other));
 }
 
-/* Somebody may have removed it, to make room. */
-static int renew_directory(struct archive *archive, struct error *error)
-{
-    struct stat held, named;
-    bool stands = fstat(archive->directory, &held) == 0 && stat(archive->path, &named) == 0 &&
-                  is_same_file(&held, &named);
-    return stands ? 0 : claim_directory(archive, error);
-}
-
 /* The gzipped snapshot, to be freed; NULL when memory is short. */
 static char *pack(const struct profile *profile, size_t *bytes)
 {
@@ -122,55 +102,42 @@ static char *pack(const struct profile *profile, size_t *bytes)
     return gzip_pack(COMPRESSION_LEVEL, plain.data, plain.size, bytes);
 }
 
-static int write_unfinished(const struct archive *archive, const struct profile *profile,
-                            struct window *window)
-{
-    size_t bytes = 0;
-    AUTO_FREE char *packed = pack(profile, &bytes);
-    if (!packed)
-        return -ENOMEM;
-    AUTO_CLOSE int fd =
-        openat(archive->directory, UNFINISHED, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return -errno;
-    int result = write_all(fd, packed, bytes);
-    if (result < 0)
-        return result;
-    struct stat status;
-    if (fsync(fd) < 0 || fstat(fd, &status) < 0)
-        return -errno;
-    window->bytes = (uint64_t)status.st_blocks * S_BLKSIZE;
-    return 0;
-}
-
-static int put_in_place(struct archive *archive, const char *service, const struct window *window)
+static int open_folder(const struct archive *archive, const char *service)
 {
     bool made = mkdirat(archive->directory, service, 0700) == 0;
     if (made ? fsync(archive->directory) < 0 : errno != EEXIST)
         return -errno;
-    AUTO_CLOSE int folder =
+    int folder =
         openat(archive->directory, service, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    struct window_path path = window_path(&archive->names, window);
-    if (folder < 0 || renameat(archive->directory, UNFINISHED, folder, basename(path.text)) < 0)
-        return -errno;
-    return hold(archive, *window, 0) ?: fsync(folder) < 0 ? -errno : 0;
+    return folder < 0 ? -errno : folder;
+}
+
+static int write_window(struct archive *archive, const char *service, const struct profile *profile)
+{
+    struct window window = {profile->recording.start_unix_ns, profile->recording.duration_ns,
+                            archive->sequence + 1,
+                            .service = string_pool_intern(&archive->names.services, service)};
+    size_t count = 0;
+    AUTO_FREE char *packed = window.service ? pack(profile, &count) : NULL;
+    AUTO_CLOSE int folder = packed ? open_folder(archive, service) : -ENOMEM;
+    if (folder < 0)
+        return folder;
+    struct window_path path = window_path(&archive->names, &window);
+    int64_t bytes = own_directory_write(archive->directory, UNFINISHED, folder, basename(path.text),
+                                        packed, count);
+    window.bytes = bytes;
+    return bytes < 0 ? (int)bytes : hold(archive, window, 0);
 }
 
 int archive_save(struct archive *archive, const char *service, const struct profile *profile,
                  struct error *error)
 {
-    int result = renew_directory(archive, error);
+    int result = own_directory_renew(archive->directory, archive->path, "history", error);
     if (result < 0)
         return result;
-    struct window window = {profile->recording.start_unix_ns, profile->recording.duration_ns,
-                            archive->sequence + 1,
-                            .service = string_pool_intern(&archive->names.services, service)};
-    result = !window.service ? -ENOMEM : write_unfinished(archive, profile, &window);
-    result = result ?: put_in_place(archive, service, &window);
-    if (result == 0)
-        return 0;
-    unlinkat(archive->directory, UNFINISHED, 0);
-    return error_system(error, result, "cannot save a window in %s", archive->path);
+    result = write_window(archive, service, profile);
+    return result < 0 ? error_system(error, result, "cannot save a window in %s", archive->path)
+                      : 0;
 }
 
 /* One that cannot be removed is forgotten all the same, or it would cost newer ones their room. */

@@ -249,7 +249,7 @@ void keeper_destroy(struct keeper *keeper)
     archive_close(keeper->archive);
     ARRAY_FREE(&keeper->plan.services);
     ARRAY_FREE(&keeper->services);
-    ARRAY_FREE(&keeper->status.services);
+    keeper_status_deinit(&keeper->status);
     free(keeper);
 }
 
@@ -313,6 +313,11 @@ int keeper_status(struct keeper *keeper, struct keeper_status *status)
     return result;
 }
 
+void keeper_status_deinit(struct keeper_status *status)
+{
+    ARRAY_FREE(&status->services);
+}
+
 int keeper_open_windows(struct keeper *keeper, const char *service, open_windows *open,
                         struct error *error)
 {
@@ -343,12 +348,11 @@ int keeper_read(struct keeper *keeper, const char *service, uint64_t since_unix_
                 uint64_t until_unix_ns, struct profile *profile, struct error *error)
 {
     *profile = (struct profile){0};
-    struct keeper_status status;
+    AUTO(keeper_status_deinit) struct keeper_status status;
     keeper_status(keeper, &status);
     bool known = false;
     ARRAY_EACH (each, &status.services)
         known |= service && !strcmp(service, each->name);
-    ARRAY_FREE(&status.services);
     AUTO(windows_deinit) struct windows closed = {0};
     struct history_range range = {
         status.directory, service, since_unix_ns, until_unix_ns, clock_read_ns(CLOCK_REALTIME),

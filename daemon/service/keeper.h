@@ -17,7 +17,7 @@ struct service_status {
 };
 
 struct keeper_status {
-    ARRAY(struct service_status) services; /* the caller frees it */
+    ARRAY(struct service_status) services;
     uint64_t history_bytes;
     char directory[PATH_MAX];
     struct error refusal; /* of the last reload; may be empty */
@@ -45,8 +45,9 @@ void keeper_note_refusal(struct keeper *keeper, const struct error *refusal);
 /* Some recording has ended. */
 void keeper_notice_exits(struct keeper *keeper);
 
-/* 0 or -ENOMEM. */
+/* 0 or -ENOMEM. Deinitialize it in either case. */
 int keeper_status(struct keeper *keeper, struct keeper_status *status);
+void keeper_status_deinit(struct keeper_status *status);
 
 /* Adds the open window of a service, or those of all for NULL. A service may have none. */
 int keeper_open_windows(struct keeper *keeper, const char *service, open_windows *open,

@@ -71,6 +71,11 @@ static inline bool watched_thread_is_hot(const struct watched_thread *thread)
     return thread->lacks_stack || thread->hot_until_ns > thread->sheet.looked_ns;
 }
 
+/* watcher.c: keep `by_account`. The first returns 0 or -ENOMEM. */
+int watcher_list_thread(struct watcher *watcher, struct watched_thread *thread);
+/* Also destroys it. */
+void watcher_drop_thread(struct watcher *watcher, struct watched_thread *thread);
+
 /* watched_process.c */
 /* NULL if it is gone, or memory is short. */
 struct watched_process *watched_process_create(struct watcher *watcher, uint32_t record);

@@ -87,17 +87,14 @@ static uint32_t find_account(struct watcher *watcher, const struct watched_proce
 static void add_thread(struct watcher *watcher, struct watched_process *watched, pid_t tid)
 {
     uint32_t account = find_account(watcher, watched, tid);
-    watched_threads *by_account = &watcher->by_account;
     AUTO_FREE struct watched_thread *thread = malloc(sizeof *thread);
-    if (!thread || account == PROFILE_NONE || ARRAY_RESERVE(by_account, (size_t)account + 1) < 0 ||
+    if (!thread || account == PROFILE_NONE ||
         ARRAY_RESERVE(&watched->threads, watched->threads.count + 1) < 0 ||
         ARRAY_RESERVE(&watched->hot, watched->threads.count + 1) < 0 ||
         map_put(&watched->thread_index, tid, 0) < 0)
         return;
     *thread = (struct watched_thread){tid, account, .schedstat = -1, .syscall = -1};
-    while (by_account->count <= account)
-        by_account->items[by_account->count++] = NULL;
-    by_account->items[account] = thread;
+    watcher_list_thread(watcher, thread);
     watched->threads.items[watched->threads.count++] = TAKE(thread);
 }
 
@@ -110,10 +107,8 @@ static void end_thread(struct watcher *watcher, struct watched_process *watched,
     map_remove(&watched->thread_index, thread->tid);
     cleanup_close(&thread->schedstat);
     cleanup_close(&thread->syscall);
-    if (ARRAY_PUSH(&watcher->ended, thread) == 0)
-        return;
-    watcher->by_account.items[thread->account] = NULL;
-    watched_thread_destroy(thread);
+    if (ARRAY_PUSH(&watcher->ended, thread) < 0)
+        watcher_drop_thread(watcher, thread);
 }
 
 void watched_process_destroy(struct watcher *watcher, struct watched_process *watched)

@@ -16,12 +16,32 @@ enum {
 #define BURST_NS (2 * NS_PER_S) /* the allowance of so long may be spent at once */
 #define SLOW_PERIODS 4
 
+static struct watched_thread *find_thread(const struct watcher *watcher, uint32_t account)
+{
+    return account < watcher->by_account.count ? watcher->by_account.items[account] : NULL;
+}
+
+int watcher_list_thread(struct watcher *watcher, struct watched_thread *thread)
+{
+    while (watcher->by_account.count <= thread->account)
+        if (ARRAY_PUSH(&watcher->by_account, NULL) < 0)
+            return -ENOMEM;
+    watcher->by_account.items[thread->account] = thread;
+    return 0;
+}
+
+void watcher_drop_thread(struct watcher *watcher, struct watched_thread *thread)
+{
+    if (find_thread(watcher, thread->account) == thread)
+        watcher->by_account.items[thread->account] = NULL;
+    watched_thread_destroy(thread);
+}
+
 static void take_sample(void *context, uint32_t account, const struct raw_sample *sample,
                         uint32_t node)
 {
     const struct watcher *watcher = context;
-    struct watched_thread *thread =
-        account < watcher->by_account.count ? watcher->by_account.items[account] : NULL;
+    struct watched_thread *thread = find_thread(watcher, account);
     if (thread)
         time_sheet_sample(&thread->sheet, intake_time(watcher->intake, sample->time_ns),
                           (struct sheet_place){node, sample->labels});
@@ -163,9 +183,7 @@ static void write_ended(struct watcher *watcher)
         preview_thread(watcher, thread,
                        intake_time(watcher->intake, watched_account(watcher, thread)->exit_ns),
                        write_to_store, watcher->intake->store);
-        if (watcher->by_account.items[thread->account] == thread)
-            watcher->by_account.items[thread->account] = NULL;
-        watched_thread_destroy(thread);
+        watcher_drop_thread(watcher, thread);
     }
     watcher->ended.count = 0;
 }
@@ -248,8 +266,7 @@ void watcher_cut(struct watcher *watcher, struct cut *cut)
 {
     map_deinit(&watcher->sure_nodes);
     watcher->slow_ns = 0;
-    ARRAY_EACH (slot, &watcher->by_account)
-        *slot = NULL;
+    watcher->by_account.count = 0;
     ARRAY_EACH (each, &watcher->processes) {
         struct watched_process *watched = *each;
         watched->process.record = cut_record(cut, watched->process.record);
@@ -266,8 +283,7 @@ void watcher_cut(struct watcher *watcher, struct cut *cut)
                 watched->hot.items[watched->hot.count++] = thread;
             time_sheet_restart(&thread->sheet, (struct sheet_place){wait ? cut_node(cut, wait->node)
                                                                          : PROFILE_NONE});
-            if (thread->account < watcher->by_account.count)
-                watcher->by_account.items[thread->account] = thread;
+            watcher_list_thread(watcher, thread);
         }
     }
     watcher->followed = cut->books->processes.count;

@@ -104,6 +104,16 @@ static void a_second_daemon_is_kept_out(void **state)
     assert_int_equal(spool_open(&second, ((struct scratch *)*state)->path, NULL), -EBUSY);
 }
 
+static void a_removed_directory_is_made_again(void **state)
+{
+    struct scratch *scratch = *state;
+    assert_int_equal(rmdir(scratch->path), 0);
+    add(&scratch->spool, 1, 10, true);
+    spool_close(&scratch->spool);
+    assert_int_equal(spool_open(&scratch->spool, scratch->path, NULL), 0);
+    assert_holds(&scratch->spool, (bool[SLOTS]){false, true});
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -112,6 +122,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(memory_has_a_cap_of_its_own_and_a_parcel_on_its_way_stays,
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_second_daemon_is_kept_out, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_removed_directory_is_made_again, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
