@@ -122,7 +122,7 @@ bool elf_dynamic_imports(const struct elf_dynamic *dynamic, const char *const *n
 {
     const struct elf_symbols *table = &dynamic->symbols;
     /* The names of imports tend to be neighbours, so one window serves many. */
-    char window[4096];
+    char window[16384];
     uint64_t window_start = 0, window_bytes = 0;
     struct elf_records records = {table->file, table->entries, sizeof(Elf64_Sym)};
     for (const Elf64_Sym *symbol; (symbol = elf_records_next(&records));) {
@@ -132,13 +132,14 @@ bool elf_dynamic_imports(const struct elf_dynamic *dynamic, const char *const *n
         for (const char *const *name = names; *name; name++) {
             size_t bytes = strlen(*name) + 1;
             if (index < window_start || index + bytes > window_start + window_bytes) {
-                window_start = index;
-                window_bytes = MIN(sizeof window, table->strings.bytes - index);
-                if (!elf_file_read(table->file, table->strings.offset + index, window,
+                window_start = index - MIN(index, sizeof window / 2);
+                window_bytes = MIN(sizeof window, table->strings.bytes - window_start);
+                if (!elf_file_read(table->file, table->strings.offset + window_start, window,
                                    window_bytes))
                     return false;
             }
-            if (bytes <= window_bytes && memcmp(window + (index - window_start), *name, bytes) == 0)
+            if (index + bytes <= window_start + window_bytes &&
+                memcmp(window + (index - window_start), *name, bytes) == 0)
                 return true;
         }
     }

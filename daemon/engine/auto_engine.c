@@ -154,6 +154,12 @@ static void drain(struct engine *engine)
     mirror(self);
 }
 
+static bool glance(struct engine *engine, uint64_t now_ns)
+{
+    struct auto_engine *self = (struct auto_engine *)engine;
+    return self->signals && !self->bpf && self->signals->operations->glance(self->signals, now_ns);
+}
+
 static void settle(struct engine *engine)
 {
     struct auto_engine *self = (struct auto_engine *)engine;
@@ -193,8 +199,8 @@ static void destroy(struct engine *engine)
 int auto_engine_create(const struct engine_context *context, const char *bpf_reason,
                        struct engine **engine, struct error *error)
 {
-    static const struct engine_operations operations = {drain,   attend, stop,
-                                                        destroy, settle, renew};
+    static const struct engine_operations operations = {drain,  attend, stop,  destroy,
+                                                        settle, renew,  glance};
     struct auto_engine *self = calloc(1, sizeof *self);
     if (!self)
         return error_system(error, -ENOMEM, "cannot start an engine");

@@ -54,6 +54,9 @@ struct engine_operations {
     void (*settle)(struct engine *engine);
     /* Translates the ids that it keeps, when a window ends; see cut.h. May be NULL. */
     void (*cut)(struct engine *engine, struct cut *cut);
+    /* Whether the next drain, and the `attend` after it, can be put off. If so, it has set each
+     * process's `undrained_ns`. May be NULL. */
+    bool (*glance)(struct engine *engine, uint64_t now_ns);
 };
 
 /* Picks an engine and checks that it can sample the roster's target. Nothing is done to the

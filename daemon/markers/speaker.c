@@ -25,30 +25,33 @@ static void close_image(struct process *image)
     cleanup_close(&image->dir);
 }
 
-static uint64_t read_spare_word(int dir, int memory)
+/* `random` is the process's AT_RANDOM. Returns whether its memory could be read. */
+static bool read_spare_word(int memory, uint64_t random, uint64_t *state)
 {
-    uint64_t random = procfs_auxv(dir, AT_RANDOM), word;
-    return random &&
-                   pread(memory, &word, sizeof word, (off_t)((random & ~7UL) - 8)) == sizeof word &&
-                   (word & PROFD_ABI_TAG_MASK) == PROFD_ABI_TAG
-               ? word - PROFD_ABI_TAG
-               : 0;
+    uint64_t word;
+    if (memory < 0 || !random || !procfs_peek(memory, (random & ~7UL) - 8, &word, sizeof word))
+        return false;
+    *state = (word & PROFD_ABI_TAG_MASK) == PROFD_ABI_TAG ? word - PROFD_ABI_TAG : 0;
+    return true;
 }
 
 uint64_t speaker_detect(struct speaker_context *context, pid_t pid)
 {
+    const struct process *known = roster_find(context->roster, pid);
+    uint64_t state = 0;
+    if (known && read_spare_word(known->memory, known->random_bytes, &state))
+        return state;
     AUTO_CLOSE int dir = procfs_open(pid);
     AUTO_CLOSE int memory = openat(dir, "mem", O_RDONLY | O_CLOEXEC);
-    char byte;
-    if (memory >= 0 && pread(memory, &byte, 1, 0) != 0)
-        return read_spare_word(dir, memory);
+    if (read_spare_word(memory, procfs_auxv(dir, AT_RANDOM), &state))
+        return state;
     /* Only another thread shows the memory of a process whose first has exited. */
     struct procfs_stat stat;
     if (dir < 0 || procfs_stat(dir, &stat) < 0 || stat.state != 'Z' || stat.threads <= 1)
         return 0;
     struct process image;
     open_image(context, &image, pid);
-    uint64_t state = image.memory < 0 ? 0 : read_spare_word(image.view, image.memory);
+    read_spare_word(image.memory, image.random_bytes, &state);
     close_image(&image);
     return state;
 }
@@ -140,9 +143,7 @@ void speaker_seat(struct speaker *speaker, const struct arrival *arrival)
     if (!speaker->state) {
         memcpy(speaker->owner.command, seat->name, sizeof seat->name - 1);
         /* The image that was opened may be that of a later program. */
-        speaker->state = speaker->image.memory < 0
-                             ? 0
-                             : read_spare_word(speaker->image.view, speaker->image.memory);
+        read_spare_word(speaker->image.memory, speaker->image.random_bytes, &speaker->state);
     }
     if (speaker->image.memory >= 0 && speaker->state != seat->process) {
         process_close(&speaker->image);

@@ -22,6 +22,9 @@
 #define KEPT_SETTLED_NS (2 * NS_PER_S)
 #define KEPT_GAUGE_PACE 10
 #define QUIET_SHARE 32
+#define BPF_QUIET_SHARE 8
+#define GLANCING_SHARE 4 /* glances stand in for ticks for so much of the quiet time */
+#define MAX_GLANCING_NS (250 * NS_PER_MS)
 #define CLOSING_PATIENCE_NS (10 * NS_PER_S)
 
 static int describe(struct recording *recording, const struct attach_request *request)
@@ -176,6 +179,7 @@ void recording_settle(struct recording *recording)
 {
     if (recording->phase != RECORDING_RUNNING)
         return;
+    recording->at_rest = false;
     poll_and_drain(recording);
     drain_markers(recording, true);
     heap_settle(recording->heap);
@@ -252,6 +256,11 @@ static uint64_t attend_closing(struct recording *recording, uint64_t now_ns)
     return UINT64_MAX;
 }
 
+static uint64_t quiet_time_ns(const struct recording *recording, uint64_t now_ns)
+{
+    return now_ns - MIN(now_ns, recording->roster.changed_ns);
+}
+
 /* A wake-up costs more than a dozen samples, but a new thread is missed until the next one. So
  * ticks grow with the time since a thread or process last came, and cost at most that share of it.
  */
@@ -260,15 +269,50 @@ static uint64_t tick_interval_ns(const struct recording *recording, uint64_t now
     const struct intake *intake = &recording->intake;
     if (intake->waiting.count)
         return MIN_TICK_NS;
-    uint64_t quiet_ns = now_ns - MIN(now_ns, recording->roster.changed_ns);
+    uint64_t quiet_ns = quiet_time_ns(recording, now_ns);
     bool settled = recording->kept && quiet_ns > KEPT_SETTLED_NS;
     bool at_ease =
-        (recording->books.sampled_ns || settled) && intake->drained_bytes < RING_BYTES / 16;
+        (recording->books.sampled_ns || settled) && intake->drained_bytes < RING_EASY_BYTES;
     /* A child that only waits would show in no other way. */
     at_ease &= !(recording->watcher && recording->roster.context.children);
     uint64_t ring_ns = RING_PERIODS * recording->roster.context.period_ns;
     uint64_t longest_ns = settled ? MAX(MAX_TICK_NS, MIN(ring_ns, MAX_KEPT_TICK_NS)) : MAX_TICK_NS;
-    return MAX(MIN_TICK_NS, MIN(quiet_ns / QUIET_SHARE, at_ease ? longest_ns : WARY_TICK_NS));
+    /* BPF samples new threads by itself, but a child's files may soon be gone. */
+    bool alone =
+        !needs_roster(recording) && !recording->watcher && !recording->roster.context.children;
+    return MAX(MIN_TICK_NS, MIN(quiet_ns / (alone ? BPF_QUIET_SHARE : QUIET_SHARE),
+                                at_ease ? longest_ns : WARY_TICK_NS));
+}
+
+static void plan_tick(struct recording *recording, uint64_t now_ns)
+{
+    recording->next_tick_ns = clock_now_ns() + MIN(tick_interval_ns(recording, now_ns),
+                                                   markers_interval_ns(recording->markers));
+}
+
+static bool may_glance(const struct recording *recording, uint64_t now_ns)
+{
+    return recording->at_rest && recording->engine->operations->glance &&
+           recording->engine->phase == ENGINE_RUNNING && !recording->heap && !recording->watcher &&
+           !recording->intake.waiting.count && !recording->gauge.count &&
+           markers_interval_ns(recording->markers) == UINT64_MAX &&
+           now_ns - recording->ticked_ns <
+               MIN(quiet_time_ns(recording, now_ns) / GLANCING_SHARE, MAX_GLANCING_NS);
+}
+
+/* Reads the signs that a tick would act on. Without any, the samples stay in their rings, to be
+ * taken in a larger batch: after a sleep, most of a tick's cost is that of filling the caches. */
+static bool glance(struct recording *recording, uint64_t now_ns)
+{
+    struct roster *roster = &recording->roster;
+    if (!may_glance(recording, now_ns) ||
+        !recording->engine->operations->glance(recording->engine, now_ns) ||
+        !roster_is_calm(roster, now_ns))
+        return false;
+    if (roster->context.children)
+        roster_discover(roster, now_ns);
+    drain_markers(recording, false);
+    return may_glance(recording, now_ns); /* unless those two have found something */
 }
 
 static void tick(struct recording *recording, uint64_t now_ns)
@@ -290,8 +334,8 @@ static void tick(struct recording *recording, uint64_t now_ns)
     }
     if (recording->watcher)
         watcher_tick(recording->watcher);
-    recording->next_tick_ns = clock_now_ns() + MIN(tick_interval_ns(recording, now_ns),
-                                                   markers_interval_ns(recording->markers));
+    recording->ticked_ns = now_ns;
+    plan_tick(recording, now_ns);
     recording->outlived = roster->relieved ? recording->engine->outlived : !roster->processes.count;
     if (recording->outlived)
         recording_stop(recording);
@@ -307,9 +351,15 @@ static uint64_t tick_due_ns(const struct recording *recording)
 
 uint64_t recording_attend(struct recording *recording)
 {
-    if (recording->phase == RECORDING_RUNNING && clock_now_ns() >= tick_due_ns(recording))
-        tick(recording, clock_now_ns());
     uint64_t now_ns = clock_now_ns();
+    if (recording->phase == RECORDING_RUNNING && now_ns >= tick_due_ns(recording)) {
+        if (glance(recording, now_ns)) {
+            plan_tick(recording, now_ns);
+            return recording->next_tick_ns - MIN(recording->next_tick_ns, clock_now_ns());
+        }
+        tick(recording, clock_now_ns());
+        now_ns = clock_now_ns();
+    }
     if (recording->phase != RECORDING_RUNNING)
         return recording->phase == RECORDING_CLOSED ? UINT64_MAX
                                                     : attend_closing(recording, now_ns);
@@ -320,6 +370,7 @@ uint64_t recording_attend(struct recording *recording)
     }
     uint64_t heap_ns = heap_attend(recording->heap, now_ns);
     delay_ns = MIN(delay_ns, heap_ns);
+    recording->at_rest = delay_ns == UINT64_MAX;
     uint64_t tick_ns = tick_due_ns(recording) - MIN(tick_due_ns(recording), now_ns);
     return delay_ns < tick_ns ? delay_ns : tick_ns;
 }

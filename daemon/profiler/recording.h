@@ -33,6 +33,8 @@ struct recording {
     struct memory_gauge gauge;
     struct queue_gauge queue;
     uint64_t start_ns, next_tick_ns, closing_ns;
+    uint64_t ticked_ns; /* when a tick last did more than glance */
+    bool at_rest;       /* nothing has asked to be attended before the next tick */
 };
 
 struct recording_services {

@@ -11,6 +11,9 @@ struct intake_observer {
     void *context;
 };
 
+/* A ring that holds no more than this is in no danger of filling up. */
+#define RING_EASY_BYTES (RING_BYTES / 16)
+
 struct intake {
     struct store *store;
     struct books *books;

@@ -9,7 +9,7 @@
 #define USS_INTERVAL_NS NS_PER_S
 #define USS_STEADY_INTERVAL_NS (10 * NS_PER_S) /* while RSS stays the same */
 #define SLICE_NS NS_PER_MS
-#define FIRST_COST_SHARE 1000
+#define FIRST_COST_SHARE 3000
 #define LAST_COST_SHARE 10000
 
 /* Each of the two readings takes at most one part in so many of the time. That grows by the second:

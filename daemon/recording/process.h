@@ -85,17 +85,20 @@ struct process {
     uint64_t newcomer_ns;    /* when a thread was last found */
     uint64_t settled_cpu_ns; /* when every thread's name was last read */
     uint64_t sampled_ns;
-    int64_t usual_gap_ns; /* cpu_ns - sampled_ns; a wider gap means a thread is being missed */
-    bool wants_scan;      /* set by the engine */
+    uint64_t undrained_ns; /* the weight of the samples that the last glance left in the rings */
+    int64_t usual_gap_ns;  /* cpu_ns - sampled_ns; a wider gap means a thread is being missed */
+    bool wants_scan;       /* set by the engine */
 
     /* The running image, from process_open until an exec. */
     int memory; /* -1 while it is not open; of no use after an exec, even to root */
     int view;   /* the directory of a live thread, since the leader's goes blank when it exits */
     enum loss refused;
     uint64_t checked_ns;
-    uint64_t entry_point;
+    uint64_t entry_point, random_bytes; /* AT_ENTRY and AT_RANDOM */
     struct address_space *space;
     uint32_t space_serial;
+    uint32_t unloads_serial;              /* of the mappings that `unloads` was read from */
+    bool unloads;                         /* some of its code imports dlclose */
     struct address_space *previous_space; /* for samples from before `refreshed_ns` */
     uint64_t refreshed_ns, refresh_debt_ns;
     uint64_t reread_ns; /* the drain that last asked for that */
@@ -148,6 +151,8 @@ bool process_refresh(struct process *process);
 void process_ask_for_main_rows(struct process *process);
 /* Whether a file is still mapped where it was. */
 bool process_mapping_stands(const struct process *process, const struct mapping *mapping);
+/* Whether code that stacks have passed through is generated, or could be unloaded. */
+bool process_code_may_change(struct process *process);
 /* The part of a thread's stack that will stay mapped while it lives; empty if that is unknown. */
 struct stack_range process_stack(const struct process *process, uint64_t sp,
                                  uint64_t thread_pointer);

@@ -158,6 +158,27 @@ bool process_mapping_stands(const struct process *process, const struct mapping 
     return !strcmp(path, mapping->image->path);
 }
 
+static bool imports_dlclose(const struct address_space *space)
+{
+    ARRAY_EACH (mapping, &space->mappings)
+        if (mapping->has_elf &&
+            module_imports(mapping->image->module, (const char *const[]){"dlclose", NULL}))
+            return true;
+    return false;
+}
+
+bool process_code_may_change(struct process *process)
+{
+    bool uses_plugin = false;
+    ARRAY_EACH (mapping, &process->space->mappings)
+        uses_plugin |= mapping->used && !mapping->pinned;
+    if (uses_plugin && process->unloads_serial != process->space_serial) {
+        process->unloads_serial = process->space_serial;
+        process->unloads = imports_dlclose(process->space);
+    }
+    return process->space->generated || (uses_plugin && process->unloads);
+}
+
 /* The kernel merges neighbouring mappings, so one that holds a thread's control block may also hold
  * memory that is freed later. glibc and musl keep the start of the stack's own block in there. */
 static bool is_own_stack(const struct process *process, uint64_t low, uint64_t thread_pointer)
@@ -227,6 +248,7 @@ static int open_image(struct process *process, struct error *error)
     process->entry_point = procfs_auxv(process->view, AT_ENTRY);
     if (!process->entry_point)
         return error_set(error, -EAGAIN, "process %d is in the middle of an exec; try again", pid);
+    process->random_bytes = procfs_auxv(process->view, AT_RANDOM);
     result = read_space(process);
     if (result == 0 && !process->space)
         result = -ESRCH;

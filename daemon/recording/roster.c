@@ -64,14 +64,19 @@ void roster_deinit(struct roster *roster)
     ARRAY_FREE(&roster->processes);
 }
 
+/* Under another user's name, look again now and then: a program can shut its user out. */
+static bool access_is_stale(const struct process *process)
+{
+    return process->memory >= 0 && clock_now_ns() - process->checked_ns > RECHECK_NS &&
+           !access_is_admin(&process->context->owner);
+}
+
 void roster_poll(struct roster *roster)
 {
     ARRAY_EACH (each, &roster->processes) {
         struct process *process = *each;
         process_poll(process);
-        /* Under another user's name, look again now and then: a program can shut its user out. */
-        if (process->ran && process->memory >= 0 && !access_is_admin(&roster->context.owner) &&
-            process->fate == PROCESS_LIVE && clock_now_ns() - process->checked_ns > RECHECK_NS) {
+        if (process->ran && process->fate == PROCESS_LIVE && access_is_stale(process)) {
             process->checked_ns = clock_now_ns();
             if (access_check(&roster->context.owner, process->pid, NULL) == -EPERM)
                 process->fate = PROCESS_EXECED; /* closed like one, and then refused */
@@ -145,6 +150,39 @@ static bool borrows_memory(const struct process *process)
            syscall(SYS_kcmp, process->pid, process->stat.parent, KCMP_VM, 0, 0) == 0;
 }
 
+static bool gap_has_widened(const struct process *process, int64_t gap_ns)
+{
+    return gap_ns > process->usual_gap_ns + (int64_t)NS_PER_MS;
+}
+
+static bool threads_need_scan(const struct process *process, uint64_t now_ns)
+{
+    return process->wants_scan ||
+           (process->newcomer_ns && now_ns - process->newcomer_ns < THREAD_YOUTH_NS) ||
+           procfs_thread_count(process->dir) != process->threads.count;
+}
+
+static bool is_calm(const struct process *process, uint64_t now_ns)
+{
+    if (process->fate != PROCESS_LIVE || process->stat.exiting)
+        return false;
+    uint64_t cpu_ns = clock_read_ns(process->clock);
+    if (cpu_ns && cpu_ns == process->cpu_ns && cpu_ns == process->scanned_cpu_ns)
+        return true;
+    return !gap_has_widened(process,
+                            (int64_t)(cpu_ns - process->sampled_ns - process->undrained_ns)) &&
+           !threads_need_scan(process, now_ns) && !access_is_stale(process) &&
+           process_image_stands(process);
+}
+
+bool roster_is_calm(const struct roster *roster, uint64_t now_ns)
+{
+    ARRAY_EACH (process, &roster->processes)
+        if (!is_calm(*process, now_ns))
+            return false;
+    return true;
+}
+
 static bool scan_is_due(struct roster *roster, struct process *process, uint64_t now_ns)
 {
     int64_t gap_ns = (int64_t)(process->cpu_ns - process->sampled_ns);
@@ -153,7 +191,7 @@ static bool scan_is_due(struct roster *roster, struct process *process, uint64_t
         process->usual_gap_ns = ceiling_ns;
     if (process->cpu_ns == process->scanned_cpu_ns || now_ns < process->next_scan_ns)
         return false;
-    if (gap_ns > process->usual_gap_ns + (int64_t)NS_PER_MS) {
+    if (gap_has_widened(process, gap_ns)) {
         /* Whatever is being missed may be too brief for a scan to find. */
         if (gap_ns >
             process->usual_gap_ns + (int64_t)(ALARMING_GAP_NS + process->context->period_ns))
@@ -161,9 +199,7 @@ static bool scan_is_due(struct roster *roster, struct process *process, uint64_t
         process->usual_gap_ns = gap_ns;
         return true;
     }
-    return process->wants_scan || now_ns - process->scanned_ns > SCAN_INTERVAL_NS ||
-           (process->newcomer_ns && now_ns - process->newcomer_ns < THREAD_YOUTH_NS) ||
-           procfs_thread_count(process->dir) != process->threads.count;
+    return now_ns - process->scanned_ns > SCAN_INTERVAL_NS || threads_need_scan(process, now_ns);
 }
 
 void roster_scan(struct roster *roster, uint64_t now_ns)

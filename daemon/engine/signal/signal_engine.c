@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "common/base/cleanup.h"
-#include "daemon/engine/signal/session.h"
+#include "daemon/engine/signal/glance.h"
 
 struct signal_engine {
     struct engine engine;
@@ -83,6 +83,17 @@ static void drain(struct engine *engine)
     }
 }
 
+static bool glance(struct engine *engine, uint64_t now_ns)
+{
+    struct signal_engine *self = (struct signal_engine *)engine;
+    ARRAY_EACH (process, &self->context->roster->processes) {
+        (*process)->undrained_ns = 0;
+        if ((*process)->engine_state && !glance_at_session((*process)->engine_state, now_ns))
+            return false;
+    }
+    return true;
+}
+
 /* The start is over when the target samples, has failed to, or gives no cause to stop it. */
 static void judge_start(struct signal_engine *self)
 {
@@ -151,7 +162,8 @@ static void destroy(struct engine *engine)
 int signal_engine_create(const struct engine_context *context, struct engine **engine,
                          struct error *error)
 {
-    static const struct engine_operations operations = {drain, attend, stop, destroy};
+    static const struct engine_operations operations = {drain, attend, stop, destroy,
+                                                        .glance = glance};
     struct signal_engine *self = calloc(1, sizeof *self);
     if (!self)
         return error_system(error, -ENOMEM, "cannot start the signal engine");

@@ -4,7 +4,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
-#include "daemon/engine/signal/session.h"
+#include "daemon/engine/signal/glance.h"
 
 #define WATCH_INTERVAL_NS (250 * NS_PER_MS)
 #define TICK_LAG_NS (10 * NS_PER_MS) /* a timer fires on the kernel's next tick */
@@ -39,13 +39,17 @@ static void check_new_code(struct session *session)
         session_switch(session);
 }
 
+bool watch_is_due(const struct session *session, uint64_t now_ns)
+{
+    return now_ns >= session->watch.looked_ns + WATCH_INTERVAL_NS;
+}
+
 void watch_process(struct session *session, uint64_t now_ns)
 {
     struct process *process = session->process;
     if (session->watch.space_serial != process->space_serial)
         check_new_code(session);
-    if (process->cpu_ns == session->watch.cpu_ns ||
-        now_ns < session->watch.looked_ns + WATCH_INTERVAL_NS)
+    if (process->cpu_ns == session->watch.cpu_ns || !watch_is_due(session, now_ns))
         return;
     session->watch.looked_ns = now_ns;
     session->watch.cpu_ns = process->cpu_ns;
