@@ -35,7 +35,7 @@ struct reading {
     struct overlap overlap;
     struct merger merger;
     struct map seams;
-    bool lacks_waits; /* some window is of CPU time alone */
+
     size_t unreadable;
     struct error causes[MAX_NAMED_FILES];
 };
@@ -144,7 +144,7 @@ static int take_window(void *context, const struct window *window, struct profil
     if (reading->service_count > 1 &&
         overlap_remove(&reading->overlap, window->service, profile) < 0)
         return -ENOMEM;
-    reading->lacks_waits |= profile->recording.mode == MODE_CPU;
+
     part->cpu_ns += profile_weight(profile);
     if (reading->merger.profile.notes.count >= MAX_WINDOW_NOTES)
         profile->notes.count = 0;
@@ -190,10 +190,6 @@ static int explain(struct reading *reading, struct profile *profile, uint64_t *h
     const struct history_range *range = reading->range;
     profile->recording.uid = 0; /* the daemon has no such recording */
     int result = 0;
-    if (reading->lacks_waits && profile->recording.mode == MODE_WALL) {
-        profile->recording.weighing = WEIGH_CPU;
-        result = profile_add_note(profile, "Only some of these windows have wall time.");
-    }
     for (uint32_t i = 0; !result && i < string_pool_count(&reading->windows.services); i++) {
         struct service_part *part = &reading->parts[i];
         if (!part->last)

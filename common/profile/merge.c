@@ -283,6 +283,7 @@ static void merge_recordings(struct addition *addition)
     add_bounded(&ours->cpu_ns, theirs->cpu_ns);
     ours->imported |= theirs->imported;
     ours->mode = MAX(ours->mode, theirs->mode);
+    addition->merger->lacks_waits |= theirs->mode == MODE_CPU;
     ours->heap_interval_bytes = MAX(ours->heap_interval_bytes, theirs->heap_interval_bytes);
 }
 
@@ -315,9 +316,19 @@ int merger_add(struct merger *merger, const struct profile *from, struct error *
     return result ?: merger->profile.strings.failure;
 }
 
+/* Shares of wall time would leave out the waits of those that have none on record. */
+static int agree_on_mode(struct merger *merger)
+{
+    struct profile_recording *ours = &merger->profile.recording;
+    if (!merger->lacks_waits || ours->mode != MODE_WALL || ours->weighing)
+        return 0;
+    ours->weighing = WEIGH_CPU;
+    return profile_add_note(&merger->profile, "Only some of these recordings have wall time.");
+}
+
 int merger_finish(struct merger *merger, struct profile *profile, struct error *error)
 {
-    int result = merge_times_finish(merger);
+    int result = merge_times_finish(merger) ?: agree_on_mode(merger);
     *profile = merger->profile;
     merger->profile = (struct profile){0};
     profile_drop_indexes(profile);

@@ -19,6 +19,7 @@ struct merger {
     struct profile profile;
     size_t count;
     ARRAY(struct merged_part) parts;
+    bool lacks_waits;      /* one of them is of CPU time alone */
     bool has_times;        /* any of them */
     const char *objection; /* to keeping those, or NULL */
     struct map indexes[TABLE_COUNT];

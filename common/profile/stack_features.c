@@ -34,6 +34,14 @@ static int mark_outermost(struct stack_features *features, const struct call_tre
     return 0;
 }
 
+static bool matches_any(const char *name, const char *const *patterns, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (fnmatch(patterns[i], name, 0) == 0)
+            return true;
+    return false;
+}
+
 /* Whatever a thread or a program does, it does under these. */
 static bool is_starter(const char *name)
 {
@@ -61,10 +69,30 @@ static bool is_starter(const char *name)
                                            "*std::sys::*thread_start",
                                            "*::__rust_begin_short_backtrace",
                                            "*core::ops::function::Fn*"};
-    for (size_t i = 0; i < LENGTH(patterns); i++)
-        if (fnmatch(patterns[i], name, 0) == 0)
-            return true;
-    return false;
+    return matches_any(name, patterns, LENGTH(patterns));
+}
+
+/* Without their debug files, these libraries have no names for the starters of their own. */
+static bool is_nameless_runtime(const char *name)
+{
+    static const char *const patterns[] = {"libc.so*+0x*", "libc-*.so+0x*", "libpthread*+0x*",
+                                           "ld-musl-*+0x*", "libstdc++.so*+0x*"};
+    return matches_any(name, patterns, LENGTH(patterns));
+}
+
+static void find_starters(const struct call_tree *tree, const uint64_t *weights,
+                          uint64_t min_weight, bool *starters)
+{
+    for (uint32_t i = 0; i < tree->profile->functions.count; i++)
+        starters[i] =
+            weights[i] >= min_weight && is_starter(profile_function_name(tree->profile, i));
+    bool descend = true;
+    for (struct call_walk walk = {0}; call_tree_next(tree, &walk, descend);) {
+        uint32_t function = tree->nodes.items[walk.node].function;
+        starters[function] |=
+            weights[function] >= min_weight && is_nameless_runtime(call_tree_name(tree, walk.node));
+        descend = starters[function];
+    }
 }
 
 static bool tells_apart(const struct call_tree *tree, uint32_t index, const uint64_t *weights,
@@ -109,9 +137,8 @@ int stack_features_init(struct stack_features *features, const struct tracks *tr
         return -ENOMEM;
     ARRAY_EACH (event, &tracks->timeline.events)
         features->starts[event->node] |= event->time_ns != TIMELINE_UNTIMED;
-    for (uint32_t i = 0; i < tree->profile->functions.count; i++)
-        starters[i] =
-            weights[i] >= min_weight && is_starter(profile_function_name(tree->profile, i));
+    find_starters(tree, weights, min_weight, starters);
+
     links[0].function = PROFILE_NONE;
     for (uint32_t i = 1; i < tree->nodes.count; i++) {
         const struct call_node *node = &tree->nodes.items[i];

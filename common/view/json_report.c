@@ -44,11 +44,33 @@ void json_report_list(struct json_report *report, const char *key)
     report->in_list = true;
 }
 
-void json_report_row(struct json_report *report, json_t *row)
+static void begin_row(struct json_report *report)
 {
     fputs(report->has_rows ? ",\n" : "\n", report->stream);
     report->has_rows = true;
+}
+
+void json_report_row(struct json_report *report, json_t *row)
+{
+    begin_row(report);
     dump(report, row, 0);
+}
+
+char *json_report_text(json_t *members)
+{
+    char *text = json_dumps(members, DUMP_FLAGS | JSON_EMBED);
+    json_decref(members);
+    return text;
+}
+
+void json_report_row_of_texts(struct json_report *report, const char *const *texts)
+{
+    begin_row(report);
+    for (size_t i = 0; texts[i]; i++) {
+        fputs(i ? ", " : "{", report->stream);
+        fputs(texts[i], report->stream);
+    }
+    fputc('}', report->stream);
 }
 
 int json_report_end(struct json_report *report)
@@ -78,10 +100,16 @@ json_t *json_report_function(const struct profile *profile, uint32_t function)
                      profile_function_place(profile, function));
 }
 
+json_t *json_report_figures(const struct profile *profile, uint64_t self, uint64_t total,
+                            uint64_t whole)
+{
+    json_t *figures = json_report_add_share(json_object(), "self", profile, self, whole);
+    return json_report_add_share(figures, "total", profile, total, whole);
+}
+
 json_t *json_report_costs(const struct profile *profile, uint32_t function, uint64_t self,
                           uint64_t total, uint64_t whole)
 {
-    json_t *row = json_report_function(profile, function);
-    row = json_report_add_share(row, "self", profile, self, whole);
-    return json_report_add_share(row, "total", profile, total, whole);
+    return json_join(json_report_function(profile, function),
+                     json_report_figures(profile, self, total, whole));
 }

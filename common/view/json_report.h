@@ -19,6 +19,11 @@ void json_report_members(struct json_report *report, json_t *members);
 void json_report_list(struct json_report *report, const char *key);
 void json_report_row(struct json_report *report, json_t *row);
 
+/* For rows that repeat much: an object's members as text, to be freed, or NULL; and a row of
+ * several such texts, in a list that ends in NULL. */
+char *json_report_text(json_t *members);
+void json_report_row_of_texts(struct json_report *report, const char *const *texts);
+
 /* 0 or -ENOMEM. */
 int json_report_end(struct json_report *report);
 
@@ -32,6 +37,10 @@ json_t *json_report_add_share(json_t *object, const char *key, const struct prof
 /* {name, module} */
 json_t *json_report_function(const struct profile *profile, uint32_t function);
 
-/* {name, module, self, self_percent, total, total_percent} */
+/* {self, self_percent, total, total_percent} */
+json_t *json_report_figures(const struct profile *profile, uint64_t self, uint64_t total,
+                            uint64_t whole);
+
+/* Both of those. */
 json_t *json_report_costs(const struct profile *profile, uint32_t function, uint64_t self,
                           uint64_t total, uint64_t whole);

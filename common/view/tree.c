@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "common/base/cleanup.h"
+#include "common/base/decimal.h"
 #include "common/profile/callers.h"
 #include "common/view/amount.h"
 #include "common/view/function_label.h"
@@ -28,22 +29,63 @@ bool tree_next(struct call_tree *tree, struct call_walk *walk, struct tree_bound
     return false;
 }
 
+/* What rows repeat: each function's name, and the figures of a chain of calls. */
+struct json_texts {
+    char **functions, *figures;
+    uint64_t self, total;
+};
+
+static void write_call(struct json_report *report, const struct call_tree *tree,
+                       struct call_walk walk, struct json_texts *texts)
+{
+    const struct call_node *node = &tree->nodes.items[walk.node];
+    char **function = &texts->functions[node->function];
+    if (!*function)
+        *function = json_report_text(json_report_function(tree->profile, node->function));
+    if (node->self != texts->self || node->total != texts->total) {
+        free(texts->figures);
+        texts->figures = json_report_text(json_report_figures(
+            tree->profile, node->self, node->total, tree->nodes.items[0].total));
+        texts->self = node->self;
+        texts->total = node->total;
+    }
+    static const char key[] = "\"depth\": ";
+    char text[sizeof key + DECIMAL_MAX_DIGITS] = "";
+    char *depth = decimal_before(text + sizeof text - 1, walk.depth - 1) - strlen(key);
+    memcpy(depth, key, sizeof key - 1);
+    if (*function && texts->figures)
+        json_report_row_of_texts(report, (const char *[]){depth, *function, texts->figures, NULL});
+    else
+        report->failure = -ENOMEM;
+}
+
+static json_t *thread_json(const struct call_tree *tree, const struct call_node *node)
+{
+    json_t *row = json_pack("{si ss}", "depth", 0, "thread",
+                            heading_thread(tree->profile, node->function).text);
+    return json_report_add_share(row, "total", tree->profile, node->total,
+                                 tree->nodes.items[0].total);
+}
+
 void tree_write_json(struct json_report *report, struct call_tree *tree, struct tree_bounds bounds)
 {
-    const struct profile *profile = tree->profile;
-    uint64_t whole = tree->nodes.items[0].total;
+    size_t count = tree->profile->functions.count;
+    struct json_texts texts = {calloc(count + 1, sizeof *texts.functions)};
+    if (!texts.functions) {
+        report->failure = -ENOMEM;
+        return;
+    }
     json_report_list(report, "nodes");
     for (struct call_walk walk = {0}; tree_next(tree, &walk, bounds);) {
-        const struct call_node *node = &tree->nodes.items[walk.node];
-        json_t *row =
-            call_tree_is_thread(tree, walk.node)
-                ? json_report_add_share(
-                      json_pack("{ss}", "thread", heading_thread(profile, node->function).text),
-                      "total", profile, node->total, whole)
-                : json_report_costs(profile, node->function, node->self, node->total, whole);
-        json_report_row(report,
-                        json_join(json_pack("{sI}", "depth", (json_int_t)walk.depth - 1), row));
+        if (call_tree_is_thread(tree, walk.node))
+            json_report_row(report, thread_json(tree, &tree->nodes.items[walk.node]));
+        else
+            write_call(report, tree, walk, &texts);
     }
+    while (count)
+        free(texts.functions[--count]);
+    free(texts.functions);
+    free(texts.figures);
 }
 
 /* A place where the tree divides. Only these indent, so that deep stacks stay on the screen. */

@@ -80,6 +80,16 @@ def test_a_sum_of_rates_names_them_and_keeps_each_samples_weight(sandbox, order)
     assert flat(sandbox, "all", "--until", "+2s")["slow"][0] == pytest.approx(500, abs=1)
 
 
+def test_merge_does_not_add_one_files_waits_to_anothers_cpu_time(sandbox):
+    waiting = Story(mode="wall")
+    waiting.run(["work"], 0, 10)
+    waiting.wait(["sleep"], 1, 9)
+    paths = waiting.save(sandbox.directory / "wall"), recorded_at(sandbox, "busy", 0)
+    assert sandbox.profctl("merge", *paths, "--format", "folded").stdout == "busy 250\nwork 10\n"
+    sandbox.profctl("merge", *paths, "-o", "all")
+    assert "Only some of these recordings have wall time" in sandbox.profctl("report", "all").stdout
+
+
 def test_merge_of_folded_files_is_their_sum(sandbox):
     parts = [profiles.random_stacks(1), Counter({("f1", "half"): 0.5}), profiles.random_stacks(2)]
     paths = [save_folded(sandbox.directory / f"{i}", part) for i, part in enumerate(parts)]

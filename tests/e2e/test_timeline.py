@@ -137,7 +137,9 @@ def test_a_burst_under_light_load_is_named_by_its_own_function(sandbox):
 
 @pytest.mark.parametrize("roots", [
     ["clone3", "start_thread", "std::sys::backtrace::__rust_begin_short_backtrace"],
-    ["_start", "__libc_start_main", "__libc_start_call_main", "main"]])
+    ["_start", "__libc_start_main", "__libc_start_call_main", "main"],
+    ["_start", "__libc_start_main", "libc.so.6+0x271d0", "main"],
+    ["libc.so.6+0x1098e1", "libc.so.6+0x88ef0", "libstdc++.so.6.0.30+0xd4490"]])
 def test_a_burst_is_not_named_for_what_starts_its_thread(sandbox, roots):
     story = Story()
     story.run(["serve"], 0, 2500)
