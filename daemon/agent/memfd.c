@@ -10,12 +10,14 @@ enum {
     WAIT_STEPS = 32
 }; /* with timer slack, 2.5 ms */
 
+/* 0 for what is no memfd, such as a temporary file of the program's. */
 static uint64_t inode_at(long fd, const char *path)
 {
     struct stat status;
     status.st_mode = 0;
     SYSCALL(newfstatat, fd, path, &status, AT_EMPTY_PATH);
-    return S_ISREG(status.st_mode) && !status.st_nlink ? status.st_ino : 0;
+    bool is_memfd = (status.st_mode & (S_IFMT | DEFFILEMODE)) == (S_IFREG | DEFFILEMODE);
+    return is_memfd && !status.st_nlink ? status.st_ino : 0;
 }
 
 /* In another PID namespace the path leads elsewhere, so it is looked at before it is opened. */

@@ -38,6 +38,19 @@ def test_detach_while_the_signal_is_blocked_and_pending(box):
     workload.finish()
 
 
+def test_detach_waits_for_a_thread_that_the_kernel_holds_up(box):
+    workload = box.workload("lifecycle", "long-vfork")
+    before = traces.signal_state(workload.pid)
+    box.attach(workload, "--engine", "signal")
+    with box.connect() as client:
+        workload.step()
+        procfs.wait_until(lambda: procfs.children(workload.pid), "its child")
+        client.request("detach")
+    assert traces.signal_state(workload.pid) == before
+    workload.expect("changed")
+    workload.finish()
+
+
 def test_cycles_leave_no_growing_mappings(box):
     box.serve()
     workload = FRAGILE["registers"](box)

@@ -1,4 +1,4 @@
-/* Usage: lifecycle fork|vfork|exec|exec-in-thread|daemonize|drop-privileges|main-exits
+/* Usage: lifecycle fork|vfork|long-vfork|exec|exec-in-thread|daemonize|drop-privileges|main-exits
  * Works in `before_change`. At the step it makes that change, reports the pid that carries on,
  * says "changed", and works in `after_change`. */
 #include <grp.h>
@@ -6,6 +6,7 @@
 #include "tests/workloads/workload.h"
 
 #define NOBODY 65534
+#define CHILD_NS (30 * MILLISECOND_NS)
 
 static char *program;
 
@@ -19,9 +20,9 @@ FRAME static void after_change(void)
     spin_while_undisturbed();
 }
 
-FRAME static void in_child(void)
+FRAME static void in_child(long long time_ns)
 {
-    burn(30 * MILLISECOND_NS);
+    burn(time_ns);
 }
 
 static void *carry_on(void *unused)
@@ -46,18 +47,18 @@ static void run_forked_child(void)
 {
     pid_t child = fork();
     if (child == 0) {
-        in_child();
+        in_child(CHILD_NS);
         _exit(0);
     }
     expect_success(child);
 }
 
 /* The child works on its parent's memory and stack, as posix_spawn's does briefly. */
-static void run_vforked_child(void)
+static void run_vforked_child(long long child_ns)
 {
     pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
     if (child == 0) {
-        in_child(); // NOLINT(clang-analyzer-unix.Vfork)
+        in_child(child_ns); // NOLINT(clang-analyzer-unix.Vfork)
         execl("/bin/true", "true", NULL);
         _exit(1);
     }
@@ -86,9 +87,14 @@ int main(int argc, char **argv)
     say("ready");
     before_change();
     CHECK(await_step());
-    if (in_mode(argv, "fork") || in_mode(argv, "vfork")) {
+    if (in_mode(argv, "fork")) {
         for (int i = 0; i < 5; i++)
-            (in_mode(argv, "fork") ? run_forked_child : run_vforked_child)();
+            run_forked_child();
+    } else if (in_mode(argv, "vfork")) {
+        for (int i = 0; i < 5; i++)
+            run_vforked_child(CHILD_NS);
+    } else if (in_mode(argv, "long-vfork")) {
+        run_vforked_child(6 * CHILD_NS);
     } else if (in_mode(argv, "exec")) {
         exec_self(NULL);
     } else if (in_mode(argv, "exec-in-thread")) {

@@ -150,6 +150,18 @@ bool admission_observe(const struct process *process, const struct thread *threa
            (seen->status.state == 'D' && call.running);
 }
 
+bool admission_is_held_up(const struct process *process)
+{
+    for (size_t i = 0; i < process->threads.count && i < CANDIDATES; i++) {
+        struct observation seen = {0};
+        admission_observe(process, process->threads.items[i], &seen);
+        if (seen.status.state == 'D' ||
+            (seen.status.state == 't' && holder_has_id(seen.status.tracer)))
+            return true;
+    }
+    return false;
+}
+
 pid_t admission_pick_thread(const struct link *link, bool to_read_filters)
 {
     enum stop_effect best = STOP_CUTS_TRANSFER;

@@ -19,6 +19,9 @@ enum loss admission_explain(const struct link *link, int failure, struct error *
 /* False if the thread has gone, or is stopped. */
 bool admission_observe(const struct process *process, const struct thread *thread,
                        struct observation *seen);
+/* Whether one of its first threads is in a wait that is no transfer and mostly short: for a page, a
+ * lock in the kernel, the child of a vfork, or the holder. */
+bool admission_is_held_up(const struct process *process);
 /* The thread that a stop does least to, or 0 if each would be harmed. With `to_read_filters`, that
  * may be one whose seccomp filters are not known to be safe. */
 pid_t admission_pick_thread(const struct link *link, bool to_read_filters);

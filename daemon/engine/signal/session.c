@@ -134,6 +134,8 @@ static uint64_t attend_ending(struct session *session, uint64_t now_ns)
     if (session->link.calls.count)
         return UINT64_MAX;
     int result = stuck ? -EBUSY : retire(session);
+    if (result == -EBUSY && admission_is_held_up(session->process))
+        result = -EAGAIN;
     if (result == -EAGAIN)
         session->retry_ns = now_ns + ENDING_RETRY_NS;
     else if (result < 0)
