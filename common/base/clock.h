@@ -11,11 +11,16 @@
 #define SECONDS_PER_DAY 86400
 #define NS_PER_DAY (SECONDS_PER_DAY * NS_PER_S)
 
+static inline uint64_t clock_from_timespec(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+}
+
 /* 0 if the clock cannot be read, as with the CPU clock of a process that is gone. */
 static inline uint64_t clock_read_ns(clockid_t clock)
 {
     struct timespec now;
-    return clock_gettime(clock, &now) ? 0 : (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+    return clock_gettime(clock, &now) ? 0 : clock_from_timespec(now);
 }
 
 static inline uint64_t clock_now_ns(void)

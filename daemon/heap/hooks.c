@@ -36,7 +36,8 @@ void hooks_end(struct hooks *hooks)
 
 void hooks_destroy(struct hooks *hooks)
 {
-    tracer_cancel(hooks->context->tracer, hooks);
+    if (hooks->asked_tid)
+        tracer_cancel(hooks->context->tracer, hooks);
     link_deinit(&hooks->link);
     hooks_end(hooks);
     allocator_deinit(&hooks->allocator);

@@ -161,7 +161,7 @@ void speaker_look(struct speaker *speaker, uint64_t now_ns)
         return;
     /* A program can shut its user out. */
     if (is_gone(speaker) || (speaker->image.memory < 0 && !speaker->channel.seat) ||
-        (!access_is_admin(owner) && access_check(owner, speaker->owner.pid, NULL) == -EPERM)) {
+        access_check_guest(owner, speaker->owner.pid, NULL) == -EPERM) {
         speaker_end(speaker, now_ns);
         return;
     }

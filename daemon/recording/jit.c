@@ -56,11 +56,6 @@ struct jit {
     struct jit_history history;
 };
 
-static uint64_t modified_ns(const struct stat *status)
-{
-    return status->st_mtim.tv_sec * NS_PER_S + status->st_mtim.tv_nsec;
-}
-
 static uint64_t monotonic_ns(uint64_t unix_ns)
 {
     uint64_t now_unix_ns = clock_read_ns(CLOCK_REALTIME), now_ns = clock_now_ns();
@@ -140,7 +135,7 @@ static void adopt(struct jit *jit, int kind, int located)
     AUTO_CLOSE int fd = located;
     struct stat status;
     if (fd < 0 || jit->state.files[kind] >= 0 || fstat(fd, &status) < 0 ||
-        modified_ns(&status) + CLOCK_SLACK_NS < jit->start_unix_ns)
+        clock_from_timespec(status.st_mtim) + CLOCK_SLACK_NS < jit->start_unix_ns)
         return;
     if (status.st_uid == jit->uid && status.st_mode & S_IRUSR)
         jit->state.files[kind] = safe_reopen(fd);
@@ -160,7 +155,7 @@ static void observe_growth(struct jit *jit, uint64_t now_ns)
     for (int kind = 0; kind < FILE_KINDS; kind++)
         if (jit->state.files[kind] >= 0 && fstat(jit->state.files[kind], &status) == 0)
             file_growth_observe(&jit->growths[kind], now_ns, status.st_size,
-                                monotonic_ns(modified_ns(&status)));
+                                monotonic_ns(clock_from_timespec(status.st_mtim)));
 }
 
 static void look(struct jit *jit)
@@ -229,11 +224,11 @@ static void check_versions(struct jit *jit, struct jit_state *state)
     for (int kind = 0; kind < FILE_KINDS; kind++) {
         struct stat status;
         if (state->files[kind] < 0 || fstat(state->files[kind], &status) < 0 ||
-            (state->end_unix_ns && modified_ns(&status) > state->end_unix_ns)) {
+            (state->end_unix_ns && clock_from_timespec(status.st_mtim) > state->end_unix_ns)) {
             state->files[kind] = -1;
             continue;
         }
-        struct file_version version = {status.st_size, modified_ns(&status)};
+        struct file_version version = {status.st_size, clock_from_timespec(status.st_mtim)};
         if (memcmp(&version, &jit->versions[kind], sizeof version) == 0)
             continue;
         if (is_rewritten_whole(state, kind)) {

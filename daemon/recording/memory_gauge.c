@@ -124,7 +124,7 @@ static void begin_count(struct memory_gauge *gauge, struct gauged_process *proce
     AUTO_CLOSE int view = open_view(pid, &process->counted_rss_bytes);
     gauge->count = view < 0 ? NULL : private_pages_create(view);
     /* After the files were opened, so that it covers them. */
-    if (gauge->count && !access_is_admin(gauge->owner) && access_check(gauge->owner, pid, NULL) < 0)
+    if (gauge->count && access_check_guest(gauge->owner, pid, NULL) < 0)
         end_count(gauge);
 }
 

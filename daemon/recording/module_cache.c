@@ -129,9 +129,8 @@ struct image *module_cache_get(struct module_cache *cache, int dir, const struct
     AUTO_CLOSE int located = entry->inode ? mapped_file_locate(dir, entry, NULL, &status) : -1;
     struct image_identity identity = {.device = entry->device, .inode = entry->inode};
     if (located >= 0)
-        identity =
-            (struct image_identity){status.st_dev, status.st_ino, status.st_size,
-                                    status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec};
+        identity = (struct image_identity){status.st_dev, status.st_ino, status.st_size,
+                                           clock_from_timespec(status.st_mtim)};
     AUTO_CLOSE int root = open_root(dir, &identity);
     /* A copy from memory holds whatever its process put there, so it serves no other. */
     bool from_memory = entry->inode && located < 0;

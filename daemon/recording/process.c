@@ -25,10 +25,9 @@ static void write_name(struct process *process)
     if (!has_own_record(process) || (process->context->full && record_of(process)->name))
         return;
     /* hidepid may keep a command line from an owner who has fewer rights than profd. */
-    const struct credentials *owner = &process->context->owner;
     char command[COMMAND_BYTES];
     procfs_command(process->dir, command, sizeof command);
-    if (!access_is_admin(owner) && access_check(owner, process->pid, NULL) < 0)
+    if (access_check_guest(&process->context->owner, process->pid, NULL) < 0)
         command[0] = '\0';
     record_of(process)->name = string_pool_intern(process->context->strings, process->stat.name);
     if (command[0])
@@ -55,8 +54,8 @@ int process_create(struct process_context *context, pid_t pid, struct process *p
     AUTO_FREE struct process *process = calloc(1, sizeof *process);
     if (dir < 0 || !process)
         return dir < 0 ? dir : -ENOMEM;
-    *process = (struct process){
-        .context = context, .parent = parent, .pid = pid, .memory = -1, .view = -1};
+    *process = process_view(context, pid, PROFILE_NONE, -1);
+    process->parent = parent;
     int failure =
         clock_getcpuclockid(pid, &process->clock) ? -ESRCH : procfs_stat(dir, &process->stat);
     if (failure)

@@ -140,6 +140,10 @@ void process_sweep_threads(struct process *process);
 /* Checks that it is a 64-bit program that the owner may trace, and reads its mappings. */
 int process_open(struct process *process, struct error *error);
 void process_close(struct process *process);
+/* Under another user's name the check is repeated now and then: a program can shut its user out.
+ * The second makes it, if it is due. */
+bool process_access_is_stale(const struct process *process);
+bool process_has_shut_out(struct process *process);
 bool process_image_stands(const struct process *process);
 bool process_peek(const struct process *process, uint64_t address, void *bytes, size_t count);
 void process_poke_byte(const struct process *process, uint64_t address, uint8_t byte);

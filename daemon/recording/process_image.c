@@ -21,6 +21,7 @@ enum {
     GUARD_MAX_BYTES = 64 << 10,
     MAIN_STACK_MAX_BYTES = 120 << 20, /* the kernel maps nothing within 128 MB of its top */
 };
+#define ACCESS_LIFE_NS (100 * NS_PER_MS)
 #define REFRESH_BURST_NS NS_PER_S
 
 static bool has_memory(int dir)
@@ -268,6 +269,20 @@ int process_open(struct process *process, struct error *error)
     else
         process->refused = result == -ENOEXEC ? LOSS_UNSUPPORTED : LOSS_NONE;
     return result;
+}
+
+bool process_access_is_stale(const struct process *process)
+{
+    return process->memory >= 0 && clock_now_ns() - process->checked_ns > ACCESS_LIFE_NS &&
+           !access_is_admin(&process->context->owner);
+}
+
+bool process_has_shut_out(struct process *process)
+{
+    if (!process_access_is_stale(process))
+        return false;
+    process->checked_ns = clock_now_ns();
+    return access_check(&process->context->owner, process->pid, NULL) == -EPERM;
 }
 
 void process_close(struct process *process)

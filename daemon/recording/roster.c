@@ -64,23 +64,13 @@ void roster_deinit(struct roster *roster)
     ARRAY_FREE(&roster->processes);
 }
 
-/* Under another user's name, look again now and then: a program can shut its user out. */
-static bool access_is_stale(const struct process *process)
-{
-    return process->memory >= 0 && clock_now_ns() - process->checked_ns > RECHECK_NS &&
-           !access_is_admin(&process->context->owner);
-}
-
 void roster_poll(struct roster *roster)
 {
     ARRAY_EACH (each, &roster->processes) {
         struct process *process = *each;
         process_poll(process);
-        if (process->ran && process->fate == PROCESS_LIVE && access_is_stale(process)) {
-            process->checked_ns = clock_now_ns();
-            if (access_check(&roster->context.owner, process->pid, NULL) == -EPERM)
-                process->fate = PROCESS_EXECED; /* closed like one, and then refused */
-        }
+        if (process->ran && process->fate == PROCESS_LIVE && process_has_shut_out(process))
+            process->fate = PROCESS_EXECED; /* closed like one, and then refused */
     }
 }
 
@@ -171,7 +161,7 @@ static bool is_calm(const struct process *process, uint64_t now_ns)
         return true;
     return !gap_has_widened(process,
                             (int64_t)(cpu_ns - process->sampled_ns - process->undrained_ns)) &&
-           !threads_need_scan(process, now_ns) && !access_is_stale(process) &&
+           !threads_need_scan(process, now_ns) && !process_access_is_stale(process) &&
            process_image_stands(process);
 }
 

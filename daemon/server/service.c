@@ -70,8 +70,7 @@ static int attach(struct context *context)
         .paused = request->paused,
     };
     /* Before anything else, so that no other message tells about a stranger's process. */
-    if (attach.pid && !access_is_admin(&attach.owner) &&
-        access_check(&attach.owner, attach.pid, &context->error) == -EPERM)
+    if (attach.pid && access_check_guest(&attach.owner, attach.pid, &context->error) == -EPERM)
         return -EPERM;
     uint32_t id;
     return profiler_attach(context->service->profiler, &attach, &id, &context->error)

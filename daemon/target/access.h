@@ -28,6 +28,12 @@ int access_check(const struct credentials *who, pid_t pid, struct error *error);
 /* Whether `who` is root or this process's user, and so has all the rights that this process has. */
 bool access_is_admin(const struct credentials *who);
 
+/* access_check, for where the kernel judges profd's own right anyway: an admin's always passes. */
+static inline int access_check_guest(const struct credentials *who, pid_t pid, struct error *error)
+{
+    return access_is_admin(who) ? 0 : access_check(who, pid, error);
+}
+
 /* Whether this process has one of the CAP_* capabilities in effect. */
 bool access_has_capability(int capability);
 

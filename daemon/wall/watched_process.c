@@ -50,21 +50,6 @@ bool watched_process_verify(struct watched_process *watched)
     return false;
 }
 
-/* Under another user's name, look again now and then: a program can shut its user out. */
-static void check_access(struct watched_process *watched)
-{
-    struct process *process = &watched->process;
-    const struct credentials *owner = &process->context->owner;
-    if (process->memory < 0 || access_is_admin(owner) ||
-        clock_now_ns() - process->checked_ns < RECHECK_NS)
-        return;
-    process->checked_ns = clock_now_ns();
-    if (access_check(owner, process->pid, NULL) == -EPERM) {
-        process_close(process);
-        process->refused = LOSS_DENIED;
-    }
-}
-
 /* PROFILE_NONE if it has exited. Only a leader stays listed after that. */
 static uint32_t find_account(struct watcher *watcher, const struct watched_process *watched,
                              pid_t tid)
@@ -137,8 +122,10 @@ bool watched_process_look(struct watcher *watcher, struct watched_process *watch
         watched->next_clock_ns = clock_now_ns() + watched->threads.count * CLOCK_REST_NS;
     }
     bool ran = !watched->clock_is_fresh || watched->clock_ns != last_ns;
-    if (ran)
-        check_access(watched);
+    if (ran && process_has_shut_out(&watched->process)) {
+        process_close(&watched->process);
+        watched->process.refused = LOSS_DENIED;
+    }
     bool had_markers = watched->has_markers;
     watched->has_markers =
         markers_want_times(watcher->context->markers, watched->process.pid, &(int64_t){0});
