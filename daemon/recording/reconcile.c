@@ -124,12 +124,16 @@ static void list_candidates(struct closing *closing, uint64_t *slack_ns, uint64_
             (struct profile_thread){account->process, account->tid, name,
                                     draw(&slack_ns[account->process], account->kernel_ns)};
     }
-    /* A thread that has exited went on after its last reading, as its samples show. */
+    /* A thread that has exited went on after its last reading, as its samples show. They come on
+     * top of what it ran before it was armed. */
+    ARRAY_EACH (claim, &books->claims)
+        if (claim->loss == LOSS_NOT_ARMED && books->accounts.items[claim->account].exit_ns)
+            gap_ns[claim->account] = claim->time_ns;
     for (size_t i = 0; i < books->accounts.count; i++) {
         struct profile_thread *thread = &profile->threads.items[i];
         uint64_t sampled_ns = books->accounts.items[i].sampled_ns;
         thread->kernel_ns +=
-            draw(&slack_ns[thread->process], excess(sampled_ns, thread->kernel_ns));
+            draw(&slack_ns[thread->process], excess(sampled_ns + gap_ns[i], thread->kernel_ns));
         /* So little is only what it ran between its last sample and the last reading of its
          * process. */
         if (slack_ns[thread->process] < 3 * profile->recording.period_ns &&

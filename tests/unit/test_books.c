@@ -108,11 +108,29 @@ static void each_shortfall_has_its_reason_and_remedy(void **state)
     books_deinit(&books);
 }
 
+static void an_exit_does_not_change_the_reason_for_a_late_start(void **state)
+{
+    (void)state;
+    struct books books = {0};
+    struct profile profile;
+    uint32_t process = books_add_process(&books, 1, 0);
+    uint32_t account = add_thread(&books, process, 100 * PERIOD_NS, 200 * PERIOD_NS);
+    books_claim(&books, account, LOSS_NOT_ARMED, 0, 5 * PERIOD_NS);
+    books_end_thread(&books, account, NS_PER_S);
+    books.processes.items[process].kernel_ns = 205 * PERIOD_NS;
+    reconcile(&books, &profile);
+    assert_int_equal(lost_ns(&profile, "before the thread was armed"), 5 * PERIOD_NS);
+    assert_int_equal(lost_ns(&profile, ""), 5 * PERIOD_NS);
+    profile_deinit(&profile);
+    books_deinit(&books);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_time_adds_up_whatever_is_claimed),
         cmocka_unit_test(short_threads_are_not_rounded_up),
+        cmocka_unit_test(an_exit_does_not_change_the_reason_for_a_late_start),
         cmocka_unit_test(each_shortfall_has_its_reason_and_remedy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
