@@ -7,6 +7,8 @@
 #include "common/base/clock.h"
 #include "common/profile/memory_curve.h"
 
+#define TWO_READINGS_NS (500 * NS_PER_MS) /* by then RSS has been read twice */
+
 const uint64_t survivor_age_limits_ns[SURVIVOR_AGES] = {
     NS_PER_S, 10 * NS_PER_S, 60 * NS_PER_S, 600 * NS_PER_S, 3600 * NS_PER_S, UINT64_MAX};
 
@@ -73,7 +75,10 @@ static int add_rss(struct survivors *survivors, const struct profile *profile)
     AUTO(memory_curve_deinit) struct memory_curve memory;
     if (memory_curve_init(&memory, profile) < 0)
         return -ENOMEM;
-    survivors->has_rss = memory.peak_bytes[COUNTER_RSS];
+    /* Only changes are stored, so a single reading looks like a steady size. */
+    survivors->has_rss =
+        memory.growth_bytes[COUNTER_RSS] ||
+        (memory.peak_bytes[COUNTER_RSS] && profile->recording.duration_ns >= TWO_READINGS_NS);
     survivors->rss_growth_bytes = memory.growth_bytes[COUNTER_RSS];
     return 0;
 }

@@ -93,3 +93,10 @@ def test_margins_follow_the_samples_that_were_really_taken(sandbox):
     assert 0 < found["margin_bytes"] < found["live_bytes"] / 4
     change = json.loads(sandbox.profctl("diff", "p", "p", *LIVE, "--json").stdout)
     assert change["whole"]["margin"] >= 0.99 * math.sqrt(2) * found["margin_bytes"]
+
+
+def test_a_brief_run_claims_no_steady_rss(sandbox):
+    summary = sandbox.profd("run", "--heap", "-o", "out.msgpack", "--", "ls", "/").stderr
+    assert "still live" in summary
+    brief = sandbox.saved_snapshot("out.msgpack")["recording"]["duration_ns"] < 0.5e9
+    assert not (brief and "RSS grew by 0 B" in summary)
