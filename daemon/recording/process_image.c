@@ -101,9 +101,10 @@ static int parse_maps(struct process *process, char *text, struct address_space 
         else if (entry.access[1] == 'w' && !entry.inode && guarded)
             result =
                 ARRAY_PUSH(&process->thread_stacks, (struct stack_range){entry.start, entry.end});
-        /* Only its heap hooks put the agent on the program's stacks. */
+        /* Only its heap hooks put the agent on the program's stacks, but BPF samples all of it. */
         if (result == 0 && entry.access[2] == 'x' &&
-            (process->context->has_hooks || !address_space_is_agent(&entry)))
+            (process->context->has_hooks || process->context->closed ||
+             !address_space_is_agent(&entry)))
             result = address_space_add(space, process->view, &entry, process->space);
         if (result < 0)
             return result;

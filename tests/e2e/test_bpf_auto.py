@@ -188,3 +188,15 @@ def test_auto_turns_to_signals_when_the_programs_cannot_load(bpf):
 ])
 def test_options_that_do_not_go_together(restricted, arguments, status, phrase):
     assert_refused(restricted.profd("attach", *arguments, check=False), phrase, status=status)
+
+
+def test_bpf_names_the_signal_engines_agent(bpf):
+    """A hand-over is too brief to test, so another profd keeps the agent busy."""
+    workload = bpf.workload("recursion", 5000)
+    bpf.profd("attach", workload.pid, "--engine", "signal")
+    workload.step("done")
+    other = bpf.spawn(*bpf.profd_command("attach", workload.pid, "--engine", "bpf", "--rate", 2000,
+                                         "-d", "2s", "-o", "outer.msgpack"))
+    while other.poll() is None:
+        workload.step("done")
+    assert bpf.saved_stacks("outer.msgpack").leaf("[profd]")

@@ -12,14 +12,24 @@ static const char *const LABELS[] = {
     [SAMPLE_KERNEL_ONLY] = "[kernel]",
 };
 
-/* Outermost first. Returns how many. */
+/* Of the agent's code, only the heap hooks run on the program's stacks. */
+static bool is_in_signal_engine(const struct bpf_engine *self, const struct member *member,
+                                const struct event_sample *sample)
+{
+    if (!sample->stack_bytes || self->census.context->has_hooks)
+        return false;
+    const struct mapping *mapping = address_space_find(member->space, sample->registers.ip);
+    return mapping && mapping->image && !strcmp(mapping->image->path, MODULE_CACHE_AGENT);
+}
+
+/* Outermost first, under `label` unless that is NULL. Returns how many. */
 static uint32_t name_inner_frames(struct bpf_engine *self, const struct event_sample *sample,
-                                  uint32_t *frames)
+                                  const char *label, uint32_t *frames)
 {
     struct profile *profile = bpf_engine_profile(self);
-    uint32_t count = 0, state = sample->event.state;
-    if (state < LENGTH(LABELS) && LABELS[state])
-        frames[count++] = profile_intern_label(profile, LABELS[state], FUNCTION_NAMED);
+    uint32_t count = 0;
+    if (label)
+        frames[count++] = profile_intern_label(profile, label, FUNCTION_NAMED);
     /* A return address is moved back into its call, which may be the last of its function. */
     for (uint32_t i = sample->kernel_count; i-- > 0;)
         frames[count++] =
@@ -31,18 +41,21 @@ static void store_sample(struct bpf_engine *self, struct member *member,
                          struct member_thread *thread, const struct event_sample *sample,
                          uint32_t periods)
 {
-    uint32_t frames[EVENT_KERNEL_FRAMES + 1];
+    uint32_t frames[EVENT_KERNEL_FRAMES + 1], state = sample->event.state;
+    const char *label = state < LENGTH(LABELS) ? LABELS[state] : NULL;
+    bool in_agent = is_in_signal_engine(self, member, sample);
     struct raw_sample raw = {
         .time_ns = sample->event.time_ns,
         .periods = periods,
         .end = WALK_ROOT,
-        .stack = sample->stack_bytes ? sample->stack : NULL,
+        .stack = sample->stack_bytes && !in_agent ? sample->stack : NULL,
         .copy = {saved_registers_for_walker(&sample->registers), sample->stack_address,
                  sample->stack_bytes, .interrupted = true,
                  .capped = sample->event.state == SAMPLE_CAPPED},
         .other = sample->other,
         .inner_frames = frames,
-        .inner_count = name_inner_frames(self, sample, frames),
+        .inner_count =
+            name_inner_frames(self, sample, in_agent ? MODULE_CACHE_AGENT : label, frames),
         .labels =
             markers_labels(self->context->markers, member->pid, thread->tid, sample->event.time_ns),
     };
