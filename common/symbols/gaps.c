@@ -45,6 +45,16 @@ static bool next_gap(struct gap_walk *gap)
     return true;
 }
 
+/* Most gaps are a few bytes of padding, in which memmem would spend its time on setting up. */
+static const uint8_t *find_code(const uint8_t *next, const uint8_t *end,
+                                const struct known_code *known)
+{
+    for (; next && (next = memchr(next, known->code[0], end - next)); next++)
+        if ((size_t)(end - next) >= known->bytes && memcmp(next, known->code, known->bytes) == 0)
+            return next;
+    return NULL;
+}
+
 static void match_patterns(struct code_reader *code, uint64_t start, uint64_t end, span_list *rows)
 {
     for (uint64_t address = start; address < end;) {
@@ -52,7 +62,7 @@ static void match_patterns(struct code_reader *code, uint64_t start, uint64_t en
         size_t bytes = MIN(window.left, end - address);
         for (const struct known_code *pattern = KNOWN_CODE; pattern->bytes; pattern++) {
             const uint8_t *found = window.next, *last = window.next + bytes;
-            for (; (found = memmem(found, last - found, pattern->code, pattern->bytes)); found++) {
+            for (; (found = find_code(found, last, pattern)); found++) {
                 uint64_t at = address + (found - window.next);
                 bool in_glibc_clone = at == start; /* its unwind data ends just before */
                 if (!pattern->beyond || in_glibc_clone)
