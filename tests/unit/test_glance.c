@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "common/base/clock.h"
-#include "daemon/engine/signal/glance.h"
+#include "daemon/engine/signal/session.h"
 #include "tests/unit/unit.h"
 
 #define PERIOD_NS (4 * NS_PER_MS)

@@ -1,6 +1,6 @@
-#include "daemon/engine/signal/glance.h"
-
+/* Tells whether a session's rings can be left as they are for a while longer. */
 #include "daemon/engine/signal/record_reader.h"
+#include "daemon/engine/signal/session.h"
 
 static bool counters_stand(const struct ring_slot *slot)
 {

@@ -125,7 +125,12 @@ void arming_review(struct session *session, uint64_t now_ns, bool first);
 int arming_release(struct session *session, struct thread *thread);
 void arming_over(struct session *session, const struct link_call *call, uint64_t now_ns);
 
+/* glance.c */
+/* Whether its drain can be put off. If so, it has set the process's `undrained_ns`. */
+bool glance_at_session(struct session *session, uint64_t now_ns);
+
 /* watch.c */
+bool watch_is_due(const struct session *session, uint64_t now_ns);
 void watch_process(struct session *session, uint64_t now_ns);
 /* Whether its ticks are reaching the program. */
 bool watch_is_disturbed(struct session *session, struct thread *thread);

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "common/base/cleanup.h"
-#include "daemon/engine/signal/glance.h"
+#include "daemon/engine/signal/session.h"
 
 struct signal_engine {
     struct engine engine;

@@ -4,7 +4,7 @@
 
 #include "common/base/cleanup.h"
 #include "common/base/clock.h"
-#include "daemon/engine/signal/glance.h"
+#include "daemon/engine/signal/session.h"
 
 #define WATCH_INTERVAL_NS (250 * NS_PER_MS)
 #define TICK_LAG_NS (10 * NS_PER_MS) /* a timer fires on the kernel's next tick */
