@@ -36,15 +36,24 @@ static const char *space_before_script(const char *text)
     return strstr(text, " /") ?: strstr(text, " file://") ?: strrchr(text, ' ');
 }
 
-/* `parse lexer.js:12` out of `JS:*parse /src/lexer.js:12:7`. Names alone repeat too often. */
+/* Where the `:12` starts that the text up to `end` ends in; NULL if there is none. */
+static const char *last_number(const char *start, const char *end)
+{
+    const char *colon = memrchr(start, ':', end - start);
+    return colon && colon + 1 < end && colon + 1 + strspn(colon + 1, "0123456789") == end ? colon
+                                                                                          : NULL;
+}
+
+/* `parse lexer.js:12` out of `JS:*parse /src/lexer.js:12:7`. Names alone repeat too often. Node 18
+ * gives no column. */
 static void describe_javascript(struct string_pool *strings, const char *symbol,
                                 struct profile_function *function)
 {
     const char *text = without_tier(symbol), *space = text ? space_before_script(text) : NULL;
-    const char *column = space ? strrchr(space, ':') : NULL;
-    const char *line = column ? memrchr(space, ':', column - space) : NULL;
-    if (!line)
+    const char *end = strchr(symbol, '\0'), *last = space ? last_number(space, end) : NULL;
+    if (!last)
         return;
+    const char *line = last_number(space, last) ?: last, *column = line == last ? end : last;
     const char *path = space + 1;
     if (strncmp(path, "file://", strlen("file://")) == 0 && line > path + strlen("file://"))
         path += strlen("file://");

@@ -104,6 +104,8 @@ static void a_function_has_one_name_whatever_compiled_it(void **state)
     const char *const cases[][3] = {
         {"JS:*parse /my src/lexer.js:12:7", "parse lexer.js:12", "/my src/lexer.js"},
         {"LazyCompile:~parse /my src/lexer.js:12:7", "parse lexer.js:12", "/my src/lexer.js"},
+        {"LazyCompile:*parse /my src/lexer.js:12", "parse lexer.js:12", "/my src/lexer.js"},
+        {"Function:^emit node:events:456", "emit node:events:456", "node:events"},
         {"JS:^ file:///a/b.mjs:1:1", "(anonymous) b.mjs:1", "/a/b.mjs"},
         {"JS:+get size node:internal/x:3:4", "get size node:internal/x:3", "node:internal/x"},
         {"RegExp:a b:1:2", "RegExp:a b:1:2", ""},
