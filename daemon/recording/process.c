@@ -123,7 +123,7 @@ void process_poll(struct process *process)
         else if (process->memory >= 0)
             process->fate = PROCESS_EXECED; /* or it is about to be gone */
         if (result < 0)
-            return;
+            cpu_ns = process->glanced_cpu_ns;
     }
     if (cpu_ns > process->cpu_ns) {
         record_of(process)->kernel_ns += process->context->closed ? 0 : cpu_ns - process->cpu_ns;

@@ -85,9 +85,10 @@ struct process {
     uint64_t newcomer_ns;    /* when a thread was last found */
     uint64_t settled_cpu_ns; /* when every thread's name was last read */
     uint64_t sampled_ns;
-    uint64_t undrained_ns; /* the weight of the samples that the last glance left in the rings */
-    int64_t usual_gap_ns;  /* cpu_ns - sampled_ns; a wider gap means a thread is being missed */
-    bool wants_scan;       /* set by the engine */
+    uint64_t glanced_cpu_ns; /* a later reading than cpu_ns, for the books if it is the last */
+    uint64_t undrained_ns;   /* the weight of the samples that the last glance left in the rings */
+    int64_t usual_gap_ns;    /* cpu_ns - sampled_ns; a wider gap means a thread is being missed */
+    bool wants_scan;         /* set by the engine */
 
     /* The running image, from process_open until an exec. */
     int memory; /* -1 while it is not open; of no use after an exec, even to root */

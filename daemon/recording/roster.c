@@ -152,20 +152,22 @@ static bool threads_need_scan(const struct process *process, uint64_t now_ns)
            procfs_thread_count(process->dir) != process->threads.count;
 }
 
-static bool is_calm(const struct process *process, uint64_t now_ns)
+static bool is_calm(struct process *process, uint64_t now_ns)
 {
     if (process->fate != PROCESS_LIVE || process->stat.exiting)
         return false;
     uint64_t cpu_ns = clock_read_ns(process->clock);
     if (cpu_ns && cpu_ns == process->cpu_ns && cpu_ns == process->scanned_cpu_ns)
         return true;
-    return !gap_has_widened(process,
-                            (int64_t)(cpu_ns - process->sampled_ns - process->undrained_ns)) &&
-           !threads_need_scan(process, now_ns) && !process_access_is_stale(process) &&
-           process_image_stands(process);
+    int64_t gap_ns = (int64_t)(cpu_ns - process->sampled_ns - process->undrained_ns);
+    if (gap_has_widened(process, gap_ns) || threads_need_scan(process, now_ns) ||
+        process_access_is_stale(process) || !process_image_stands(process))
+        return false;
+    process->glanced_cpu_ns = cpu_ns;
+    return true;
 }
 
-bool roster_is_calm(const struct roster *roster, uint64_t now_ns)
+bool roster_is_calm(struct roster *roster, uint64_t now_ns)
 {
     ARRAY_EACH (process, &roster->processes)
         if (!is_calm(*process, now_ns))

@@ -27,8 +27,9 @@ struct process *roster_find(const struct roster *roster, pid_t pid);
 struct process *roster_add(struct roster *roster, pid_t pid, struct process *parent,
                            bool from_birth);
 
-/* After the engine's glance: whether a tick would find nothing but samples. It changes nothing. */
-bool roster_is_calm(const struct roster *roster, uint64_t now_ns);
+/* After the engine's glance: whether a tick would find nothing but samples. The books stay as they
+ * are. */
+bool roster_is_calm(struct roster *roster, uint64_t now_ns);
 
 void roster_poll(struct roster *roster);
 void roster_sweep(struct roster *roster);

@@ -1,6 +1,8 @@
 /* A glance may put a drain off only while that loses nothing. */
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/base/clock.h"
@@ -123,6 +125,32 @@ static void a_new_thread_or_missed_time_ends_the_calm(void **state)
     string_pool_deinit(&strings);
 }
 
+static void the_last_glance_counts_for_a_process_that_is_gone(void **state)
+{
+    (void)state;
+    struct books books = {0};
+    struct string_pool strings = {0};
+    struct roster roster = {{.books = &books, .strings = &strings, .period_ns = PERIOD_NS}};
+    pid_t child = fork();
+    while (child == 0)
+        continue;
+    struct process *process = roster_add(&roster, child, NULL, false);
+    process->memory = openat(process->dir, "mem", O_RDONLY | O_CLOEXEC);
+    process->undrained_ns = 100 * NS_PER_S;
+    while (clock_read_ns(process->clock) < process->cpu_ns + PERIOD_NS)
+        usleep(1000);
+    bool calm = roster_is_calm(&roster, NOW_NS);
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    assert_true(calm);
+    roster_poll(&roster);
+    assert_int_equal(process->fate, PROCESS_GONE);
+    assert_true(books_kernel_ns(&books) >= PERIOD_NS);
+    roster_deinit(&roster);
+    books_deinit(&books);
+    string_pool_deinit(&strings);
+}
+
 #define SCENE_TEST(test) cmocka_unit_test_setup_teardown(test, set_scene, clear_scene)
 
 int main(void)
@@ -133,6 +161,7 @@ int main(void)
         SCENE_TEST(a_filling_ring_calls_for_a_drain),
         SCENE_TEST(signs_of_harm_are_not_put_off),
         cmocka_unit_test(a_new_thread_or_missed_time_ends_the_calm),
+        cmocka_unit_test(the_last_glance_counts_for_a_process_that_is_gone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
