@@ -60,14 +60,17 @@ static inline size_t unwind_table_bytes(const struct unwind_table *table)
            table->row_count * sizeof(struct unwind_row);
 }
 
-/* The row for an ELF address. `covers` tells whether it holds for the whole aligned block of
- * `block_bytes`, at most a page, around that. */
-static inline struct unwind_row unwind_table_find_block(const struct unwind_table *table,
-                                                        uint64_t address, unsigned block_bytes,
-                                                        bool *covers)
+/* A row holds for at least so many bytes before an address, and from it on. */
+struct row_span {
+    unsigned before, after;
+};
+
+/* The row for an ELF address. */
+static inline struct unwind_row unwind_table_find_span(const struct unwind_table *table,
+                                                       uint64_t address, struct row_span *span)
 {
     uint64_t offset = address - table->first_address, page = offset >> ROW_PAGE_BITS;
-    *covers = false;
+    *span = (struct row_span){0, 1};
     if (page >= table->page_count)
         return (struct unwind_row){.kind = ROW_NONE};
     const struct unwind_row *rows =
@@ -75,15 +78,14 @@ static inline struct unwind_row unwind_table_find_block(const struct unwind_tabl
     uint32_t first = table->index[page], next = first, end = table->index[page + 1];
     while (next < end && rows[next].page_offset <= (uint8_t)offset)
         next++;
-    unsigned block = (uint8_t)offset & -block_bytes;
-    *covers = (next == first || rows[next - 1].page_offset <= block) &&
-              (next == end || rows[next].page_offset >= block + block_bytes);
+    span->before = (uint8_t)offset - (next == first ? 0 : rows[next - 1].page_offset);
+    span->after = (next == end ? 1 << ROW_PAGE_BITS : rows[next].page_offset) - (uint8_t)offset;
     return rows[next - 1];
 }
 
 static inline struct unwind_row unwind_table_find(const struct unwind_table *table,
                                                   uint64_t address)
 {
-    bool covers;
-    return unwind_table_find_block(table, address, 1, &covers);
+    struct row_span span;
+    return unwind_table_find_span(table, address, &span);
 }

@@ -29,6 +29,11 @@ static inline uint64_t step_code_address(uint64_t pointer)
     return link;
 }
 
+static inline int64_t step_return_offset(int64_t fp_offset)
+{
+    return fp_offset + 8;
+}
+
 /* musl's entry point clears the link register and jumps, so its stacks end in a return address of
  * 0. Elsewhere a 0 in memory is more likely junk, and is no caller. */
 static inline bool step_is_past_root(const struct walk_frame *frame)

@@ -15,6 +15,12 @@ static inline uint64_t step_code_address(uint64_t pointer)
     return pointer;
 }
 
+static inline int64_t step_return_offset(int64_t fp_offset)
+{
+    (void)fp_offset;
+    return -8;
+}
+
 static inline bool step_is_past_root(const struct walk_frame *frame)
 {
     (void)frame; /* only unwind data ends a stack */

@@ -1,6 +1,7 @@
 #include "common/unwind/walker.h"
 
 #include "common/unwind/step.h"
+#include "common/unwind/trail.h"
 
 enum {
     SCANNED_BYTES = 4096,
@@ -23,98 +24,145 @@ static bool is_cacheable(const struct walk *walk, uint64_t address)
 }
 
 /* A leaf can be at any instruction, so where its row holds for a whole block, that is cached. */
-static bool find_row(const struct walk *walk, uint64_t address, bool is_leaf,
-                     struct unwind_row *row)
+__attribute__((hot, noinline)) static bool find_row(const struct walk *walk, uint64_t address,
+                                                    bool is_leaf, struct unwind_row *row)
 {
-    bool cached = is_cacheable(walk, address), covers = false;
-    if (cached &&
-        ((is_leaf && row_cache_get(walk->cache, walk->epoch, row_cache_block_key(address), row)) ||
-         row_cache_get(walk->cache, walk->epoch, address, row)))
-        return true;
+    bool cached = is_cacheable(walk, address);
+    for (int size = is_leaf ? ROW_CACHE_SIZES : 1; cached && size--;)
+        if (row_cache_get(walk->cache, walk->epoch, row_cache_key(address, size), row))
+            return true;
     const struct walk_region *region = find_region(walk, address);
     if (!region)
         return false;
     /* Read once: the daemon may be changing the agent's regions. */
     const struct unwind_table *table = __atomic_load_n(&region->table, __ATOMIC_RELAXED);
-    *row = table ? unwind_table_find_block(table, address - region->bias, ROW_CACHE_BLOCK_BYTES,
-                                           &covers)
-                 : (struct unwind_row){.kind = ROW_FRAME_POINTER};
+    if (!table) {
+        *row = (struct unwind_row){.kind = ROW_FRAME_POINTER};
+        return true;
+    }
+    /* A table mostly starts where its region does, so this need not wait for the table's header. */
+    __builtin_prefetch(&table->index[(address - region->start) >> ROW_PAGE_BITS]);
+    struct row_span span;
+    *row = unwind_table_find_span(table, address - region->bias, &span);
     if (cached)
         row_cache_put(walk->cache, walk->epoch,
-                      is_leaf && covers ? row_cache_block_key(address) : address, *row);
+                      is_leaf ? row_cache_widest_key(address, span) : address, *row);
     return true;
 }
 
-/* Each frame's row would be a cache miss that waits for the one before. So every word that lies
- * where a return address could is taken for one, and all those misses overlap. */
-static void prefetch_rows(const struct walk *walk)
+/* Each frame's row would be a cache miss that waits for the one before. So every word from `at` to
+ * `end` that lies where a return address could is taken for one, and all those misses overlap. */
+static void prefetch_rows(const struct walk *walk, uint64_t at, uint64_t end)
 {
-    const struct walk_memory *memory = walk->memory;
-    uint64_t at = walk->frame.sp | 8;
-    __builtin_prefetch(row_cache_slot(walk->cache, row_cache_block_key(walk->frame.pc)));
-    __builtin_prefetch(row_cache_slot(walk->cache, walk->frame.pc));
-    if (at < memory->low || at >= memory->high || at % 8)
-        return;
-    uint64_t end = memory->high - at < SCANNED_BYTES ? memory->high - 7 : at + SCANNED_BYTES - 7;
-    for (; at < end; at += 16)
-        __builtin_prefetch(row_cache_slot(walk->cache, *(const uint64_t *)at - 1));
+    struct row_cache *cache = walk->cache;
+    end = end < walk->memory->high ? end : walk->memory->high;
+    for (at |= 8; at + 8 <= end; at += 16)
+        __builtin_prefetch(row_cache_set(cache, *(const uint64_t *)at - 1));
 }
 
-/* The usual frames, with nothing in the loop that the others need. Returns the new count. */
-__attribute__((hot, noinline, flatten)) static size_t
-run_cached(const struct walk *walk, struct walk_frame *at, size_t count)
+/* Checks the trail, if there is one, and prefetches the rows of the frames that it may not have. */
+static struct trail_cursor look_ahead(const struct walk *walk)
 {
-    struct walk_memory memory = {walk->memory->low, walk->memory->high};
-    struct walk_frame frame = *at;
-    struct row_cache *cache = walk->cache;
-    uint64_t *next = walk->addresses + count, *end = walk->addresses + walk->capacity;
-    uint8_t epoch = walk->epoch;
-    for (; next < end; next++) {
+    uint64_t sp = walk->frame.sp, end = sp + SCANNED_BYTES;
+    struct trail_cursor cursor = {0};
+    if (!walk->cache || sp % 8 || sp < walk->memory->low || sp >= walk->memory->high)
+        return cursor;
+    if (walk->trail) {
+        cursor = trail_check(walk->trail, walk->memory);
+        if (cursor.ahead - cursor.root > 1 && cursor.ahead[-2].sp < end)
+            end = cursor.ahead[-2].sp;
+    }
+    prefetch_rows(walk, sp, end);
+    return cursor;
+}
+
+/* Records `walk->frame`, and replaces it with its caller. WALK_FULL if that went well. */
+__attribute__((noinline)) static enum walk_end step_by_any_row(struct walk *walk,
+                                                               struct unwind_row row)
+{
+    if (row.kind == ROW_COMPLEX)
+        return WALK_COMPLEX;
+    /* A trampoline is returned to at its first byte: there is no call to move back into. */
+    walk->addresses[walk->count++] =
+        row.kind == ROW_SIGNAL ? walk->frame.pc : walk_frame_address(&walk->frame);
+    if (row.kind == ROW_ROOT || row.kind == ROW_NONE)
+        return row.kind == ROW_ROOT ? WALK_ROOT : WALK_NO_ROW;
+    return step_to_caller(&walk->frame, row, walk->memory) ? WALK_FULL : WALK_BAD_STACK;
+}
+
+/* Records the frames from the mark that was met to the root. */
+static void take_from_trail(struct walk *walk, const struct trail_cursor *cursor)
+{
+    const struct trail_mark *root = cursor->root;
+    uint64_t *next = walk->addresses + walk->count;
+    for (const struct trail_mark *mark = cursor->ahead; mark > root;)
+        *next++ = (--mark)->pc - 1;
+    walk->count = (size_t)(next - walk->addresses);
+    walk->frame = (struct walk_frame){root->pc, root->sp, root->fp};
+}
+
+/* The usual frames, from one with this row, and with nothing in the loop that the others need.
+ * Returns whether the trail has the frame that it has stopped at. */
+__attribute__((hot, noinline, flatten)) static bool
+run_usual(struct walk *walk, struct unwind_row row, struct trail_cursor *cursor)
+{
+    struct walk_memory window = {walk->memory->low, walk->memory->high};
+    struct walk_frame frame = walk->frame;
+    size_t room = walk->capacity - walk->count,
+           marks = cursor->root ? trail_make_room(cursor) : room;
+    uint64_t *first = walk->addresses + walk->count, *next = first,
+             *end = first + (marks < room ? marks : room);
+    struct trail_mark *mark = cursor->next;
+    bool met = false;
+    *next = walk_frame_address(&frame);
+    while (step_is_usual(row) && step_to_caller(&frame, row, &window)) {
+        next++;
+        if (mark) {
+            *mark++ = (struct trail_mark){frame.pc, frame.fp, (uint16_t)-row.fp_offset, frame.sp};
+            met = trail_meets(cursor, &frame);
+        }
         uint64_t address = frame.pc - 1;
-        struct unwind_row row;
-        if (address >> ROW_CACHE_ADDRESS_BITS || !row_cache_get(cache, epoch, address, &row) ||
-            row.kind == ROW_ROOT || !step_to_caller(&frame, row, &memory))
+        if (met || next == end || address >> ROW_CACHE_ADDRESS_BITS ||
+            !row_cache_get(walk->cache, walk->epoch, address, &row))
             break;
         *next = address;
         __builtin_prefetch((const void *)(frame.sp + STACK_AHEAD_BYTES));
     }
-    *at = frame;
-    return (size_t)(next - walk->addresses);
+    if (next != first)
+        walk->frame = (struct walk_frame){frame.pc, frame.sp, frame.fp};
+    walk->count += (size_t)(next - first);
+    cursor->next = frame.sp >> TRAIL_SP_BITS ? cursor->fresh : mark;
+    return met;
 }
 
 __attribute__((hot)) enum walk_end walk_run(struct walk *walk)
 {
-    struct walk_frame frame = walk->frame;
-    size_t count = walk->count;
-    enum walk_end end = WALK_FULL;
-
-    if (walk->cache)
-        prefetch_rows(walk);
-    while (count < walk->capacity) {
-        uint64_t address = walk_frame_address(&frame);
+    struct trail_cursor cursor = look_ahead(walk);
+    size_t kept = 0;
+    for (;;) {
+        size_t count = walk->count;
         struct unwind_row row;
-        if (!find_row(walk, address, frame.interrupted, &row)) {
-            end = step_is_past_root(&frame) ? WALK_ROOT : WALK_UNKNOWN_PC;
+        if (count >= walk->capacity)
+            return WALK_FULL;
+        if (!find_row(walk, walk_frame_address(&walk->frame), walk->frame.interrupted, &row))
+            return step_is_past_root(&walk->frame) ? WALK_ROOT : WALK_UNKNOWN_PC;
+        if (walk->cache && run_usual(walk, row, &cursor) &&
+            (size_t)(cursor.ahead - cursor.root) <= walk->capacity - walk->count) {
+            kept =
+                (size_t)(cursor.ahead - cursor.root) - 1; /* the mark that was met is noted anew */
+            take_from_trail(walk, &cursor);
             break;
         }
-        if (row.kind == ROW_COMPLEX) {
-            end = WALK_COMPLEX;
+        if (walk->count > count)
+            continue;
+        enum walk_end end = step_by_any_row(walk, row);
+        if (end == WALK_ROOT)
             break;
-        }
-        /* A trampoline is returned to at its first byte: there is no call to move back into. */
-        walk->addresses[count++] = row.kind == ROW_SIGNAL ? frame.pc : address;
-        if (row.kind == ROW_ROOT || row.kind == ROW_NONE) {
-            end = row.kind == ROW_ROOT ? WALK_ROOT : WALK_NO_ROW;
-            break;
-        }
-        if (!step_to_caller(&frame, row, walk->memory)) {
-            end = WALK_BAD_STACK;
-            break;
-        }
-        if (walk->cache && !frame.interrupted)
-            count = run_cached(walk, &frame, count);
+        if (end != WALK_FULL)
+            return end;
+        trail_break(&cursor);
     }
-    walk->frame = frame;
-    walk->count = count;
-    return end;
+    if (cursor.root)
+        trail_renew(walk->trail, &cursor, kept);
+    return WALK_ROOT;
 }

@@ -26,6 +26,8 @@ struct walk_frame {
     uint64_t link;
 };
 
+struct trail;
+
 struct walk {
     const struct walk_region *regions;
     size_t region_count;
@@ -35,6 +37,7 @@ struct walk {
     size_t count, capacity;
     struct row_cache *cache; /* optional, and only for a stack that is in place: `shift` is 0 */
     uint8_t epoch;
+    struct trail *trail; /* optional, with a cache */
 };
 
 enum walk_end {

@@ -4,7 +4,10 @@
 SECTIONS
 {
     . = 0;
-    .text : { agent_start = .; KEEP(*(.header)) *(.text.hot*) agent_hot_end = .; *(.text*) *(.rodata*)
+    .text : { agent_start = .; KEEP(*(.header))
+              /* In the order in which a sample needs them. */
+              */handler.o(.text.hot*) */sample.o(.text.hot*) */capture.o(.text.hot*) *(.text.hot*)
+              agent_hot_end = .; *(.text*) *(.rodata*)
               agent_lasting = agent_start + AGENT_TEXT_BYTES;
               heap_table = agent_lasting + HEAP_TABLE_OFFSET;
               heap_state = agent_start + AGENT_STATE_OFFSET + AGENT_STATE_BYTES - AGENT_HEAP_STATE_BYTES;

@@ -1,6 +1,7 @@
 #include "daemon/agent/capture.h"
 
 #include ARCH_HEADER(daemon/agent/context)
+#include "common/unwind/trail.h"
 #include "daemon/agent/readable.h"
 
 #define FOREIGN_STACK_COPY_BYTES (64 << 10)
@@ -76,14 +77,16 @@ __attribute__((hot)) size_t capture_stack(const struct capture *capture,
         .memory = &memory,
         .frame = capture->leaf,
         .addresses = record->addresses,
+        .count = 0, /* with any field left out, gcc clears all with a slow instruction */
         .capacity =
             smaller((room - sizeof *record - sizeof(struct stack_copy)) / 8, STACK_MAX_FRAMES),
         .cache = cache_for(capture->cache, sequence),
         .epoch = sequence / 2,
+        .trail = trail_for(capture->trail, sequence),
     };
     enum walk_end end = walk_run(&walk);
     atomic_thread_fence(memory_order_acquire);
-    if (control->sequence != sequence) {
+    if (__builtin_expect(control->sequence != sequence, 0)) {
         end = WALK_UNKNOWN_PC;
         walk.frame = capture->leaf;
         walk.count = 0;

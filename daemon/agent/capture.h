@@ -21,6 +21,7 @@ struct capture {
     const ucontext_t *context;      /* its other registers; NULL at a call, where none matter */
     uint64_t stack_low, stack_high; /* certain to stay mapped; may be empty */
     bool trims;                     /* what does not fit is cut, and not left out */
+    struct trail *trail;            /* the thread's, or NULL */
 };
 
 /* Sets the addresses, the end and any copy. Returns the record's size, or 0 if it does not fit.

@@ -1,11 +1,11 @@
 /* Finds the kernel's signal frames on a thread's stack. */
 #include <sys/ucontext.h>
 
+#include "common/unwind/step.h"
 #include "daemon/agent/state.h"
 
 enum {
-    SEARCH_BYTES = 128 << 10,
-    RECORD_BYTES = 16
+    SEARCH_BYTES = 128 << 10
 };
 
 /* A frame ends in a record of the fp and the link register that it holds, as no copy of one does.

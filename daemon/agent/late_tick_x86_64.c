@@ -29,12 +29,10 @@ static bool restart_wait(greg_t *registers)
     return false;
 }
 
-__attribute__((hot)) bool late_tick_check(struct ring *ring, int signal, uint32_t periods,
-                                          ucontext_t *context)
+static __attribute__((noinline)) bool check_after_call(struct ring *ring, int signal,
+                                                       uint32_t periods, ucontext_t *context)
 {
     greg_t *registers = context->uc_mcontext.gregs;
-    if (registers[REG_RCX] != registers[REG_RIP]) /* as it is after a system call */
-        return false;
     /* The mask to return to has this very signal blocked only after such a wait. */
     bool ended_wait =
         registers[REG_RAX] == -EINTR && context->uc_sigmask.__val[0] & mask_of(signal);
@@ -43,4 +41,12 @@ __attribute__((hot)) bool late_tick_check(struct ring *ring, int signal, uint32_
     if (ended_wait || set_mask)
         ring->late_periods += periods;
     return ended_wait && !restart_wait(registers);
+}
+
+__attribute__((hot)) bool late_tick_check(struct ring *ring, int signal, uint32_t periods,
+                                          ucontext_t *context)
+{
+    const greg_t *registers = context->uc_mcontext.gregs;
+    return registers[REG_RCX] == registers[REG_RIP] && /* as it is after a system call */
+           check_after_call(ring, signal, periods, context);
 }

@@ -59,7 +59,7 @@ long memory_take_altstack(int32_t tid, bool locked)
     }
     if (count == AGENT_MAX_THREADS)
         return -ENOMEM;
-    long guard = memory_map(PAGE_MAX_BYTES + ALTSTACK_BYTES, PROT_READ | PROT_WRITE,
+    long guard = memory_map(PAGE_MAX_BYTES + ALTSTACK_MAPPING_BYTES, PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, locked);
     if (guard < 0)
         return guard;

@@ -37,10 +37,13 @@ __attribute__((hot)) void sample_take(struct slot *slot, uint32_t periods,
 
     size_t room;
     struct sample_record *record = ring_reserve(ring, &room);
-    struct capture capture = {
-        agent_state.control,    {&agent_state.cached_sequence, &agent_state.rows},
-        context_frame(context), context,
-        slot->stack_low,        slot->wary_samples ? 0 : slot->stack_high};
+    struct capture capture = {agent_state.control,
+                              {&agent_state.cached_sequence, &agent_state.rows},
+                              context_frame(context),
+                              context,
+                              slot->stack_low,
+                              slot->wary_samples ? 0 : slot->stack_high,
+                              .trail = slot->trail.marks ? &slot->trail : NULL};
     size_t bytes = room < MIN_ROOM_BYTES ? 0 : capture_stack(&capture, record, room);
     slot->wary_samples -= slot->wary_samples > 0;
     if (!bytes) {

@@ -6,7 +6,7 @@
 #include <time.h>
 
 #include "common/abi/agent.h"
-#include "common/unwind/row_cache.h"
+#include "common/unwind/trail.h"
 #include "daemon/agent/syscall.h"
 
 #pragma GCC visibility push(hidden)
@@ -22,10 +22,10 @@ struct slot {
     uint32_t debt;            /* work done beyond the budget, in words */
     uint32_t carried_periods; /* of ticks that were skipped to pay it off */
     uint8_t wary_samples;     /* so many more samples do not take the stack's bounds on trust */
-    bool opened_mask;
+    bool opened_mask, restores_altstack;
     int32_t tid;
-    void *altstack; /* the agent's, if the thread was given one */
-    bool restores_altstack;
+    struct trail trail;        /* above the agent's alternate stack; without that it has no marks */
+    void *altstack;            /* the agent's, if the thread was given one */
     stack_t replaced_altstack; /* what the thread had before */
 };
 
@@ -123,8 +123,10 @@ long memory_map(size_t bytes, int protection, int flags, int fd, bool locked);
 long memory_map_after(const void *view, size_t offset, size_t bytes);
 int memory_wipe_on_fork(void);
 long memory_take_altstack(int32_t tid, bool locked);
-/* The program's SA_ONSTACK handlers run there too. Untouched pages cost nothing. */
-#define ALTSTACK_BYTES (1 << 20)
+/* The program's SA_ONSTACK handlers run there too. Untouched pages cost nothing. The thread's trail
+ * follows it, and starts in the page that the kernel has just written the signal's frame to. */
+#define ALTSTACK_MAPPING_BYTES ((1 << 20) + (128 << 10))
+#define ALTSTACK_BYTES (ALTSTACK_MAPPING_BYTES - TRAIL_BYTES)
 
 /* memfd.c */
 long memfd_map(const struct agent_call *call, struct agent_reply *reply);

@@ -14,17 +14,30 @@ void thread_delete_timer(struct slot *slot)
         SYSCALL(timer_delete, timer - 1);
 }
 
+/* Finds or maps the thread's stack, and with that the place for its trail. */
+static long take_altstack(struct slot *slot, const struct agent_call *call)
+{
+    long base = memory_take_altstack(slot->tid, call->locked_memory);
+    slot->trail.marks = base < 0 ? NULL : (void *)(base + ALTSTACK_BYTES);
+    return base;
+}
+
 /* The kernel's signal frame takes kilobytes, which a coroutine's stack may not have. */
 static int ensure_altstack(struct slot *slot, const struct agent_call *call)
 {
     stack_t now = {0};
     SYSCALL(sigaltstack, NULL, &now);
     bool enabled = !(now.ss_flags & SS_DISABLE);
+    slot->trail = (struct trail){0};
+    /* It looks like one from an earlier session, or a parent's. Only the list can vouch for that.
+     */
+    if (enabled && now.ss_size == ALTSTACK_BYTES)
+        take_altstack(slot, call);
     if (enabled && now.ss_size >= call->arm.min_altstack_bytes)
         return 0;
     if (enabled && call->sp - (uintptr_t)now.ss_sp <= now.ss_size)
         return -EAGAIN;
-    long base = memory_take_altstack(slot->tid, call->locked_memory);
+    long base = take_altstack(slot, call);
     if (base < 0)
         return -ENOMEM;
     slot->altstack = (void *)base;

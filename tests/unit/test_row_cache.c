@@ -7,7 +7,7 @@
 #include "common/unwind/walker.h"
 
 #define CODE_START 0x7f0000001000
-#define CODE_BYTES 0x8000
+#define CODE_BYTES 0x10000
 #define STACK_WORDS 2048
 #define MAX_FRAMES 64
 #define WALKS 40000
@@ -18,11 +18,11 @@ static struct unwind_table *random_table(uint64_t *seed)
     struct row_writer writer;
     row_writer_init(&writer, 0, CODE_BYTES);
     for (uint64_t start = 0, end; start < CODE_BYTES; start = end) {
-        end = start + 1 + random_below(seed, 120);
+        end = start + 1 + random_below(seed, random_below(seed, 8) ? 120 : 1000);
         uint64_t choice = random_below(seed, 80);
         struct unwind_row row = {.kind = choice < LENGTH(rare) ? rare[choice] : ROW_SP,
                                  .fp_offset =
-                                     (int16_t)(-8 * (int)random_below(seed, choice % 2 ? 3 : 40)),
+                                     (int16_t)(choice % 4 ? -16 : -8 * (int)random_below(seed, 40)),
                                  .cfa_offset = 16 * (int32_t)(1 + random_below(seed, 8))};
         row_writer_add(&writer, start, end, row);
     }
