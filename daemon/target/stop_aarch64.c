@@ -248,7 +248,7 @@ bool stop_begin_mending(pid_t tid, struct stop_history *history, struct stop_men
         call[0] != rest.regs[8])
         return false;
     rest.pc -= SYSCALL_BYTES;
-    memcpy(rest.regs, call + 1, 3 * sizeof *call);
+    memcpy(rest.regs, call + 1, 4 * sizeof *call);
     return put_registers(tid, &rest) && ptrace(PTRACE_SYSCALL, tid, NULL, NULL) == 0;
 }
 

@@ -54,6 +54,7 @@ bool stop_begin_mending(pid_t tid, struct stop_history *history, struct stop_men
     rest.rdi = call[1];
     rest.rsi = call[2];
     rest.rdx = call[3];
+    rest.r10 = call[4];
     return ptrace(PTRACE_SETREGS, tid, NULL, &rest) == 0 &&
            ptrace(PTRACE_SYSCALL, tid, NULL, NULL) == 0;
 }

@@ -82,14 +82,20 @@ static bool is_stream_socket(int dir, int fd)
     return strstr(protocol, "TCP") || strstr(protocol, "STREAM");
 }
 
+/* Zeroed if there is no such file. */
+static struct stat status_of(int dir, int fd)
+{
+    char name[32];
+    struct stat status = {0};
+    snprintf(name, sizeof name, "fd/%d", fd);
+    fstatat(dir, name, &status, 0);
+    return status;
+}
+
 /* Whether only a signal, an error or the end makes this call move less than it was asked to. */
 static bool moves_all(int dir, int fd, bool writes, uint64_t flags)
 {
-    char name[32];
-    struct stat status;
-    snprintf(name, sizeof name, "fd/%d", fd);
-    if (fstatat(dir, name, &status, 0) < 0)
-        return false;
+    struct stat status = status_of(dir, fd);
     if (S_ISCHR(status.st_mode) && major(status.st_rdev) == MEM_MAJOR)
         return minor(status.st_rdev) != 11; /* /dev/zero and its kin; /dev/kmsg gives one record */
     if (flags & (MSG_DONTWAIT | MSG_PEEK | MSG_OOB | MSG_ERRQUEUE | MSG_ZEROCOPY) ||
@@ -116,6 +122,11 @@ bool transfer_rest(int dir, int memory, uint64_t call[5], uint64_t moved, void *
         call[1] += moved;
         call[2] -= moved;
         return call[2] != 0;
+    }
+    if (number == SYS_sendfile) { /* the kernel has moved the offset on */
+        call[4] -= moved;
+        return call[4] && S_ISREG(status_of(dir, (int)call[2]).st_mode) &&
+               is_stream_socket(dir, (int)call[1]) && is_blocking(dir, (int)call[1]);
     }
     if (is_socket_call)
         flags = (uint32_t)call[is_message ? 3 : 4];

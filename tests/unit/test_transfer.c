@@ -1,6 +1,7 @@
 /* The rest of a transfer is worked out for this very process, and then really made. */
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -48,6 +49,27 @@ static void the_rest_is_what_was_not_written(void **state)
     close(ends[1]);
 }
 
+static void the_rest_of_a_file_goes_to_a_socket_but_not_to_a_pipe(void **state)
+{
+    (void)state;
+    int fds[5];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, fds), 0);
+    assert_int_equal(pipe(fds + 2), 0);
+    fds[4] = memfd_create("text", 0);
+    assert_int_equal(write(fds[4], text, 16), 16);
+    off_t offset = 5;
+    uint64_t call[5] = {SYS_sendfile, fds[0], fds[4], (uintptr_t)&offset, 12};
+    assert_true(find_rest(call, 5));
+    assert_int_equal(syscall((long)call[0], call[1], call[2], call[3], call[4]), 7);
+    char got[sizeof text] = "";
+    assert_int_equal(read(fds[1], got, sizeof got), 7);
+    assert_string_equal(got, "56789ab");
+    assert_false(find_rest(call, 7));
+    assert_false(find_rest((uint64_t[5]){SYS_sendfile, fds[3], fds[4], 0, 12}, 5));
+    for (size_t i = 0; i < LENGTH(fds); i++)
+        close(fds[i]);
+}
+
 static bool goes_on(uint64_t number, int fd, uint64_t flags)
 {
     return find_rest((uint64_t[5]){number, fd, (uintptr_t)text, 16, flags}, 3);
@@ -83,6 +105,7 @@ int main(void)
     memory = openat(dir, "mem", O_RDONLY);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_rest_is_what_was_not_written),
+        cmocka_unit_test(the_rest_of_a_file_goes_to_a_socket_but_not_to_a_pipe),
         cmocka_unit_test(a_count_that_is_short_by_nature_is_left_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
