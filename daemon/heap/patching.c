@@ -33,9 +33,14 @@ static bool patch(struct hooks *hooks, bool may_call)
     hooks->misses_later_libraries =
         survey.count && survey.items[0].address == hooks->allocator.symbols.items[0].patch.address;
     uint32_t count = 0;
-    ARRAY_EACH (each, &survey) /* filters were not asked about code that is writable */
-        if (!(hooks->link.safe_filters && each->protection & PROT_EXEC))
+    ARRAY_EACH (each, &survey) {
+        /* Symbols may share their pages with code, as on aarch64, and filters were not asked about
+         * code that is writable. The allocator is never unloaded, and nothing else writes there. */
+        if (!hooks->link.safe_filters || !(each->protection & PROT_EXEC))
             hooks->memory->patches[count++] = *each;
+        else if (may_call)
+            process_poke(process, each->address, &each->to, sizeof each->to);
+    }
     hooks->memory->patch_count = count;
     ARRAY_FREE(&survey);
     /* The first call is needed in any case: it begins the agent's session. */

@@ -147,7 +147,12 @@ bool process_access_is_stale(const struct process *process);
 bool process_has_shut_out(struct process *process);
 bool process_image_stands(const struct process *process);
 bool process_peek(const struct process *process, uint64_t address, void *bytes, size_t count);
-void process_poke_byte(const struct process *process, uint64_t address, uint8_t byte);
+/* Does nothing if the image is gone. */
+void process_poke(const struct process *process, uint64_t address, const void *bytes, size_t count);
+static inline void process_poke_byte(const struct process *process, uint64_t address, uint8_t byte)
+{
+    process_poke(process, address, &byte, 1);
+}
 int process_read_maps(struct process *process, struct procfs_text *text);
 /* Reads the mappings again, unless that has lately taken too long. Returns whether it did. */
 bool process_refresh(struct process *process);

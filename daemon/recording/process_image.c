@@ -59,10 +59,9 @@ bool process_peek(const struct process *process, uint64_t address, void *bytes, 
     return procfs_peek(process->memory, address, bytes, count);
 }
 
-void process_poke_byte(const struct process *process, uint64_t address, uint8_t byte)
+void process_poke(const struct process *process, uint64_t address, const void *bytes, size_t count)
 {
-    (void)!pwrite(process->memory, &byte, 1,
-                  (off_t)address); /* it fails only if the image is gone */
+    (void)!pwrite(process->memory, bytes, count, (off_t)address);
 }
 
 int process_read_maps(struct process *process, struct procfs_text *text)

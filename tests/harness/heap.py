@@ -2,6 +2,7 @@
 
 import math
 import shutil
+import subprocess
 
 from harness import procfs
 from harness.folded import Folded
@@ -10,8 +11,17 @@ from harness.tolerance import SIGMAS
 DEFAULT_INTERVAL = 512 << 10
 MIB = 1 << 20
 
-ALLOCATORS = {"glibc": {}, "jemalloc": {"LD_PRELOAD": "libjemalloc.so.2"},
-              "tcmalloc": {"LD_PRELOAD": "libtcmalloc_minimal.so.4"}}
+
+def preloading(name):
+    """The loader would pass over a library that is missing, and the test would be glibc's."""
+    env = {"LD_PRELOAD": name}
+    complaint = subprocess.run(["true"], env=env, stderr=subprocess.PIPE).stderr
+    assert not complaint, complaint
+    return env
+
+
+ALLOCATORS = {"glibc": {}, "jemalloc": preloading("libjemalloc.so.2"),
+              "tcmalloc": preloading("libtcmalloc_minimal.so.4")}
 
 
 # What record_leak's threads keep together, in blocks so large that all are sampled.
