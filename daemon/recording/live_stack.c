@@ -82,13 +82,29 @@ static struct frame_depth find_depth(struct live_walker *walker, const struct ma
     return depth;
 }
 
-/* Walks on from the stack's frame number `count`. Returns whether that settles the matter. */
-static bool resume(struct live_walk *walk, uint32_t count, struct walk_frame frame)
+static bool is_settled(const struct stack *stack)
+{
+    return stack->cut == LOSS_NONE || stack->cut == LOSS_ROWS_LATE;
+}
+
+/* Walks on from the stack's frame number `count`, and leaves `frame` at the last one. Returns
+ * whether that settles the matter. */
+static bool walk_on(struct live_walk *walk, uint32_t count, struct walk_frame *frame)
 {
     walk->stack->count = count;
     finish_from(walk->walker->intake->stepper, walk->process->space, &walk->memory, walk->registers,
-                &frame, walk->stack);
-    return walk->stack->cut == LOSS_NONE || walk->stack->cut == LOSS_ROWS_LATE;
+                frame, walk->stack);
+    return is_settled(walk->stack);
+}
+
+static bool resume(struct live_walk *walk, uint32_t count, struct walk_frame frame)
+{
+    return walk_on(walk, count, &frame);
+}
+
+static bool lacks_frame_pointer(const struct live_walk *walk, const struct walk_frame *last)
+{
+    return walk->stack->cut == LOSS_BAD_STACK && last->fp == UNKNOWN_REGISTER;
 }
 
 /* The frame that is so many steps up, or one with a pc of 0. */
@@ -171,6 +187,19 @@ static bool needs_link(struct live_walk *walk, struct walk_frame leaf)
     return step_up(walk, leaf, 1).pc == UNKNOWN_REGISTER;
 }
 
+/* `leaf.fp` is a guess, and a wrong one if the caller keeps no record. So it is used only if the
+ * caller's own frame needs it. */
+static bool resume_by_link(struct live_walk *walk, struct walk_frame leaf)
+{
+    struct walk_frame frame = leaf;
+    frame.fp = UNKNOWN_REGISTER;
+    if (!step_up(walk, frame, 2).pc)
+        return resume(walk, 0, leaf);
+    if (!walk_on(walk, 0, &frame) && lacks_frame_pointer(walk, &frame))
+        recover(walk, frame);
+    return is_settled(walk->stack);
+}
+
 /* Whether the caller, if it is the one that `leaf` says, keeps its record where fp points, and
  * leads on to the root. */
 static bool caller_fits(struct live_walk *walk, struct walk_frame leaf, uint64_t outer)
@@ -187,7 +216,7 @@ static bool caller_fits(struct live_walk *walk, struct walk_frame leaf, uint64_t
     struct frame_depth depth = find_depth(walk->walker, mapping, leaf.link - 1);
     return (depth.certainty != DEPTH_CERTAIN ||
             leaf.fp == step_up(walk, leaf, 1).sp + depth.bytes) &&
-           step_up(walk, leaf, 2).pc == outer && resume(walk, 0, leaf);
+           step_up(walk, leaf, 2).pc == outer && resume_by_link(walk, leaf);
 }
 
 /* Of calls from anywhere, those that fit must all be in one function. */
@@ -207,7 +236,7 @@ static bool try_links(struct live_walk *walk, struct walk_frame leaf, uint64_t o
         chosen = chosen ?: leaf.link;
     }
     leaf.link = chosen;
-    return chosen && !walk->awaits_rows && resume(walk, 0, leaf);
+    return chosen && !walk->awaits_rows && resume_by_link(walk, leaf);
 }
 
 /* The leaf has not saved its return address, but its caller has saved its own. That follows a call
@@ -236,10 +265,8 @@ static void walk_once(struct live_walk *walk)
 {
     struct walk_frame frame = walk_frame_from(walk->registers, true);
     frame.has_link = frame.link != UNKNOWN_REGISTER;
-    walk->stack->count = walk->stack->inner_count = 0;
-    finish_from(walk->walker->intake->stepper, walk->process->space, &walk->memory, walk->registers,
-                &frame, walk->stack);
-    if (walk->stack->cut != LOSS_BAD_STACK || frame.fp != UNKNOWN_REGISTER)
+    walk->stack->inner_count = 0;
+    if (walk_on(walk, 0, &frame) || !lacks_frame_pointer(walk, &frame))
         return;
     if (frame.interrupted && !frame.has_link && needs_link(walk, frame))
         recover_link(walk, frame);
