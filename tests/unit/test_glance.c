@@ -132,8 +132,10 @@ static void the_last_glance_counts_for_a_process_that_is_gone(void **state)
     struct string_pool strings = {0};
     struct roster roster = {{.books = &books, .strings = &strings, .period_ns = PERIOD_NS}};
     pid_t child = fork();
-    while (child == 0)
-        continue;
+    assert_true(child >= 0);
+    if (child == 0)
+        for (;;)
+            continue;
     struct process *process = roster_add(&roster, child, NULL, false);
     process->memory = openat(process->dir, "mem", O_RDONLY | O_CLOEXEC);
     process->undrained_ns = 100 * NS_PER_S;
