@@ -27,12 +27,17 @@ vm-test: packages-vm
 	done
 
 # A guest of this machine's architecture runs this machine's programs.
-guest-system: $(if $(CROSS),$(SYSROOT)/var/guest)
+guest-system: $(if $(CROSS),$(SYSROOT)/var/guest) $(BUILD)/docker/usr/sbin/dockerd
+# Only unpacked: installing Docker would start it on this machine.
+$(BUILD)/docker/usr/sbin/dockerd:
+	SUITE=bookworm mk/sysroot --alone $(DEBIAN_ARCH) $(BUILD)/docker docker.io containerd runc \
+		libdevmapper1.02.1 apparmor
 $(SYSROOT)/var/guest: mk/packages.mk $(SYSROOT)/var/libraries
 	mk/sysroot $(DEBIAN_ARCH) $(SYSROOT) $(GUEST_PACKAGES)
 	ln -sf vim.basic $(SYSROOT)/usr/bin/vim
 	ln -sf mawk $(SYSROOT)/usr/bin/awk
 	ln -sf gcc $(SYSROOT)/usr/bin/cc
+	cd $(SYSROOT)/usr/bin && ln -sf ../lib/jvm/default-java/bin/j* .
 	$(PYTHON) -m compileall -qq -s $(SYSROOT) -p / $(SYSROOT)/usr/lib/python3* || true
 	@touch $@
 

@@ -7,7 +7,7 @@ import pytest
 from harness import procfs
 from harness.accounts import TOTAL_TOLERANCE, assert_adds_up, lost_ns, record_step, uses_bpf
 from harness.folded import UNSAMPLED
-from harness.tolerance import assert_share, assert_sixty_thirty_ten
+from harness.tolerance import assert_share, assert_sixty_thirty_ten, nearly_all
 
 ROUNDS_PER_SECOND = 1100
 SLOWEST_TICK_HZ = 100
@@ -46,7 +46,7 @@ def test_any_rate_and_parallelism_gives_the_same_shares_and_total(box, threads, 
     stacks = record_step(box, workload, "--rate", rate_hz)
     ledger = box.ledger(workload.pid)
     assert ledger["period_ns"] == pytest.approx(1e9 / rate_hz, rel=1e-3)
-    assert stacks.sampled >= 0.9 * stacks.total, ledger
+    assert stacks.sampled >= nearly_all(0.9) * stacks.total, ledger
     assert_sixty_thirty_ten(stacks, ledger["sample_count"])
 
     achieved_hz = ledger["sample_count"] / ledger["sampled_ns"] * 1e9

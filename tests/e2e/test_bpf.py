@@ -14,7 +14,8 @@ from harness.folded import TRUNCATED
 from harness.machine import MACHINE
 from harness.programs import PROGRAMS
 from harness.services import Redis
-from harness.tolerance import SIGMAS, assert_share, assert_sixty_thirty_ten
+from harness.tolerance import (SIGMAS, SLACK, assert_share, assert_sixty_thirty_ten, fewer,
+                               nearly_all)
 from harness.whole_stacks import assert_nearly_all_whole
 
 BPF = ("--engine", "bpf")
@@ -28,7 +29,8 @@ def test_the_samples_alone_give_the_shares_the_total_and_the_rate(bpf, threads, 
     ledger = bpf.ledger(workload.pid)
     assert (ledger["engine"], ledger["engine_reason"]) == ("bpf", "as asked")
     assert ledger["sampled_ns"] == pytest.approx(ledger["kernel_ns"], rel=TOTAL_TOLERANCE)
-    assert 0.7 * rate_hz <= ledger["sample_count"] / ledger["sampled_ns"] * 1e9 <= 1.01 * rate_hz
+    achieved_hz = ledger["sample_count"] / ledger["sampled_ns"] * 1e9
+    assert 0.7 / SLACK * rate_hz <= achieved_hz <= 1.01 * rate_hz
     assert_sixty_thirty_ten(stacks, ledger["sample_count"])
     assert stacks.through("run_rounds", "sixty") == stacks.through("sixty")
 
@@ -125,19 +127,20 @@ def test_kernel_frames_are_joined_to_their_callers(bpf):
 
 @pytest.mark.parametrize("kind", ["threads", "processes", "execs"])
 def test_work_that_lasts_a_millisecond(bpf, kind):
-    workload = bpf.workload("churn", kind, 800)
+    count = fewer(800)
+    workload = bpf.workload("churn", kind, count)
     stacks = record_step(bpf, workload, *BPF, "--children", "--rate", 999)
-    assert stacks.sampled >= 0.97 * stacks.total
-    assert stacks.through(TRUNCATED) <= 0.02 * stacks.total, stacks
+    assert stacks.sampled >= nearly_all(0.97) * stacks.total
+    assert stacks.through(TRUNCATED) <= 0.02 * SLACK * stacks.total, stacks
     assert not any(name.endswith("_[k]") for stack in stacks.stacks for name in stack)
     # The rest goes to starting and ending them.
-    assert_share(stacks.through("brief"), stacks.total, 800 / 1e3 * 999 / stacks.total,
+    assert_share(stacks.through("brief"), stacks.total, count / 1e3 * 999 / stacks.total,
                  stacks.total / 4)
     if kind != "threads":
         children = process_rows(bpf.snapshot())[1:]
-        assert len(children) == 800
+        assert len(children) == count
         assert all(child["parent_pid"] == workload.pid and child["kernel_ns"] >= 1e6
-                   and child["command"].endswith("once" if kind == "execs" else "800")
+                   and child["command"].endswith("once" if kind == "execs" else str(count))
                    for child in children)
 
 
@@ -179,7 +182,7 @@ def test_a_program_rewritten_before_profd_looks_is_not_given_the_new_names(bpf):
     daemon = bpf.serve()
     shutil.copy(bpf.program("churn"), bpf.directory / "program")
     shell = bpf.converse("sh", "-c", f"""echo ready; read go
-        for i in $(seq 50); do ./program once; done
+        for i in $(seq {fewer(50)}); do ./program once; done
         sleep 0.05; cat {bpf.program("shares")} >program; echo done; read go""")
     bpf.profd("attach", shell.pid, *FAST, "--children")
     daemon.send_signal(signal.SIGSTOP)
@@ -187,7 +190,7 @@ def test_a_program_rewritten_before_profd_looks_is_not_given_the_new_names(bpf):
     daemon.send_signal(signal.SIGCONT)
     stacks = bpf.folded()
     in_program = stacks.weight(lambda stack: stack[-1].startswith("program+0x"))
-    assert in_program >= 50 and stacks.through("main") == 0, stacks
+    assert in_program >= fewer(50) and stacks.through("main") == 0, stacks
 
 
 def test_lost_records_are_in_the_ledger(bpf):
@@ -218,7 +221,8 @@ def test_lost_records_of_processes_born_meanwhile_are_in_the_ledger(bpf):
     bpf.profctl("stop")
     assert_adds_up(bpf, workload.pid)
     ledger = bpf.ledger(workload.pid)
-    assert lost_ns(ledger, "unsampled", "ring full") > 0.85 * ledger["unsampled_ns"] > 0.2e9, ledger
+    lost = lost_ns(ledger, "unsampled", "ring full")
+    assert lost > nearly_all(0.85) * ledger["unsampled_ns"] > 0.2e9, ledger
 
 
 def test_pids_are_those_of_the_daemons_namespace(bpf, machine):

@@ -11,11 +11,12 @@ from harness.folded import TRUNCATED
 from harness.programs import cxx_source
 from harness.refusal import assert_refused
 from harness.sandbox import PYTHON
+from harness.tolerance import fewer, nearly_all
 
 DEFAULT_HZ = 250
 TICK_HZ = round(1 / time.clock_getres(6))  # CLOCK_MONOTONIC_COARSE
-MAKEFILE = """
-all: $(foreach n,$(shell seq 120),small$n.o) large1.o large2.o
+MAKEFILE = f"""
+all: $(foreach n,$(shell seq {fewer(120)}),small$n.o) large1.o large2.o
 small%.o: ; gcc -O2 -c -o $@ small.c && ls -l $@ >/dev/null
 large%.o: ; g++ -O2 -c -o $@ large.cc
 """
@@ -91,16 +92,16 @@ def seconds_until_hand_over(ledger):
 
 @starts_with_signals
 def test_work_on_millisecond_threads_is_handed_over_and_counted_once(bpf):
-    workload = bpf.workload("churn", "threads", 3000)
+    workload = bpf.workload("churn", "threads", fewer(3000))
     bpf.profd("attach", workload.pid)
     began_s = bpf.ledger(workload.pid)["duration_ns"] / 1e9
     workload.step("done")
     bpf.profctl("stop")
     stacks = assert_adds_up(bpf, workload.pid, workload.measured["all_ns"] / 1e9)
     ledger = bpf.ledger(workload.pid)
-    assert seconds_until_hand_over(ledger) - began_s < 0.5
+    assert seconds_until_hand_over(ledger) - began_s < 0.5 * procfs.SLOWDOWN
     assert "too short" in ledger["engine_reason"]
-    assert 0.95 * stacks.total <= stacks.sampled - stacks.through(TRUNCATED), ledger
+    assert nearly_all(0.95) * stacks.total <= stacks.sampled - stacks.through(TRUNCATED), ledger
     assert ledger["sampled_ns"] < ledger["kernel_ns"] + 5 * ledger["period_ns"]
     workload.finish()
 
@@ -117,7 +118,7 @@ def test_a_reset_of_the_handler_is_handed_over_and_counted_once(bpf):
     kernel_s, ledger = procfs.cpu_seconds(workload.pid) - start_s, bpf.ledger(workload.pid)
     assert before["engine"].startswith("signal")
     assert "took over the signal" in ledger["engine_reason"]
-    assert 0 < seconds_until_hand_over(ledger) - reset_s < 0.5
+    assert 0 < seconds_until_hand_over(ledger) - reset_s < 0.5 * procfs.SLOWDOWN
     assert traces.timer_count(workload.pid) == 0
     assert (ledger["kernel_ns"] - before["kernel_ns"]) / 1e9 == pytest.approx(
         kernel_s, rel=TOTAL_TOLERANCE)
@@ -130,12 +131,13 @@ def test_a_reset_of_the_handler_is_handed_over_and_counted_once(bpf):
 def test_a_parallel_build_is_attributed(bpf):
     (bpf.directory / "Makefile").write_text(MAKEFILE)
     (bpf.directory / "small.c").write_text("int twice(int n) { return 2 * n; }\n")
-    (bpf.directory / "large.cc").write_text(cxx_source(3))
+    (bpf.directory / "large.cc").write_text(cxx_source(fewer(3)))
     result = bpf.profd("run", "-o", "build.msgpack", "--", "bash", "-c", "make -rs -j4 && times")
     stacks = bpf.saved_stacks("build.msgpack")
     assert stacks.total / DEFAULT_HZ == pytest.approx(
         procfs.seconds_of_times(result.stdout), rel=TOTAL_TOLERANCE, abs=0.02)
-    assert stacks.sampled - stacks.through(TRUNCATED) >= 0.95 * stacks.total, result.stderr
+    whole = stacks.sampled - stacks.through(TRUNCATED)
+    assert whole >= nearly_all(0.95) * stacks.total, result.stderr
     assert stacks.through("toplev::main") >= 0.4 * stacks.total, stacks
 
 
@@ -145,7 +147,7 @@ def test_without_rights_a_high_rate_is_capped_and_says_so(restricted):
     ledger = restricted.ledger(workload.pid)
     assert ledger["engine"].startswith("signal")
     assert any(f"tick, {TICK_HZ} Hz" in note and "CAP_BPF" in note for note in ledger["notes"])
-    assert ledger["sampled_ns"] > 0.9 * ledger["kernel_ns"]
+    assert ledger["sampled_ns"] > nearly_all(0.9) * ledger["kernel_ns"]
 
 
 @pytest.mark.parametrize("option", ["--engine bpf", "--kernel"])

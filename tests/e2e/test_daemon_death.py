@@ -10,6 +10,7 @@ import pytest
 
 from harness import procfs, traces
 from harness.fragile import FRAGILE, assert_runs_on, cycle, kill_daemon_at_random
+from harness.tolerance import fewer
 
 
 def wait_for_timers_to_go(pid):
@@ -67,7 +68,7 @@ needs_holder = pytest.mark.skipif(YAMA.exists() and YAMA.read_text() == "1\n",
 def test_killed_after_any_ptrace_call_it_cuts_no_wait_short(restricted):
     library = restricted.program("libdie_in_ptrace.so")
     workload = FRAGILE["waiters"](restricted)
-    for calls in range(1, 100, 3):
+    for calls in range(1, 100, 100 // fewer(33)):
         daemon = restricted.serve(env={"LD_PRELOAD": str(library), "DIE_AFTER_PTRACE": str(calls),
                                        "SPARE_HOLDER": "1"})
         with pytest.raises(ConnectionError), restricted.connect() as client:

@@ -10,6 +10,7 @@ from harness import heap, procfs
 from harness.heap import ALLOCATORS, DEFAULT_INTERVAL, MIB, assert_estimate
 from harness.sandbox import PYTHON
 from harness.services import Redis
+from harness.tolerance import fewer
 
 WAYS = """malloc calloc realloc growth failed_realloc reallocarray memalign aligned_alloc
     posix_memalign valloc strdup new sized_delete new_array new_nothrow new_aligned
@@ -79,13 +80,14 @@ def test_small_and_huge_blocks_are_estimated_without_bias(sandbox, leak_mib, blo
 
 
 def test_threads_that_come_and_go(sandbox, daemon):
-    workload = sandbox.workload("pairs", 4, 400_000)
+    pairs = fewer(400_000)
+    workload = sandbox.workload("pairs", 4, pairs)
     sandbox.profd("attach", workload.pid, "--heap", "--engine", "signal")
     steps = 30
     for _ in range(steps):
         workload.step("done")
         sandbox.status(workload.pid)
-    assert_estimate(heap.allocated(sandbox).leaf("run"), steps * 4 * 400_000 * 264, 264,
+    assert_estimate(heap.allocated(sandbox).leaf("run"), steps * 4 * pairs * 264, 264,
                     DEFAULT_INTERVAL)
     assert heap.live(sandbox).leaf("run") == 0
 

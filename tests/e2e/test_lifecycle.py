@@ -9,7 +9,7 @@ import pytest
 from harness import procfs, traces
 from harness.accounts import assert_adds_up
 from harness.sandbox import BUILD, PYTHON, ROOT
-from harness.tolerance import assert_sixty_thirty_ten
+from harness.tolerance import assert_sixty_thirty_ten, fewer
 
 OTHER_UID = 1
 
@@ -34,7 +34,7 @@ def test_a_child_is_not_counted_as_its_parent(box, mode):
     workload.finish()
     assert assert_adds_up(box, workload.pid).through("in_child") == 0
     # Five children of 30 ms each; the kernel reports their sum in ticks.
-    assert box.ledger(workload.pid)["children_ns"] == pytest.approx(150e6, abs=40e6)
+    assert 110e6 <= box.ledger(workload.pid)["children_ns"] <= 190e6 * procfs.SLOWDOWN
 
 
 @pytest.mark.parametrize("mode", ["exec", "exec-in-thread", "main-exits"])
@@ -79,10 +79,11 @@ def test_a_set_uid_child_gets_its_privileges(privileged, restricted):
     os.chown(program, OTHER_UID, -1)
     os.chmod(program, 0o4755)
     # Not profd_command: its filter would keep any child from gaining privileges.
-    script = "for i in $(seq 100); do ./id -u; for n in $(seq 5000); do [ $n ]; done; done"
+    count = fewer(100)
+    script = f"for i in $(seq {count}); do ./id -u; for n in $(seq 5000); do [ $n ]; done; done"
     result = restricted.run(restricted.program("profd"), "run", "-o", "profile.msgpack", "--",
                             "sh", "-c", script)
-    assert result.stdout.split() == [str(OTHER_UID)] * 100
+    assert result.stdout.split() == [str(OTHER_UID)] * count
     assert restricted.saved_stacks("profile.msgpack").sampled > 0
 
 

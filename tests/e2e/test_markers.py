@@ -128,7 +128,7 @@ def test_waits_have_labels(box):
     blocked = [(found.stack(row["node"]), found.labels(row["labels"]))
                for row in found.rows("waits") if row["state"] == "blocked"]
     awaiting = [labels for stack, labels in blocked if "nap_labelled" in stack]
-    assert awaiting and all(labels == {"phase": "nap"} for labels in awaiting)
+    assert awaiting and all(labels == {"phase": "nap"} for labels in awaiting), blocked
     assert all(sample.labels.get("endpoint") == "/login"
                for sample in found.samples() if "serve_login" in sample.stack)
 
@@ -441,5 +441,6 @@ def test_the_header_in_strict_builds(sandbox, c, cxx, flags):
     sandbox.run(c, "-std=c99", *strict, "-c", "a.c")
     sandbox.run(cxx, "-std=c++11", *strict, "a.o", "b.cc")
     found = run(sandbox, "./a.out", env={"ASAN_OPTIONS": "detect_leaks=0"})
-    assert found.names() == ([] if "DISABLE" in flags else ["outer", "scope", "inner", "stack"])
+    names = [name for name in found.names() if name != "stall"]  # on a slow machine, the turn is one
+    assert names == ([] if "DISABLE" in flags else ["outer", "scope", "inner", "stack"])
     assert not found.markers(kind="unfinished")

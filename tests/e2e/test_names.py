@@ -79,9 +79,11 @@ def test_inlined_calls_are_frames_with_lines(box):
 
 def test_a_plugin_and_its_successor_at_the_same_address_keep_their_names(box):
     libraries = [plugin(box, f"{name}.so", f"-DPLUGIN_WORK={name}") for name in ("early", "later")]
-    workload = box.workload("plugins", *libraries)
-    address = workload.measured["address"]
+    workload = box.workload("plugins", libraries[0], *libraries)
     box.attach(workload)
+    # Loaded anew, since the agent may now border on its place, and the loader wants room to align.
+    workload.step("ready")
+    address = workload.measured["address"]
     box.wait_for_samples(workload.pid, 150)
     workload.step("ready")
     assert workload.measured["address"] == address

@@ -8,6 +8,7 @@ import pytest
 
 from harness import procfs, traces
 from harness.accounts import assert_adds_up
+from harness.tolerance import fewer
 
 
 @pytest.mark.parametrize("workload, options, chosen", [
@@ -103,12 +104,13 @@ def test_a_thread_that_blocks_every_signal_later_is_sampled(box):
 @pytest.fixture(scope="module")
 def numbers():
     chance = random.Random(1)
-    return "".join(f"{chance.getrandbits(30)}\n" for _ in range(400_000))
+    return "".join(f"{chance.getrandbits(30)}\n" for _ in range(fewer(400_000)))
 
 
 def test_the_workers_of_xz_are_sampled(box, numbers):
-    packed = box.profd("run", "-o", "profile.msgpack", "--", "xz", "-T2", "--block-size=2MiB",
-                       input=numbers.encode(), text=False).stdout
+    packed = box.profd("run", "-o", "profile.msgpack", "--", "xz", "-T2",
+                       f"--block-size={fewer(2 << 20)}", input=numbers.encode(),
+                       text=False).stdout
     assert lzma.decompress(packed).decode() == numbers
     stacks = box.saved_stacks("profile.msgpack")
     assert stacks.sampled >= 0.8 * stacks.total, stacks

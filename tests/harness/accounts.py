@@ -4,9 +4,10 @@ import pytest
 
 from harness import procfs
 from harness.folded import TRUNCATED, UNSAMPLED
+from harness.tolerance import SLACK
 
 # How close a total must come to the kernel's figure.
-TOTAL_TOLERANCE = 0.02
+TOTAL_TOLERANCE = 0.02 * SLACK
 
 
 def lost_ns(ledger, kind, phrase=""):

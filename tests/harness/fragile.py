@@ -24,10 +24,12 @@ def assert_runs_on(workload):
 
 def cycle(sandbox, workload, samples=2, **sampling):
     """Attaches through a running daemon, takes samples, detaches, and sees the workload run on."""
-    with sandbox.connect() as client:
-        client.cycle(workload.pid, samples, **sampling)
-    assert not traces.traced_threads(workload.pid) and not traces.stopped_threads(workload.pid)
-    workload.step("alive")
+    try:
+        with sandbox.connect() as client:
+            client.cycle(workload.pid, samples, **sampling)
+        assert not traces.traced_threads(workload.pid) and not traces.stopped_threads(workload.pid)
+    finally:
+        workload.step("alive")  # if it has ended, this says why
 
 
 def kill_daemon_at_random(sandbox, workload, chance, **sampling):

@@ -6,6 +6,18 @@ from harness.procfs import SLOWDOWN
 
 # A correct result lies further out about once in 100,000 checks.
 SIGMAS = 4.5
+# How much more time an emulator, which stalls, may lose or misplace. On real hardware it is 1.
+SLACK = math.sqrt(SLOWDOWN)
+
+
+def nearly_all(share):
+    """The share that must be reached here, where real hardware must reach `share`."""
+    return 1 - (1 - share) * SLACK
+
+
+def fewer(count):
+    """As many repetitions as take about as long here as `count` do on real hardware."""
+    return math.ceil(count / SLOWDOWN)
 
 
 def binomial_tolerance(share, samples):

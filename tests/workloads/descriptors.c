@@ -20,8 +20,12 @@ static void open_at(int fd)
     fill(data, sizeof data, fd);
     int opened = open(".", O_TMPFILE | O_RDWR, 0600);
     CHECK(opened >= 0 && write(opened, data, sizeof data) == sizeof data);
-    if (opened != fd)
-        CHECK(dup2(opened, fd) == fd && close(opened) == 0);
+    if (opened == fd)
+        return;
+    /* Linux refuses while any other thread is opening a file at that number. */
+    while (dup2(opened, fd) != fd)
+        CHECK(errno == EBUSY);
+    CHECK(close(opened) == 0);
 }
 
 static void verify(int fd)

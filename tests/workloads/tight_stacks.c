@@ -9,7 +9,7 @@
 #define CANARY 0xc5
 #define CANARY_BYTES (16 * PAGE_BYTES)
 #define ROOM_BYTES 512
-#define SMALLEST_ALTSTACK_BYTES 2048
+#define SMALLEST_ALTSTACK_BYTES 2048 /* that any architecture takes */
 #define USUAL_ALTSTACK_BYTES 8192
 
 static char *canaries;
@@ -46,10 +46,12 @@ FRAME static void near_stack_limit(void)
     NO_TAIL_CALL();
 }
 
+/* Of that size, or of the next that the kernel takes. */
 static void install_altstack(size_t bytes)
 {
-    own_altstack = small_stack(bytes);
-    CHECK(sigaltstack(&own_altstack, NULL) == 0);
+    for (own_altstack = small_stack(bytes); sigaltstack(&own_altstack, NULL) < 0;
+         own_altstack = small_stack(bytes += 1024))
+        CHECK(errno == ENOMEM);
 }
 
 static void check_canaries(void)
