@@ -13,6 +13,12 @@ from harness.services import Redis
 
 STOPS = 300
 
+# An emulator stops mostly at indirect jumps, as in PLT stubs, which on aarch64 have no unwind data.
+MAX_GUESSED = STOPS / (4 if procfs.SLOWDOWN > 1 else 20)
+
+slow_to_step = pytest.mark.skipif(
+    procfs.SLOWDOWN > 1, reason="an emulator takes over five minutes to step through glibc's start")
+
 BUILDS = {
     "bfd": ("gcc", "-fuse-ld=bfd", "-no-pie"),
     "gold": ("gcc", "-fuse-ld=gold"),
@@ -23,6 +29,7 @@ BUILDS = {
     "debug_frame": ("gcc", "-static-pie", "-g", "-gz", "-fno-asynchronous-unwind-tables"),
     "musl": ("musl-gcc",),
     "musl_static": ("musl-gcc", "-static", "-s"),
+    "musl_protected": ("musl-gcc", "-static", *MACHINE.PROTECTED),
 }
 
 
@@ -46,12 +53,12 @@ def last_thread(pid):
 def test_it_agrees_with_libunwind_on(sandbox, name):
     pid = PROGRAMS[name](sandbox).pid
     procfs.wait_for_cpu(pid, 0.05)
-    assert assert_agrees_with_libunwind(sandbox, pid)["guessed"] < STOPS / 20
+    assert assert_agrees_with_libunwind(sandbox, pid)["guessed"] < MAX_GUESSED
 
 
 def test_it_agrees_with_libunwind_on_redis_under_load(sandbox):
     with Redis() as redis, redis.under_load():
-        assert assert_agrees_with_libunwind(sandbox, redis.pid)["guessed"] < STOPS / 20
+        assert assert_agrees_with_libunwind(sandbox, redis.pid)["guessed"] < MAX_GUESSED
 
 
 def test_it_agrees_with_libunwind_5000_frames_deep(sandbox):
@@ -68,11 +75,12 @@ def test_it_agrees_with_libunwind_on_a_thread_of(sandbox, build):
                                compiler=compiler)
     workload = sandbox.converse(program, "thread")
     figures = assert_agrees_with_libunwind(sandbox, last_thread(workload.pid))
-    assert compiler == "musl-gcc" or figures["guessed"] < STOPS / 20
+    assert compiler == "musl-gcc" or figures["guessed"] < MAX_GUESSED
     workload.finish()
 
 
-@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize("build", [pytest.param(name, marks=() if "musl" in name else slow_to_step)
+                                   for name in BUILDS])
 def test_it_is_right_at_every_instruction_of_a_run(sandbox, build):
     """That includes the loader, lazy binding, PLT stubs, start-up code, prologues and the vDSO."""
     compiler, *flags = BUILDS[build]
@@ -83,12 +91,14 @@ def test_it_is_right_at_every_instruction_of_a_run(sandbox, build):
     assert figures["cut"] <= (build == "musl"), differences
 
 
+@slow_to_step
 def test_it_is_right_at_every_instruction_of_assembly(sandbox):
     figures, differences = judge(sandbox, "against_execution", sandbox.program("handwritten"),
                                  "once")
     assert figures["right"] > 10_000 and figures["wrong"] == figures["cut"] == 0, differences
 
 
+@slow_to_step
 def test_it_is_never_wrong_in_a_program_without_unwind_tables(sandbox):
     """One function realigns its stack by way of another register, and stacks are cut there."""
     program = compile_workload(sandbox, "library_calls", "-fno-asynchronous-unwind-tables",

@@ -1,4 +1,5 @@
-"""Each way in docs/containers.md, under Docker itself and its default seccomp profile."""
+"""Each way in docs/containers.md, under Docker itself and its default seccomp and AppArmor
+profiles."""
 
 import os
 import re
@@ -28,6 +29,8 @@ pytestmark = pytest.mark.skipif(not os.environ.get("PROFD_IN_GUEST"), reason="st
 def engine():
     with Sandbox() as box:
         box.env.update(SETTINGS)
+        # For Docker's AppArmor profile, whose parser wants a config.
+        box.run("install", "-D", "/dev/null", "/etc/apparmor/parser.conf")
         daemon = box.spawn("dockerd", "--data-root", STATE, "--storage-driver", "vfs",
                            "--bridge", "none", "--iptables=false", "--log-level", "error",
                            "--exec-opt", "native.cgroupdriver=cgroupfs")
@@ -67,8 +70,8 @@ def test_docker_exec(host):
     summary = host.run("docker", "exec", "app", "profd", "attach", 1, "-d", "3s").stderr
     assert re.search(r"Engine\s+signal", summary), summary
     saved = re.search(r"Saved in\s+(\S+)", summary)[1]
-    assert_full(Folded(
-        host.run("docker", "exec", "app", "profctl", "convert", saved, "--format", "folded").stdout))
+    output = host.run("docker", "exec", "app", "profctl", "convert", saved, "--format", "folded")
+    assert_full(Folded(output.stdout))
     workload.finish()
 
 

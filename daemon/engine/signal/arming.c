@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/auxv.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 
 #include "common/base/cleanup.h"
@@ -13,8 +14,10 @@
 /* A thread that has used so much is armed also while it sleeps: if that is harmless, at once. */
 #define PROVEN_CPU_NS (10 * NS_PER_MS)
 #define MISSED_CPU_NS (3 * NS_PER_MS)
-/* A tick in the last instructions of the stub would end the system call that it resumes. */
+/* A tick in the last instructions of the stub would end the system call that it resumes. They take
+ * a microsecond, but the thread is also charged for interrupts, and for stalls of a virtual CPU. */
 #define MIN_FIRST_NS (150 * NS_PER_US)
+#define SLEEPER_MIN_FIRST_NS NS_PER_MS
 #define REFUSAL_RETRY_NS NS_PER_S
 enum {
     ALTSTACK_SPARE_BYTES = 8 << 10,
@@ -102,7 +105,7 @@ static bool stays_blocked(struct session *session, struct thread *thread, uint64
 }
 
 static struct link_request arm_request(const struct session *session, const struct thread *thread,
-                                       uint32_t slot)
+                                       uint32_t slot, bool sleeps)
 {
     const struct arming *arming = thread->engine_state;
     uint64_t period_ns = session->context->roster->context.period_ns;
@@ -119,7 +122,7 @@ static struct link_request arm_request(const struct session *session, const stru
         .insist = arming->refusals > 3,
     };
     request.call.arm.period_ns = period_ns;
-    request.call.arm.first_ns = first_ns < MIN_FIRST_NS ? MIN_FIRST_NS : first_ns;
+    request.call.arm.first_ns = MAX(first_ns, sleeps ? SLEEPER_MIN_FIRST_NS : MIN_FIRST_NS);
     request.call.arm.min_altstack_bytes =
         altstack_bytes < ALTSTACK_AMPLE_BYTES ? altstack_bytes : ALTSTACK_AMPLE_BYTES;
     return request;
@@ -156,7 +159,7 @@ static void consider(struct session *session, struct thread *thread, uint64_t no
         session->review.stacks_scan = session->process->scan_count;
         session->review.stacks_known = process_refresh(session->process);
     }
-    struct link_request request = arm_request(session, thread, slot);
+    struct link_request request = arm_request(session, thread, slot, seen.effect != STOP_RUNNING);
     request.call.arm.open_mask = blocked;
     request.knows_stack = session->review.stacks_known || thread->tid == session->process->pid;
     if (link_request(&session->link, &request) == 0)
