@@ -13,3 +13,5 @@ $(BUILD)/workloads/allocators-%: tests/workloads/allocators.cc tests/workloads/w
 $(BUILD)/workloads/leaky-own: tests/workloads/leaky.c tests/workloads/workload.h
 	@mkdir -p $(@D)
 	$(CC) -std=gnu11 $(WORKLOAD_FLAGS) -DOWN_MALLOC -o $@ $<
+
+$(BUILD)/workloads/libfront.so: private WORKLOAD_FLAGS += -Wl,-z,noseparate-code

@@ -13,6 +13,27 @@ enum {
     SURVEY_SHARE = 500, /* surveys take at most one part in so many of the time */
 };
 
+/* Symbols may share their pages with code, as on aarch64, and filters were not asked about code
+ * that is writable. */
+static bool agent_may_write(const struct hooks *hooks, const struct heap_patch *patch)
+{
+    return !hooks->link.safe_filters || !(patch->protection & PROT_EXEC);
+}
+
+/* The allocator is never unloaded, and nothing else writes to its symbols. Returns whether there
+ * were any. */
+static bool write_from_outside(const struct hooks *hooks, const struct survey *survey)
+{
+    bool any = false;
+    ARRAY_EACH (each, survey) {
+        if (agent_may_write(hooks, each))
+            continue;
+        process_poke(hooks->process, each->address, &each->to, sizeof each->to);
+        any = true;
+    }
+    return any;
+}
+
 /* Sends the agent a list of the words that are to change. Returns whether all is as it should be.
  */
 static bool patch(struct hooks *hooks, bool may_call)
@@ -29,22 +50,20 @@ static bool patch(struct hooks *hooks, bool may_call)
     }
     loader_list(&hooks->loader, process, &libraries);
     survey_take(&survey, process, &libraries, &hooks->allocator, &hooks->replacements);
+    /* A hook knows the function that it stands for only after the agent's first call. */
+    bool begun = hooks->tries || hooks->phase != HOOKS_GOING_IN;
+    if (begun && may_call && write_from_outside(hooks, &survey))
+        survey_take(&survey, process, &libraries, &hooks->allocator, &hooks->replacements);
     hooks->misses_frees = survey.has_frees || libraries.partial;
     hooks->misses_later_libraries =
         survey.count && survey.items[0].address == hooks->allocator.symbols.items[0].patch.address;
     uint32_t count = 0;
-    ARRAY_EACH (each, &survey) {
-        /* Symbols may share their pages with code, as on aarch64, and filters were not asked about
-         * code that is writable. The allocator is never unloaded, and nothing else writes there. */
-        if (!hooks->link.safe_filters || !(each->protection & PROT_EXEC))
+    ARRAY_EACH (each, &survey)
+        if (agent_may_write(hooks, each))
             hooks->memory->patches[count++] = *each;
-        else if (may_call)
-            process_poke(process, each->address, &each->to, sizeof each->to);
-    }
     hooks->memory->patch_count = count;
     ARRAY_FREE(&survey);
-    /* The first call is needed in any case: it begins the agent's session. */
-    bool done = !count && (hooks->tries || hooks->phase != HOOKS_GOING_IN);
+    bool done = begun && !count;
     if (!done && may_call)
         hooks_request(hooks, (struct agent_call){AGENT_HEAP_PATCH});
     return done;

@@ -147,6 +147,19 @@ def test_a_later_seccomp_filter_finds_no_system_call(restricted):
     workload.finish()
 
 
+def test_no_symbol_leads_to_a_hook_that_is_not_ready(privileged):
+    """Under a filter, profd itself writes the symbols that lie among code."""
+    for _ in range(3):
+        workload = privileged.converse(
+            "--deny-kernel-sampling", privileged.program("heap_corners"), "look_up",
+            env={"LD_PRELOAD": str(privileged.program("libfront.so"))})
+        privileged.profd("attach", workload.pid, "--heap")
+        workload.run_for(0.05)
+        assert heap.allocated(privileged).through("main") > 0
+        privileged.profctl("shutdown")
+        workload.finish()
+
+
 def test_profd_outlives_a_target_that_writes_over_its_records(sandbox, daemon):
     workload = sandbox.workload("heap_corners", "scribble")
     sandbox.profd("attach", workload.pid, "--heap=1")

@@ -8,7 +8,9 @@
  *   family                  leaks; then forks a child that frees those blocks, and leaks its own
  *   exec PROGRAM...         leaks; then becomes that program
  *   filter                  forbids all but a few system calls, and then leaks
+ *   look_up                 asks the loader for malloc and calls it, until the step
  *   scribble                writes over the hooks' shared memory between allocations */
+#include <dlfcn.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/mman.h>
@@ -132,6 +134,8 @@ int main(int argc, char **argv)
     if (in_mode(argv, "loop_free"))
         free_in_loop();
     say("ready");
+    while (in_mode(argv, "look_up") && undisturbed())
+        free(((void *(*)(size_t))dlsym(RTLD_DEFAULT, "malloc"))(BLOCK_BYTES));
     for (int step = 0; await_step(); step++) {
         if (in_mode(argv, "saved_free")) {
             take(BLOCKS, number_argument(argc, argv, 3, 0) ?: BLOCK_BYTES);
