@@ -9,6 +9,12 @@ char program_license[] SEC("license") = "Dual MIT/GPL";
 /* A thread is left alone for this long for each byte that was copied of it. */
 #define RESPITE_NS_PER_BYTE 4
 
+/* With any stronger order, clang 20 picks an instruction that aarch64 has only from Linux 5.18. */
+static __always_inline void increment(uint32_t *counter)
+{
+    __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
+}
+
 static __always_inline void describe(struct event *event, enum event_kind kind,
                                      const struct task_struct *task, struct thread_id id,
                                      uint64_t time_ns)
@@ -26,17 +32,17 @@ static __always_inline void describe(struct event *event, enum event_kind kind,
 static __always_inline void report(void *record, uint64_t bytes)
 {
     if (bpf_ringbuf_output(&ring, record, bytes, BPF_RB_NO_WAKEUP))
-        __sync_fetch_and_add(&counters.lost_others, 1);
+        increment(&counters.lost_others);
 }
 
 static __always_inline void count_loss(struct thread_id id)
 {
     uint32_t *count = bpf_map_lookup_elem(&losses, &id);
     if (count)
-        __sync_fetch_and_add(count, 1);
+        increment(count);
     else if (bpf_map_update_elem(&losses, &id, &(uint32_t){1}, BPF_ANY))
-        __sync_fetch_and_add(&counters.lost_unowned, 1);
-    __sync_fetch_and_add(&counters.lost_samples, 1);
+        increment(&counters.lost_unowned);
+    increment(&counters.lost_samples);
 }
 
 /* Reserves a record and copies the stack straight into it. A record's size has to be a constant, so
@@ -163,7 +169,7 @@ int profd_sample(void *context)
         return 0;
     uint64_t now_ns = bpf_ktime_get_ns();
     if (respite->task == (uint64_t)task && now_ns < respite->until_ns) {
-        __sync_fetch_and_add(&counters.skipped, 1);
+        increment(&counters.skipped);
         return 0;
     }
     struct plan plan = {0};
@@ -193,7 +199,7 @@ static __always_inline void admit(const struct task_struct *task, int32_t pid, e
 {
     if (settings.cover != COVER_ALL &&
         bpf_map_update_elem(&members, &pid, &(uint8_t){1}, BPF_ANY)) {
-        __sync_fetch_and_add(&counters.left_out, 1);
+        increment(&counters.left_out);
         return;
     }
     struct event_arrival arrival = {.parent_pid = parent_pid};
@@ -248,7 +254,7 @@ int profd_exec(uint64_t *arguments)
     uint64_t now_ns = bpf_ktime_get_ns();
     struct event_exec *exec = bpf_ringbuf_reserve(&ring, sizeof *exec, 0);
     if (!exec) {
-        __sync_fetch_and_add(&counters.lost_others, 1);
+        increment(&counters.lost_others);
         return 0;
     }
     describe(&exec->event, EVENT_EXEC, task, id, now_ns);
@@ -268,7 +274,7 @@ int profd_exit(uint64_t *arguments)
     uint64_t address = arguments[0];
     struct thread_id id = {0};
     if (identify_current(&id) && bpf_map_update_elem(&exiting, &address, &id, BPF_ANY))
-        __sync_fetch_and_add(&counters.lost_others, 1);
+        increment(&counters.lost_others);
     return 0;
 }
 
