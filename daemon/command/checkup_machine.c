@@ -181,7 +181,10 @@ static void check_bpf(struct checkup *checkup, const struct procfs_status *self)
         remedy = "run profd as root (sudo), or grant CAP_BPF and CAP_PERFMON";
     else if (self->seccomp)
         remedy = LOOSEN_FILTER("bpf");
-    if (failure)
+    if (kernel_hangs_in_bpf(kernel_release()))
+        checkup_report(checkup, "BPF", FINDING_LIMITED, KERNEL_BPF_HANG_REMEDY,
+                       KERNEL_BPF_HANG ", so profd loads none");
+    else if (failure)
         checkup_report(checkup, "BPF", FINDING_LIMITED, remedy,
                        "no program can be loaded (%s); the signal engine needs none",
                        strerror(failure));
@@ -203,20 +206,14 @@ static void check_tick(struct checkup *checkup)
 
 static void check_timers(struct checkup *checkup)
 {
-    int configured = kernel_timers_use_task_work();
-    if (configured > 0)
+    if (kernel_timers_use_task_work())
         checkup_report(checkup, "timers", FINDING_OK, NULL,
                        KERNEL_TASK_WORK " is set, so a sample interrupts no system call");
-    else if (configured == 0)
-        checkup_report(checkup, "timers", FINDING_LIMITED, "use a kernel that has it",
-                       KERNEL_TASK_WORK
-                       " is not set, so a sample may make a system call fail with EINTR");
     else
         checkup_report(checkup, "timers", FINDING_LIMITED,
-                       "look for it in the host's /boot/config-*, or `sudo modprobe configs`",
-                       "cannot tell whether " KERNEL_TASK_WORK
-                       " is set; without it a sample may make a "
-                       "system call fail with EINTR");
+                       "use Linux 5.16 or later, or the BPF engine, which `auto` then prefers",
+                       KERNEL_TASK_WORK
+                       " is not set, so a sample may make a system call fail with EINTR");
 }
 
 void checkup_machine(struct checkup *checkup)

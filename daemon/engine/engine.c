@@ -43,7 +43,7 @@ static const char *preference(const struct sampling *sampling)
 {
     if (sampling->rate_hz > kernel_tick_hz())
         return "the rate is above the kernel's tick";
-    if (kernel_timers_use_task_work() == 0)
+    if (!kernel_timers_use_task_work())
         return "on this kernel a signal could interrupt a system call";
     return NULL;
 }

@@ -23,6 +23,8 @@ int rights_check_daemon(struct error *error)
                          bpf    ? "CAP_PERFMON"
                          : perf ? "CAP_BPF"
                                 : "CAP_BPF and CAP_PERFMON");
+    if (kernel_hangs_in_bpf(kernel_release()))
+        return error_set(error, -ENOTSUP, KERNEL_BPF_HANG ": " KERNEL_BPF_HANG_REMEDY);
     AUTO_CLOSE int map = bpf_map_create(BPF_MAP_TYPE_HASH, NULL, 4, 4, 1, NULL);
     if (map < 0)
         return error_set(error, -EPERM,
