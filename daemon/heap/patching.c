@@ -13,11 +13,11 @@ enum {
     SURVEY_SHARE = 500, /* surveys take at most one part in so many of the time */
 };
 
-/* Symbols may share their pages with code, as on aarch64, and filters were not asked about code
- * that is writable. */
-static bool agent_may_write(const struct hooks *hooks, const struct heap_patch *patch)
+/* Symbols may share their pages with code, as on aarch64. Filters were not asked about code that is
+ * writable, and mprotect would turn off its BTI. */
+static bool agent_may_write(const struct heap_patch *patch)
 {
-    return !hooks->link.safe_filters || !(patch->protection & PROT_EXEC);
+    return !(patch->protection & PROT_EXEC);
 }
 
 /* The allocator is never unloaded, and nothing else writes to its symbols. Returns whether there
@@ -26,7 +26,7 @@ static bool write_from_outside(const struct hooks *hooks, const struct survey *s
 {
     bool any = false;
     ARRAY_EACH (each, survey) {
-        if (agent_may_write(hooks, each))
+        if (agent_may_write(each))
             continue;
         process_poke(hooks->process, each->address, &each->to, sizeof each->to);
         any = true;
@@ -59,7 +59,7 @@ static bool patch(struct hooks *hooks, bool may_call)
         survey.count && survey.items[0].address == hooks->allocator.symbols.items[0].patch.address;
     uint32_t count = 0;
     ARRAY_EACH (each, &survey)
-        if (agent_may_write(hooks, each))
+        if (agent_may_write(each))
             hooks->memory->patches[count++] = *each;
     hooks->memory->patch_count = count;
     ARRAY_FREE(&survey);

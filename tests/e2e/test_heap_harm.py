@@ -147,12 +147,12 @@ def test_a_later_seccomp_filter_finds_no_system_call(restricted):
     workload.finish()
 
 
-def test_no_symbol_leads_to_a_hook_that_is_not_ready(privileged):
-    """Under a filter, profd itself writes the symbols that lie among code."""
-    for _ in range(3):
-        workload = privileged.converse(
-            "--deny-kernel-sampling", privileged.program("heap_corners"), "look_up",
-            env={"LD_PRELOAD": str(privileged.program("libfront.so"))})
+@pytest.mark.parametrize("filtering", [[], ["--deny-kernel-sampling"]], ids=["plain", "filtered"])
+def test_no_symbol_leads_to_a_hook_that_is_not_ready(privileged, filtering):
+    """profd itself writes the symbols that lie among code."""
+    for _ in range(2):
+        workload = privileged.converse(*filtering, privileged.program("heap_corners"), "look_up",
+                                       env={"LD_PRELOAD": str(privileged.program("libfront.so"))})
         privileged.profd("attach", workload.pid, "--heap")
         workload.run_for(0.05)
         assert heap.allocated(privileged).through("main") > 0
