@@ -441,6 +441,6 @@ def test_the_header_in_strict_builds(sandbox, c, cxx, flags):
     sandbox.run(c, "-std=c99", *strict, "-c", "a.c")
     sandbox.run(cxx, "-std=c++11", *strict, "a.o", "b.cc")
     found = run(sandbox, "./a.out", env={"ASAN_OPTIONS": "detect_leaks=0"})
-    names = [name for name in found.names() if name != "stall"]  # on a slow machine, the turn is one
+    names = [name for name in found.names() if name != "stall"]  # the turn, on a slow machine
     assert names == ([] if "DISABLE" in flags else ["outer", "scope", "inner", "stack"])
     assert not found.markers(kind="unfinished")

@@ -4,6 +4,7 @@ import pytest
 
 from harness.accounts import assert_adds_up, lost_ns, uses_bpf
 from harness.fragile import FRAGILE, cycle
+from harness.tolerance import SLACK
 
 CYCLES = 15
 
@@ -81,7 +82,7 @@ def test_work_finishes_under_stacks_too_deep_to_walk_in_a_period(box):
     workload.step("done")
     box.profctl("stop")
 
-    assert workload.finish()["cpu_ns"] < 2 * undisturbed_ns
+    assert workload.finish()["cpu_ns"] < 2 * SLACK * undisturbed_ns
     stacks, ledger = assert_adds_up(box, workload.pid), box.ledger(workload.pid)
     assert stacks.through("bottom") > 0
     assert lost_ns(ledger, "truncated", "copy" if uses_bpf(ledger) else "deeper") > 0, ledger

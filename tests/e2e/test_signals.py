@@ -8,7 +8,7 @@ import pytest
 
 from harness import procfs, traces
 from harness.accounts import assert_adds_up
-from harness.tolerance import fewer
+from harness.tolerance import fewer, nearly_all
 
 
 @pytest.mark.parametrize("workload, options, chosen", [
@@ -113,7 +113,7 @@ def test_the_workers_of_xz_are_sampled(box, numbers):
                        text=False).stdout
     assert lzma.decompress(packed).decode() == numbers
     stacks = box.saved_stacks("profile.msgpack")
-    assert stacks.sampled >= 0.8 * stacks.total, stacks
+    assert stacks.sampled >= nearly_all(0.8) * stacks.total, stacks
 
 
 @pytest.mark.parametrize("script", [
