@@ -41,6 +41,15 @@ $(SYSROOT)/var/guest: mk/packages.mk $(SYSROOT)/var/libraries
 	$(PYTHON) -m compileall -qq -s $(SYSROOT) -p / $(SYSROOT)/usr/lib/python3* || true
 	@touch $@
 
+# Debian 12's QEMU can leave a CPU in code that the kernel has just patched, which hangs the guest.
+ifneq ($(and $(filter x86_64,$(ARCH)),$(shell grep -s =bookworm /etc/os-release)),)
+guest-test: export PATH := $(CURDIR)/$(BUILD)/qemu/usr/bin:$(PATH)
+guest-system: $(BUILD)/qemu/usr/bin/qemu-system-x86_64
+$(BUILD)/qemu/usr/bin/qemu-system-x86_64:
+	SUITE=bookworm-backports mk/sysroot --alone $(shell dpkg --print-architecture) $(BUILD)/qemu \
+		qemu-system-x86 qemu-system-common qemu-system-data seabios
+endif
+
 guest-test: all workloads $(ORACLES) $(BUILD)/other-agent/profd $(if $(CROSS),$(UNIT_TESTS))
 	$(HARNESS) tests/vm/guest.py --arch $(ARCH) --system '$(SYSROOT)/' --accel $(VM_ACCEL) \
 		--kernel '$(VM_KERNEL)' --suite '$(VM_SUITE)' -- $(VM_TESTS) $(PYTEST_FLAGS)
