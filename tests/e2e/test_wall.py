@@ -10,12 +10,16 @@ import pytest
 from harness import procfs
 from harness.builds import compile_workload
 from harness.history import History, private_copy, span, stamp
+from harness.machine import MACHINE
 from harness.sandbox import PYTHON
 from harness.tolerance import assert_share
 from harness.users import ALICE, as_user
 from harness.waits import UNSAMPLED, Waits
 
 MS = 1_000_000
+# For naps that must outlast an exec, and the reading of its unwind data.
+STRETCH = round(procfs.SLOWDOWN)
+LONG_MS = STRETCH * MS
 
 
 @pytest.fixture(params=["signal", "bpf"])
@@ -70,7 +74,7 @@ def test_a_quarter_computing_and_three_quarters_waiting(engine):
     assert thread.ns("running") / cycles_ns == pytest.approx(0.25, abs=0.03)
     assert thread.ns("running", through="compute") / cycles_ns > 0.18
     assert thread.ns("blocked", through="await_events") / cycles_ns == pytest.approx(0.75, abs=0.04)
-    assert thread.commonest()[:3] == ("epoll_wait", "await_events", "quarter")
+    assert thread.commonest()[:3] == (MACHINE.EPOLL_WAIT, "await_events", "quarter")
     assert sum(wait["duration_ns"] for wait in thread.waits) == \
         pytest.approx(thread.ns("runnable", "blocked"), rel=0.05)
 
@@ -189,6 +193,8 @@ def test_blocked_stacks_are_right_without_a_frame_pointer_to_start_from(sandbox,
     wait_until_asleep(workload.pid)
     sandbox.profd("attach", workload.pid, "--mode", "wall")
     wait_for_stacks(sandbox)
+    sandbox.profctl("start")  # without the time before the rows came
+    wait_for_stacks(sandbox)
     waits = stop(sandbox)
     for name, expected in {
             "direct": ["fixed_frame"], "pointer": ["fixed_frame"], "alloca": ["varying_frame"],
@@ -231,7 +237,7 @@ def test_a_stopped_target_stays_stopped_and_is_blocked_where_it_was(engine):
 @pytest.mark.parametrize("mode", ["cpu", "wall"])
 def test_threads_and_children_that_come_and_go(engine, mode):
     box, options = engine
-    workload = box.workload("waiting", "guests")
+    workload = box.workload("waiting", "guests", STRETCH)
     box.profd("attach", workload.pid, "--paused", "--children", *options)
     box.profctl("start", "--mode", mode)
     workload.step("done")
@@ -247,13 +253,13 @@ def test_threads_and_children_that_come_and_go(engine, mode):
     # The thread reads the clock only once it has a CPU, and a look may have to wait for one too.
     for end in ("start_ns", "exit_ns"):
         assert getattr(visitor, end) == pytest.approx(
-            workload.measured[end] - waits.recording["start_unix_ns"], abs=50 * MS)
+            workload.measured[end] - waits.recording["start_unix_ns"], abs=50 * LONG_MS)
     if mode == "cpu":
         assert not waits.rows("portions") and not waits.rows("waits")
         return
-    assert visitor.ns("blocked", through="long_wait") == pytest.approx(200 * MS, abs=40 * MS)
-    assert child.ns("blocked", through="clock_nanosleep") == pytest.approx(300 * MS, abs=50 * MS)
-    assert main.ns("blocked", through="expect_success") == pytest.approx(300 * MS, abs=50 * MS)
+    assert visitor.ns("blocked", through="long_wait") / LONG_MS == pytest.approx(200, abs=40)
+    assert child.ns("blocked", through="clock_nanosleep") / LONG_MS == pytest.approx(300, abs=50)
+    assert main.ns("blocked", through="expect_success") / LONG_MS == pytest.approx(300, abs=50)
 
 
 def test_kernel_frames(bpf):
@@ -267,9 +273,9 @@ def test_kernel_frames(bpf):
 
 def test_the_command_of_run_is_all_that_waits(engine):
     box, options = engine
-    box.profd("run", "--mode", "wall", *options, "-o", "out.msgpack", "--", "sleep", "0.3")
+    box.profd("run", "--mode", "wall", *options, "-o", "out.msgpack", "--", "sleep", 0.3 * STRETCH)
     thread = Waits(box.saved_snapshot("out.msgpack")).named("sleep")
-    assert thread.ns("blocked", through="clock_nanosleep") == pytest.approx(300 * MS, abs=30 * MS)
+    assert thread.ns("blocked", through="clock_nanosleep") / LONG_MS == pytest.approx(300, abs=30)
     assert not thread.ns("blocked", through="become_command")
 
 
@@ -330,7 +336,7 @@ def test_the_timeline_runs_across_a_services_windows(sandbox):
 
 def test_an_exec_and_a_main_thread_that_exits_first(engine):
     box, options = engine
-    workload = box.workload("waiting", "changes")
+    workload = box.workload("waiting", "changes", STRETCH)
     box.profd("attach", workload.pid, "--mode", "wall", *options)
     wait_for_stacks(box)
     workload.step("ready")

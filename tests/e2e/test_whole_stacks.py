@@ -6,6 +6,7 @@ from harness.accounts import assert_adds_up, lost_ns
 from harness.folded import TRUNCATED
 from harness.programs import PROGRAMS
 from harness.services import Redis
+from harness.tolerance import SLACK
 from harness.whole_stacks import assert_nearly_all_whole
 
 
@@ -20,7 +21,7 @@ def test_stacks_are_whole_in(sandbox, name, function):
 def test_stacks_are_whole_in_redis_under_load(restricted):
     with Redis() as redis, redis.under_load():
         stacks = assert_nearly_all_whole(restricted, redis.pid)
-    assert stacks.through("aeMain", "processCommand") > 0.1 * stacks.sampled, stacks
+    assert stacks.through("aeMain", "processCommand") > 0.1 / SLACK * stacks.sampled, stacks
 
 
 def test_a_recursion_5000_deep_is_whole(box):

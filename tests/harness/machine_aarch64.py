@@ -1,5 +1,7 @@
 SYS_BPF = 280
 SYSTEM_CALL_FRAME = "el0_svc_[k]"
+# The C library's function in which epoll_wait blocks.
+EPOLL_WAIT = "epoll_pwait"
 # Compiler flags for checked branches and signed return addresses.
 PROTECTED = ("-mbranch-protection=pac-ret+leaf+b-key+bti",)
 # Whether a wait that a late tick has ended is made again.

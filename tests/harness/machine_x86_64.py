@@ -1,5 +1,7 @@
 SYS_BPF = 321
 SYSTEM_CALL_FRAME = "do_syscall_64_[k]"
+# The C library's function in which epoll_wait blocks.
+EPOLL_WAIT = "epoll_wait"
 # Compiler flags for checked branches and returns.
 PROTECTED = ("-fcf-protection=full", "-Wl,-z,ibtplt")
 # Whether a wait that a late tick has ended is made again.

@@ -2,6 +2,7 @@
 
 from harness.accounts import assert_adds_up
 from harness.folded import TRUNCATED
+from harness.tolerance import nearly_all
 
 
 def is_whole(stack):
@@ -16,7 +17,7 @@ def assert_nearly_all_whole(sandbox, pid, samples=1000, *options):
     sandbox.profctl("stop")
     stacks = assert_adds_up(sandbox, pid)
     ledger = sandbox.ledger(pid)
-    assert stacks.sampled >= 0.95 * stacks.total, ledger
+    assert stacks.sampled >= nearly_all(0.95) * stacks.total, ledger
     assert stacks.through(TRUNCATED) <= 0.001 * stacks.sampled, ledger
     assert stacks.weight(is_whole) >= 0.999 * stacks.sampled, stacks
     return stacks

@@ -14,10 +14,11 @@ FRAME static void hold(void)
     hold_values(1000000);
 
     CHECK(memcmp(found.vectors, held.vectors, sizeof held.vectors) == 0);
-    CHECK(memcmp(found.red_zone, held.red_zone, sizeof held.red_zone) == 0);
     CHECK(memcmp(found.general, held.general, sizeof held.general) == 0);
     CHECK((found.flags & held.flags) == held.flags);
     CHECK(found.rounding == held.rounding);
+    /* Last, since on aarch64 any handler on this stack overwrites it. */
+    CHECK(memcmp(found.red_zone, held.red_zone, sizeof held.red_zone) == 0);
 }
 
 int main(void)

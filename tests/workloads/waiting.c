@@ -10,6 +10,7 @@
 
 static bool finished;
 static int64_t brief_ns;
+static long stretch; /* of the times in `guests` and `changes` */
 static int never[2]; /* a pipe that stays empty */
 
 static bool goes_on(void)
@@ -232,10 +233,10 @@ FRAME static void *visit(void *unused)
 {
     name_thread("newcomer");
     report("start_ns", now_ns(CLOCK_REALTIME));
-    long_wait(100 * MILLISECOND_NS);
-    compute(50 * MILLISECOND_NS);
+    long_wait(stretch * 100 * MILLISECOND_NS);
+    compute(stretch * 50 * MILLISECOND_NS);
     name_thread("visitor");
-    long_wait(100 * MILLISECOND_NS);
+    long_wait(stretch * 100 * MILLISECOND_NS);
     report("exit_ns", now_ns(CLOCK_REALTIME));
     return unused;
 }
@@ -246,7 +247,8 @@ FRAME static void *stay_idle(void *unused)
     return unused;
 }
 
-/* guests: at each step a thread lives for 250 ms, one that sleeps is renamed, and a child naps. */
+/* guests [STRETCH]: at each step a thread lives for 250 ms, one that sleeps is renamed, and a child
+ * naps. */
 static void guests(void)
 {
     pthread_t sleeper = start_thread(stay_idle, NULL);
@@ -254,9 +256,11 @@ static void guests(void)
     while (await_step()) {
         join_thread(start_thread(visit, NULL));
         CHECK(pthread_setname_np(sleeper, "renamed") == 0);
+        char seconds[32];
+        snprintf(seconds, sizeof seconds, "%g", 0.3 * (double)stretch);
         pid_t child = fork();
         if (!child)
-            _exit(execlp("sleep", "sleep", "0.3", NULL));
+            _exit(execlp("sleep", "sleep", seconds, NULL));
         expect_success(child);
         say("done");
     }
@@ -270,16 +274,17 @@ FRAME static void *outlive(void *unused)
     return unused;
 }
 
-/* changes: calls exec at its first step. At its second, the main thread leaves to another. */
-FRAME static void before_exec(char *program)
+/* changes [STRETCH]: calls exec at its first step. At its second, the main thread leaves to
+ * another. */
+FRAME static void before_exec(char **argv)
 {
     say("ready");
-    CHECK(await_step() && execl(program, program, "changed", NULL) == 0);
+    CHECK(await_step() && execl(argv[0], argv[0], "changed", argv[2], NULL) == 0);
 }
 
 static void after_exec(void)
 {
-    long_wait(100 * MILLISECOND_NS);
+    long_wait(stretch * 100 * MILLISECOND_NS);
     say("ready");
     CHECK(await_step());
     start_thread(outlive, NULL);
@@ -341,6 +346,7 @@ static void memory(size_t bytes)
 int main(int argc, char **argv)
 {
     CHECK(pipe(never) == 0);
+    stretch = number_argument(argc, argv, 2, 1);
     if (in_mode(argv, "quarter")) {
         run_until_finish(quarter, 1);
     } else if (in_mode(argv, "mixed")) {
@@ -359,7 +365,7 @@ int main(int argc, char **argv)
     } else if (in_mode(argv, "guests")) {
         guests();
     } else if (in_mode(argv, "changes")) {
-        before_exec(argv[0]);
+        before_exec(argv);
     } else if (in_mode(argv, "changed")) {
         after_exec();
     } else if (in_mode(argv, "memory")) {
