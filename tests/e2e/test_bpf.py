@@ -15,7 +15,7 @@ from harness.machine import MACHINE
 from harness.programs import PROGRAMS
 from harness.services import Redis
 from harness.tolerance import (SIGMAS, SLACK, assert_share, assert_sixty_thirty_ten, fewer,
-                               nearly_all)
+                               nearly_all, needs_real_speed)
 from harness.whole_stacks import assert_nearly_all_whole
 
 BPF = ("--engine", "bpf")
@@ -178,11 +178,12 @@ def test_the_recording_ends_with_its_last_process(bpf):
     assert assert_adds_up(bpf, workload.pid).through("run_rounds") > 0
 
 
+@needs_real_speed("the execs fill the ring")
 def test_a_program_rewritten_before_profd_looks_is_not_given_the_new_names(bpf):
     daemon = bpf.serve()
     shutil.copy(bpf.program("churn"), bpf.directory / "program")
     shell = bpf.converse("sh", "-c", f"""echo ready; read go
-        for i in $(seq {fewer(50)}); do ./program once; done
+        for i in $(seq 50); do ./program once; done
         sleep 0.05; cat {bpf.program("shares")} >program; echo done; read go""")
     bpf.profd("attach", shell.pid, *FAST, "--children")
     daemon.send_signal(signal.SIGSTOP)
@@ -190,7 +191,7 @@ def test_a_program_rewritten_before_profd_looks_is_not_given_the_new_names(bpf):
     daemon.send_signal(signal.SIGCONT)
     stacks = bpf.folded()
     in_program = stacks.weight(lambda stack: stack[-1].startswith("program+0x"))
-    assert in_program >= fewer(50) and stacks.through("main") == 0, stacks
+    assert in_program >= 50 and stacks.through("main") == 0, stacks
 
 
 def test_lost_records_are_in_the_ledger(bpf):
@@ -206,10 +207,12 @@ def test_lost_records_are_in_the_ledger(bpf):
     assert_adds_up(bpf, workload.pid)
     ledger = bpf.ledger(workload.pid)
     (loss,) = (loss for loss in ledger["losses"] if loss["reason"] == "ring full")
-    assert loss["count"] > 2000 and loss["time_ns"] > 0.9 * ledger["unsampled_ns"] > 0.2e9
+    assert loss["count"] > fewer(2000)
+    assert loss["time_ns"] > nearly_all(0.9) * ledger["unsampled_ns"] > 0.2e9
     assert any("could not keep up" in note for note in ledger["notes"])
 
 
+@needs_real_speed("forks miss most ticks at this rate")
 def test_lost_records_of_processes_born_meanwhile_are_in_the_ledger(bpf):
     daemon = bpf.serve()
     workload = bpf.workload("churn", "processes", 1200)
@@ -221,8 +224,7 @@ def test_lost_records_of_processes_born_meanwhile_are_in_the_ledger(bpf):
     bpf.profctl("stop")
     assert_adds_up(bpf, workload.pid)
     ledger = bpf.ledger(workload.pid)
-    lost = lost_ns(ledger, "unsampled", "ring full")
-    assert lost > nearly_all(0.85) * ledger["unsampled_ns"] > 0.2e9, ledger
+    assert lost_ns(ledger, "unsampled", "ring full") > 0.85 * ledger["unsampled_ns"] > 0.2e9, ledger
 
 
 def test_pids_are_those_of_the_daemons_namespace(bpf, machine):

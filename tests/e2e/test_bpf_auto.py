@@ -11,7 +11,7 @@ from harness.folded import TRUNCATED
 from harness.programs import cxx_source
 from harness.refusal import assert_refused
 from harness.sandbox import PYTHON
-from harness.tolerance import fewer, nearly_all
+from harness.tolerance import fewer, nearly_all, needs_real_speed
 
 DEFAULT_HZ = 250
 TICK_HZ = round(1 / time.clock_getres(6))  # CLOCK_MONOTONIC_COARSE
@@ -26,6 +26,7 @@ starts_with_signals = pytest.mark.skipif(
 
 
 @starts_with_signals
+@needs_real_speed("arming a thread takes long enough to cause a hand-over")
 @pytest.mark.parametrize("workload, steps", [(["shares", 4, 1000], 1), (["late_threads"], 2)],
                          ids=["a pool", "one after another"])
 def test_a_program_with_a_few_threads_stays_on_signals(bpf, workload, steps):
@@ -100,7 +101,9 @@ def test_work_on_millisecond_threads_is_handed_over_and_counted_once(bpf):
     stacks = assert_adds_up(bpf, workload.pid, workload.measured["all_ns"] / 1e9)
     ledger = bpf.ledger(workload.pid)
     assert seconds_until_hand_over(ledger) - began_s < 0.5 * procfs.SLOWDOWN
-    assert "too short" in ledger["engine_reason"]
+    # An emulated thread spends most of its life starting and ending, with all signals blocked.
+    assert re.search("too short|blocking" if procfs.SLOWDOWN > 1 else "too short",
+                     ledger["engine_reason"])
     assert nearly_all(0.95) * stacks.total <= stacks.sampled - stacks.through(TRUNCATED), ledger
     assert ledger["sampled_ns"] < ledger["kernel_ns"] + 5 * ledger["period_ns"]
     workload.finish()

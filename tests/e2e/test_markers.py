@@ -12,7 +12,7 @@ from harness import procfs
 from harness.annotations import Annotations
 from harness.history import History, private_copy
 from harness.sandbox import ROOT
-from harness.tolerance import assert_share
+from harness.tolerance import assert_share, needs_real_speed
 from harness.users import ALICE, as_user
 
 MS = 1_000_000
@@ -182,6 +182,7 @@ def test_a_hang_that_began_before_the_attach(sandbox):
     assert stall.duration_ns > 50 * MS and "spin_while_undisturbed" in stall.stack
 
 
+@needs_real_speed("the program does not outrun profd")
 def test_abuse_is_bounded_and_counted(sandbox):
     workload = sandbox.workload("annotated", "abuse")
     sandbox.profd("attach", workload.pid)

@@ -10,14 +10,14 @@ from harness.machine import MACHINE
 from harness.programs import PROGRAMS
 from harness.sandbox import BUILD
 from harness.services import Redis
+from harness.tolerance import needs_real_speed
 
 STOPS = 300
 
 # An emulator stops mostly at indirect jumps, as in PLT stubs, which on aarch64 have no unwind data.
 MAX_GUESSED = STOPS / (4 if procfs.SLOWDOWN > 1 else 20)
 
-slow_to_step = pytest.mark.skipif(
-    procfs.SLOWDOWN > 1, reason="an emulator takes over five minutes to step through glibc's start")
+slow_to_step = needs_real_speed("stepping through glibc's start takes minutes")
 
 BUILDS = {
     "bfd": ("gcc", "-fuse-ld=bfd", "-no-pie"),

@@ -2,6 +2,8 @@
 
 import math
 
+import pytest
+
 from harness.procfs import SLOWDOWN
 
 # A correct result lies further out about once in 100,000 checks.
@@ -18,6 +20,11 @@ def nearly_all(share):
 def fewer(count):
     """As many repetitions as take about as long here as `count` do on real hardware."""
     return math.ceil(count / SLOWDOWN)
+
+
+def needs_real_speed(reason):
+    """Marks a test whose situation does not arise under emulation."""
+    return pytest.mark.skipif(SLOWDOWN > 1, reason=f"under emulation, {reason}")
 
 
 def binomial_tolerance(share, samples):
