@@ -182,6 +182,8 @@ static bool follow_exec(struct tracee *tracee)
         return false;
     tracee->tid = tracee->pid;
     tracee->own_child = status.parent == getpid();
+    /* A seize that waited for the exec was followed by an interrupt under the former id. */
+    ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     return true;
 }
 

@@ -46,6 +46,24 @@ def test_sampling_goes_on_after(box, mode):
     assert assert_adds_up(box, workload.pid).through("main", "before_change") > 0
 
 
+def test_a_thread_that_is_seized_in_its_exec_is_let_go(restricted):
+    """The exec changes its id. Rivals for its CPU keep it there for long enough to be met."""
+    restricted.serve()
+    one_cpu = ("taskset", "--cpu-list", min(os.sched_getaffinity(0)))
+    restricted.converse(*one_cpu, restricted.program("shares"), 3)
+    for _ in range(fewer(10)):
+        workload = restricted.converse(*one_cpu, restricted.program("lifecycle"), "exec-in-thread")
+        with restricted.connect() as client:
+            client.request("attach", pid=workload.pid)
+            client.wait_for_samples(workload.pid, 1)
+            workload.step("changed")
+            client.wait_for_samples(workload.pid,
+                                    client.status(workload.pid)["recording"]["sample_count"] + 2)
+            client.request("detach", pid=workload.pid)
+        assert not traces.traced_threads(workload.pid)
+        workload.finish()
+
+
 def test_attach_after_the_main_thread_has_exited(box):
     workload = box.workload("lifecycle", "main-exits")
     workload.step("changed")
