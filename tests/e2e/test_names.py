@@ -80,7 +80,7 @@ def test_inlined_calls_are_frames_with_lines(box):
 def test_a_plugin_and_its_successor_at_the_same_address_keep_their_names(box):
     libraries = [plugin(box, f"{name}.so", f"-DPLUGIN_WORK={name}") for name in ("early", "later")]
     workload = box.workload("plugins", libraries[0], *libraries)
-    box.attach(workload)
+    box.attach(workload, "--engine", "signal")  # a hand-over would free the agent's memory
     # Loaded anew, since the agent may now border on its place, and the loader wants room to align.
     workload.step("ready")
     address = workload.measured["address"]

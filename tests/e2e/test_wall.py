@@ -205,7 +205,7 @@ def test_blocked_stacks_are_right_without_a_frame_pointer_to_start_from(sandbox,
         if name == "alloca-pointer" and stack[-1] == "[truncated]":
             assert own == expected  # nothing says which return address is its own
         else:
-            assert own == expected + ["take_shape"] and stack[-1] != "[truncated]", name
+            assert own == expected + ["take_shape"] and stack[-1] != "[truncated]", (name, stack)
 
 
 def test_go(restricted):
@@ -345,7 +345,8 @@ def test_an_exec_and_a_main_thread_that_exits_first(engine):
                                   for thread in Waits(box.snapshot()).threads), "the survivor")
     waits = stop(box)
     main, = (thread for thread in waits.threads if thread.main)
-    assert main.ns("blocked", through="before_exec") and main.ns("blocked", through="long_wait")
+    assert main.ns("blocked", through="before_exec"), main.stacks
+    assert main.ns("blocked", through="long_wait"), main.stacks
     assert 0 < main.exit_ns < waits.recording["duration_ns"] - 50 * MS
     assert not main.ns("blocked", through="[truncated]")
 

@@ -38,6 +38,8 @@ void tracee_follow(const struct tracee *tracee, const struct registers *before, 
 {
     uint64_t sp = tracee->registers.value[REGISTER_SP], pc = tracee->registers.value[REGISTER_PC];
     uint32_t word = instruction_at(tracee, before);
+    if (pc == before->value[REGISTER_PC]) /* a step may be reported twice */
+        return;
     if ((word & 0x3fe07c00) == 0x08007c00)
         finish_exclusive_store(tracee, word);
     if ((word & 0xfc000000) == 0x94000000 || (word & 0xfeff0000) == 0xd63f0000) {

@@ -14,6 +14,7 @@ static struct store store;
 static struct books books;
 static struct intake intake;
 static struct process_context processes;
+static struct roster roster;
 static struct speaker_context context;
 static struct speaker *speaker;
 static struct profile *const profile = &store.profile;
@@ -22,7 +23,7 @@ static int prepare(void **state)
 {
     (void)state;
     processes = (struct process_context){access_self(), NULL, &books, &profile->strings};
-    context = (struct speaker_context){{&intake}, {&intake}, &processes};
+    context = (struct speaker_context){{&intake}, {&intake}, &processes, .roster = &roster};
     assert_int_equal(store_init(&store, 1 << 20), 0);
     assert_int_equal(intake_init(&intake, &store, &books, clock_now_ns()), 0);
     assert_int_equal(module_cache_create(&processes.modules), 0);

@@ -94,9 +94,10 @@ def copy_module(name, tree, folder, order):
 def build_initramfs(tree, system, command, slowdown):
     root = WORK / "initramfs"
     shutil.rmtree(root, ignore_errors=True)
-    for folder in ("modules", "new", "etc/systemd/system"):
+    for folder in ("modules", "new", "etc/systemd/system", "etc/ssl"):
         (root / folder).mkdir(parents=True)
     shutil.copy(system / "bin/busybox", root)
+    shutil.copy(system / "etc/ssl/openssl.cnf", root / "etc/ssl")
     for folder in (found for pattern in SETTINGS for found in system.glob(f"etc/{pattern}")):
         shutil.copytree(folder, root / "etc" / folder.name, symlinks=True)
     order = []

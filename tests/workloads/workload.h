@@ -101,8 +101,14 @@ __attribute__((always_inline)) static inline uint64_t spin(uint64_t rounds)
 __attribute__((always_inline)) static inline void burn(int64_t cpu_ns)
 {
     int64_t end_ns = now_ns(CLOCK_THREAD_CPUTIME_ID) + cpu_ns;
-    for (int64_t left_ns = cpu_ns; left_ns > 0; left_ns = end_ns - now_ns(CLOCK_THREAD_CPUTIME_ID))
-        spin((uint64_t)left_ns / 2 + 20000);
+    double done = 0;
+    for (int64_t left_ns = cpu_ns; left_ns > 0;
+         left_ns = end_ns - now_ns(CLOCK_THREAD_CPUTIME_ID)) {
+        /* Half of what is left, at the pace so far. */
+        double rounds = done * (double)left_ns / (double)(cpu_ns - left_ns + 1) / 2 + 20000;
+        spin((uint64_t)rounds);
+        done += rounds;
+    }
 }
 
 /* Spins until there is a next step, or it is time to finish. */
