@@ -22,5 +22,10 @@ struct unwind_row cfi_row(const struct cfi_rules *rules, bool signal_frame)
         rules->registers[REGISTER_SP].kind != CFI_SAME ||
         !saved_at(&rules->registers[REGISTER_FP], &fp_at) || !saved_at(link, &link_at))
         return (struct unwind_row){.kind = ROW_COMPLEX};
+    /* glibc's lazy binding leaves out the 16 bytes in which the PLT has saved the return address.
+     */
+    if (cfa->base == REGISTER_SP && !fp_at && link_at == 8 && cfa->offset >= -16 &&
+        cfa->offset < INT16_MAX)
+        return step_row(false, cfa->offset + 16, 0, cfa->offset == -16 ? 0 : -8);
     return step_row(cfa->base == REGISTER_FP, cfa->offset, fp_at, link_at);
 }

@@ -102,7 +102,8 @@ static void note_computed_jump(struct trace *trace, struct frame_shape shape, bo
 }
 
 /* After a call that never returns comes the next function. Entered with that call's frame, it gives
- * itself away: it calls with sp misaligned, or leaves with a frame still up. Returns false. */
+ * itself away: it calls with sp misaligned, pushes a second frame record, or leaves with a frame
+ * still up. Returns false. */
 static bool blame_origin(struct trace *trace)
 {
     if (trace->origin && trace->certain && !trace->earlier_nodes)
@@ -171,6 +172,8 @@ static bool propagate(struct trace *trace)
         if (++flow->steps > MAX_STEPS || !instruction_decode(&flow->code, node->address, &step))
             return false;
         node->bytes = step.bytes;
+        if (trace->origin && frame_shape_is_left_behind(shape, &step))
+            return blame_origin(trace);
         if (flow->fp_is_saved && !shape.saved_fp && (step.fp == FP_LOST || step.fp == FP_ZEROED))
             step.fp = FP_KEPT;
         if (!frame_shape_apply(&shape, &step)) {

@@ -22,6 +22,8 @@ bool frame_shape_move_sp(struct frame_shape *shape, const struct instruction *in
 /* Keeps what also holds on another path to the same instruction. */
 bool frame_shape_merge(struct frame_shape *shape, struct frame_shape other);
 
+/* Whether the instruction begins a function, although this frame is still up. */
+bool frame_shape_is_left_behind(struct frame_shape shape, const struct instruction *instruction);
 /* Whether sp is as a call needs it. */
 bool frame_shape_is_aligned(struct frame_shape shape);
 struct unwind_row frame_shape_row(struct frame_shape shape);

@@ -42,6 +42,13 @@ bool frame_shape_apply(struct frame_shape *shape, const struct instruction *inst
     return shape->sp || shape->fp;
 }
 
+/* No function pushes a second record. */
+bool frame_shape_is_left_behind(struct frame_shape shape, const struct instruction *instruction)
+{
+    return shape.saved_link && instruction->sp == SP_MOVED && instruction->fp == FP_PUSHED &&
+           instruction->link == FP_PUSHED;
+}
+
 bool frame_shape_is_aligned(struct frame_shape shape)
 {
     (void)shape; /* the processor allows sp nothing else */

@@ -169,6 +169,18 @@ static void describe_arithmetic(struct code_reader *reader, uint32_t word, uint6
         instruction->sp = SP_LOST; /* and, orr or eor with a constant */
 }
 
+/* `mov x8, #SYS_exit; svc #0`, which the next function may follow at once. */
+static bool is_exit(struct code_reader *reader, uint64_t address, uint32_t word)
+{
+    uint32_t before;
+    return word == 0xd4000001 && read_word(reader, address - WORD_BYTES, &before) &&
+           before == 0xd2800ba8;
+}
+
+/* `ldp x1, x0, [sp], #16`: in musl's clone, a new thread takes its function and argument off its
+ * stack. That has no caller, but unlike others clears no register to say so. */
+#define POP_THREAD_START 0xa8c103e1
+
 bool instruction_decode(struct code_reader *reader, uint64_t address,
                         struct instruction *instruction)
 {
@@ -177,8 +189,11 @@ bool instruction_decode(struct code_reader *reader, uint64_t address,
         return false;
     *instruction =
         (struct instruction){.bytes = WORD_BYTES, .padding = !word || word == 0xd503201f};
-    if (word >> 16 == 0) /* udf */
+    if (word >> 16 == 0 /* udf */ || is_exit(reader, address, word))
         instruction->control = CONTROL_TRAP;
+    else if (word == POP_THREAD_START)
+        *instruction =
+            (struct instruction){WORD_BYTES, .sp = SP_MOVED, .amount = 16, .link = FP_ZEROED};
     else if ((word & 0x1c000000) == 0x14000000)
         describe_control(word, address, instruction);
     else if ((word & 0x0a000000) == 0x08000000)
