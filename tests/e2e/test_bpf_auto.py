@@ -93,7 +93,7 @@ def seconds_until_hand_over(ledger):
 
 @starts_with_signals
 def test_work_on_millisecond_threads_is_handed_over_and_counted_once(bpf):
-    workload = bpf.workload("churn", "threads", fewer(3000))
+    workload = bpf.workload("churn", "threads", 3000)
     bpf.profd("attach", workload.pid)
     began_s = bpf.ledger(workload.pid)["duration_ns"] / 1e9
     workload.step("done")

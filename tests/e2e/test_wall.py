@@ -281,7 +281,7 @@ def test_the_command_of_run_is_all_that_waits(engine):
 
 def test_a_wait_has_its_labels_and_can_be_a_stall(engine):
     box, options = engine
-    workload = box.workload("slow_turn")
+    workload = box.workload("slow_turn", STRETCH)
     box.profd("attach", workload.pid, "--mode", "wall", *options)
     wait_for_stacks(box)
     workload.step("done")
