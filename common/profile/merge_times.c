@@ -8,8 +8,8 @@
 #include "common/profile/timeline.h"
 
 #define MAX_TIMED_ROWS (LIMIT_ROWS / 4)
-#define MAX_GAP_PART 10 /* more than one part in so many would distort the figures by the second   \
-                         */
+/* more than one part in so many would distort the figures by the second */
+#define MAX_GAP_PART 10
 
 struct merged_part {
     uint64_t start_unix_ns, duration_ns, held_since_ns, period_ns, queued_ns;

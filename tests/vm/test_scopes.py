@@ -12,6 +12,7 @@ from harness.accounts import assert_adds_up, lost_ns, process_rows
 from harness.folded import TRUNCATED
 from harness.machine import MACHINE
 from harness.refusal import assert_refused
+from harness.tolerance import nearly_all
 from harness.users import ALICE, BOB, as_user
 
 CGROUPS = Path("/sys/fs/cgroup")
@@ -56,7 +57,7 @@ def test_the_machine_by_process(bpf):
     children = [row for row in rows if row["parent_pid"] == churn.pid]
     assert len(children) == 100 and all(child["kernel_ns"] >= 1e6 for child in children)
     assert stacks.through("main", "brief") > 20 and stacks.through("main", "run_rounds") > 20
-    assert stacks.sampled - stacks.through(TRUNCATED) >= 0.95 * stacks.total, stacks
+    assert stacks.sampled - stacks.through(TRUNCATED) >= nearly_all(0.95) * stacks.total, stacks
 
 
 def test_a_cgroup_holds_its_own_processes_and_no_others(bpf, cgroup):
@@ -68,7 +69,7 @@ def test_a_cgroup_holds_its_own_processes_and_no_others(bpf, cgroup):
     assert len(rows) == 102 and outsider.pid not in {row["pid"] for row in rows}
     assert sum(row["kernel_ns"] for row in rows) == pytest.approx(member.measured["all_ns"], 0.02)
     assert stacks.through("main", "brief") > 20 and stacks.through("run_rounds") == 0
-    assert stacks.sampled - stacks.through(TRUNCATED) >= 0.95 * stacks.total, stacks
+    assert stacks.sampled - stacks.through(TRUNCATED) >= nearly_all(0.95) * stacks.total, stacks
 
 
 def test_a_process_counts_only_while_it_is_in_the_cgroup(bpf, cgroup):
