@@ -200,7 +200,7 @@ def test_lost_records_are_in_the_ledger(bpf):
     bpf.attach(workload, *BPF, "--rate", 10000)
     daemon.send_signal(signal.SIGSTOP)
     # The largest ring holds 6,000 such samples.
-    workload.run_for(1)
+    workload.run_for(1 * SLACK)
     daemon.send_signal(signal.SIGCONT)
     workload.run_for(0.2)
     bpf.profctl("stop")

@@ -104,13 +104,12 @@ def test_a_thread_that_blocks_every_signal_later_is_sampled(box):
 @pytest.fixture(scope="module")
 def numbers():
     chance = random.Random(1)
-    return "".join(f"{chance.getrandbits(30)}\n" for _ in range(fewer(400_000)))
+    return "".join(f"{chance.getrandbits(30)}\n" for _ in range(400_000))
 
 
 def test_the_workers_of_xz_are_sampled(box, numbers):
-    packed = box.profd("run", "-o", "profile.msgpack", "--", "xz", "-T2",
-                       f"--block-size={fewer(2 << 20)}", input=numbers.encode(),
-                       text=False).stdout
+    packed = box.profd("run", "-o", "profile.msgpack", "--", "xz", "-T2", "--block-size=2MiB",
+                       input=numbers.encode(), text=False).stdout
     assert lzma.decompress(packed).decode() == numbers
     stacks = box.saved_stacks("profile.msgpack")
     assert stacks.sampled >= nearly_all(0.8) * stacks.total, stacks
@@ -122,7 +121,7 @@ def test_the_workers_of_xz_are_sampled(box, numbers):
     "vim -u NONE -i NONE -es -c '%s/1/one/g' -c 'sort' -c 'w! sorted' -c q! numbers && cat sorted",
 ], ids=lambda script: script.split()[0])
 def test_programs_that_reset_their_handlers_live_under_run(box, numbers, script):
-    (box.directory / "numbers").write_text(numbers)
+    (box.directory / "numbers").write_text(numbers[:fewer(len(numbers))])
     expected = box.run("sh", "-c", script).stdout
     result = box.profd("run", "-o", "profile.msgpack", "--", "sh", "-c", script)
     assert result.stdout == expected != ""
