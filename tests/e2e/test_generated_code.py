@@ -11,6 +11,7 @@ from harness import procfs
 from harness.folded import TRUNCATED
 from harness.programs import python3
 from harness.sandbox import WORKLOAD_SOURCES
+from harness.tolerance import binomial_tolerance
 
 
 @pytest.fixture
@@ -72,7 +73,8 @@ def test_node_functions_keep_their_names_when_their_code_is_collected(sandbox, p
     # A generation is called by way of Array.map or Array.forEach, as its number is odd or even.
     wrong = sum(stacks.stacks[stack] for numbers, stack in pairs if numbers
                 and int(numbers[-1]) % 2 != any("ArrayMap" in name for name in stack))
-    assert wrong < 0.02 * stacks.sampled, stacks
+    # About 1.5% get the name of a neighbour in time.
+    assert wrong / stacks.sampled < 0.02 + binomial_tolerance(0.02, stacks.sampled), stacks
 
 
 @pytest.mark.parametrize("flaw", ["foreign", "stale", "symlink"])

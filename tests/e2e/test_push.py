@@ -203,6 +203,7 @@ def test_profiles_wait_in_memory_while_the_disk_takes_none(fleet, server):
     fleet.add_push(server.url).start().wait_for_windows("web", 1)
     server.wait_for(1)
     fleet.spool.rename(fleet.spool.with_name("gone"))
+    fleet.spool.touch()  # or profd would make the folder again
     procfs.wait_until(lambda: fleet.sandbox.run("rmdir", "gone", check=False).returncode == 0,
                       "the spool to be empty")
     fleet.wait_for_log("profiles wait in memory")
